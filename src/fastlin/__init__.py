@@ -1,0 +1,50 @@
+"""Fast linear models whose default fit is the certified optimum."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fastlin import losses as losses
+    from fastlin import penalties as penalties
+    from fastlin.dataset import Dataset as Dataset
+    from fastlin.engine import solve as solve
+    from fastlin.engine import solve_path as solve_path
+    from fastlin.estimators.least_squares import ElasticNet as ElasticNet
+    from fastlin.estimators.least_squares import Lasso as Lasso
+    from fastlin.estimators.least_squares import LinearRegression as LinearRegression
+    from fastlin.estimators.least_squares import Ridge as Ridge
+    from fastlin.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastlin.estimators.paths import enet_path as enet_path
+    from fastlin.estimators.paths import lasso_path as lasso_path
+    from fastlin.results import ConvergenceWarning as ConvergenceWarning
+    from fastlin.results import Fit as Fit
+    from fastlin.results import Path as Path
+
+# Names load on first use, so that the engine never pays for importing scikit-learn.
+_SUBMODULES = ("losses", "penalties")
+_NAMES_IN = {
+    "dataset": ("Dataset",),
+    "engine": ("solve", "solve_path"),
+    "results": ("ConvergenceWarning", "Fit", "Path"),
+    "estimators.least_squares": ("ElasticNet", "Lasso", "LinearRegression", "Ridge"),
+    "estimators.logistic": ("LogisticRegression",),
+    "estimators.paths": ("enet_path", "lasso_path"),
+}
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = [*_SUBMODULES, *_MODULE_OF]
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("fastlin")
+        if name in _SUBMODULES:
+            return importlib.import_module(f"fastlin.{name}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'fastlin' has no attribute {name!r}")
+        value = getattr(importlib.import_module(f"fastlin.{_MODULE_OF[name]}"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

@@ -1,0 +1,212 @@
+# Dense storage: float32 or float64 lines (rows or columns), with a shift subtracted as they are read.
+
+from cpython.buffer cimport PyBUF_STRIDES
+from libc.string cimport memset
+
+cdef struct Lines:
+    const char* data
+    Py_ssize_t stride  # in bytes, from one line to the next
+    bint single
+    const double* along  # a shift for each position in a line, or NULL
+    const double* across  # a shift for each line, or NULL
+
+cdef enum:
+    GROUP = 4  # lines handled together, to share the loads of the vector
+
+
+cdef inline Lines window(Lines lines, Py_ssize_t line, Py_ssize_t position) noexcept nogil:
+    lines.data += line * lines.stride + position * (4 if lines.single else 8)
+    if lines.along:
+        lines.along += position
+    if lines.across:
+        lines.across += line
+    return lines
+
+
+cdef inline double entry(Lines lines, Py_ssize_t i, Py_ssize_t k, bint squared) noexcept nogil:
+    cdef double x = read_value(lines.data + i * lines.stride, k, lines.single)
+    if lines.along:
+        x -= lines.along[k]
+    elif lines.across:
+        x -= lines.across[i]
+    return x * x if squared else x
+
+
+cdef inline void entries(
+    Lines lines, Py_ssize_t i, Py_ssize_t k, bint squared, Pack* x
+) noexcept nogil:
+    cdef const char* line = lines.data + i * lines.stride
+    x[0] = load_singles(<const float*> line + k) if lines.single else load(<const double*> line + k)
+    if lines.along:
+        x[0] -= load(lines.along + k)
+    elif lines.across:
+        x[0] -= lines.across[i]
+    if squared:
+        x[0] *= x[0]
+
+
+cdef inline void group_dots(
+    Lines lines, int count, Py_ssize_t length, const double* v, double* out, bint squared
+) noexcept nogil:
+    cdef Pack sums[GROUP]
+    cdef Pack x
+    cdef double total
+    cdef Py_ssize_t i, k, whole = length - length % LANES
+    for i in range(count):
+        sums[i] = zero_pack()
+    for k from 0 <= k < whole by LANES:
+        for i in range(count):
+            entries(lines, i, k, squared, &x)
+            sums[i] += x * load(v + k)
+    for i in range(count):
+        total = lane_sum(&sums[i])
+        for k in range(length % LANES):
+            total += entry(lines, i, whole + k, squared) * v[whole + k]
+        out[i] += total
+
+
+cdef inline void group_axpys(
+    Lines lines, int count, Py_ssize_t length, const double* a, double* out, bint squared
+) noexcept nogil:
+    cdef double factors[GROUP]
+    cdef Pack x, total
+    cdef Py_ssize_t i, k, whole = length - length % LANES
+    for i in range(count):
+        factors[i] = a[i]
+    for k from 0 <= k < whole by LANES:
+        total = load(out + k)
+        for i in range(count):
+            entries(lines, i, k, squared, &x)
+            total += x * factors[i]
+        store(out + k, total)
+    for k in range(length % LANES):
+        for i in range(count):
+            out[whole + k] += entry(lines, i, whole + k, squared) * factors[i]
+
+
+cdef void line_dots(
+    Lines lines, Py_ssize_t count, Py_ssize_t length, const double* v, double* out, bint squared
+) noexcept nogil:
+    """out_i += line_i . v"""
+    cdef Py_ssize_t i, grouped = count - count % GROUP
+    for i from 0 <= i < grouped by GROUP:
+        group_dots(window(lines, i, 0), GROUP, length, v, out + i, squared)
+    for i in range(grouped, count):
+        group_dots(window(lines, i, 0), 1, length, v, out + i, squared)
+
+
+cdef void line_axpys(
+    Lines lines, Py_ssize_t count, Py_ssize_t length, const double* a, double* out, bint squared
+) noexcept nogil:
+    """out += sum_i a_i line_i"""
+    cdef Py_ssize_t i, grouped = count - count % GROUP
+    for i from 0 <= i < grouped by GROUP:
+        group_axpys(window(lines, i, 0), GROUP, length, a + i, out, squared)
+    for i in range(grouped, count):
+        group_axpys(window(lines, i, 0), 1, length, a + i, out, squared)
+
+
+cdef class Dense(Matrix):
+    """`array - shift`, with a shift per column or per row. One axis must be contiguous."""
+
+    cdef Lines lines
+    cdef readonly bint by_rows
+    cdef object owners
+
+    def __init__(self, array, shift, bint per_row):
+        cdef Py_buffer view
+        PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+        self.n_rows, self.n_columns = view.shape[0], view.shape[1]
+        self.by_rows = view.strides[1] == view.itemsize or self.n_columns == 1
+        self.lines.data = <const char*> view.buf
+        self.lines.stride = view.strides[0 if self.by_rows else 1]
+        self.lines.single = view.itemsize == 4
+        PyBuffer_Release(&view)
+        if self.by_rows == per_row:
+            self.lines.across = doubles(shift, self.n_rows if per_row else self.n_columns)
+        else:
+            self.lines.along = doubles(shift, self.n_rows if per_row else self.n_columns)
+        self.owners = array, shift
+        if self.by_rows:
+            self.chunk = GROUP * (1 + CHUNK_ENTRIES // (GROUP * max(self.n_columns, 1)))
+        else:
+            self.chunk = 512  # shorter pieces of a column defeat the hardware's prefetching
+
+    cdef void dots(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out, bint squared
+    ) noexcept nogil:
+        memset(out, 0, (stop - start) * sizeof(double))
+        if self.by_rows:
+            line_dots(window(self.lines, start, 0), stop - start, self.n_columns, v, out, squared)
+        else:
+            line_axpys(window(self.lines, 0, start), self.n_columns, stop - start, v, out, squared)
+
+    cdef void axpys(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* a, double* out, bint squared
+    ) noexcept nogil:
+        if self.by_rows:
+            line_axpys(window(self.lines, start, 0), stop - start, self.n_columns, a, out, squared)
+        else:
+            line_dots(window(self.lines, 0, start), self.n_columns, stop - start, a, out, squared)
+
+    cdef void pack(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* factors, double* panel
+    ) noexcept nogil:
+        cdef Lines lines = self.lines
+        cdef Py_ssize_t i, j, p = self.n_columns, whole = p - p % LANES
+        cdef double* column
+        cdef double factor
+        cdef Pack x
+        if not self.by_rows:
+            for j in range(p):
+                column = panel_column(panel, j)
+                for i in range(stop - start):
+                    column[i * STRIP] = factors[i] * entry(lines, j, start + i, False)
+            return
+        for i in range(stop - start):
+            factor = factors[i]
+            for j from 0 <= j < whole by LANES:
+                entries(lines, start + i, j, False, &x)
+                store(panel_column(panel, j) + i * STRIP, x * factor)
+            for j in range(whole, p):
+                panel_column(panel, j)[i * STRIP] = factor * entry(lines, start + i, j, False)
+
+    cdef double row_dot(self, Py_ssize_t i, const double* v, const double* weights) noexcept nogil:
+        cdef Lines lines = self.lines
+        cdef Py_ssize_t k, whole = self.n_columns - self.n_columns % LANES
+        cdef Pack x, sums = zero_pack()
+        for k from 0 <= k < whole by LANES:
+            entries(lines, i, k, False, &x)
+            if weights:
+                x *= load(weights + k)
+            sums += x * load(v + k)
+        cdef double total = lane_sum(&sums)
+        for k in range(whole, self.n_columns):
+            total += entry(lines, i, k, False) * v[k] * (weights[k] if weights else 1.0)
+        return total
+
+    cdef void row_axpy(self, Py_ssize_t i, double a, double* out) noexcept nogil:
+        group_axpys(window(self.lines, i, 0), 1, self.n_columns, &a, out, False)
+
+    cdef void row_prefetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
+        cdef Py_ssize_t k, size = self.n_columns * (4 if self.lines.single else 8)
+        for k from 0 <= k < min(size, 16 * CACHE_LINE) by CACHE_LINE:
+            prefetch(self.lines.data + i * self.lines.stride + k)
+
+    def gather(self, Py_ssize_t start, Py_ssize_t stop, columns, out, places):
+        """out[places[k], start:stop] = X[start:stop, columns[k]]."""
+        cdef Py_ssize_t count = len(columns), n = self.n_rows, first, i, k
+        cdef const Py_ssize_t* source = integers(columns, count)
+        cdef double* target = doubles(out, len(out) * n)
+        cdef const Py_ssize_t* place = integers(places, count)
+        cdef Lines lines = self.lines
+        with nogil:
+            if self.by_rows:  # a few rows at a time, which fill whole cache lines of `out`
+                for first in range(start, stop, 16):
+                    for k in range(count):
+                        for i in range(first, min(first + 16, stop)):
+                            target[place[k] * n + i] = entry(lines, i, source[k], False)
+            else:
+                for k in range(count):
+                    for i in range(start, stop):
+                        target[place[k] * n + i] = entry(lines, source[k], i, False)

@@ -1,0 +1,147 @@
+# Losses work on runs of rows: targets y, scores z and sample weights s.
+
+from libc.math cimport INFINITY, exp, fabs
+
+cdef enum:
+    LOSS_RUN = 256  # the most rows that one call gets, so that its values fit on the stack
+
+
+cdef class Loss:
+    cdef void derivatives(
+        self, Py_ssize_t n, const double* y, const double* z, const double* s,
+        double* values, double* slopes, double* curvatures,
+    ) noexcept nogil:
+        """Each row's loss, and s times its first and second derivatives in z."""
+
+    cdef void divergences(
+        self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
+    ) noexcept nogil:
+        """loss(z) + conjugate(dual) - z dual, which is 0 where dual is the slope at z."""
+
+    cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
+        """The dual value that is the slope at z - q (value - old)."""
+        return old
+
+    cdef double total(
+        self, Py_ssize_t n, const double* y, const double* z, const double* s,
+        double* slopes, double* curvatures,
+    ) noexcept nogil:
+        cdef double values[LOSS_RUN]
+        cdef double total = 0
+        cdef Py_ssize_t i, run
+        for i from 0 <= i < n by LOSS_RUN:
+            run = min(n - i, LOSS_RUN)
+            self.derivatives(run, y + i, z + i, s + i, values, slopes + i, curvatures + i)
+            total += dot(run, values, s + i)
+        return total
+
+    def evaluate(self, targets, scores, weights, slopes, curvatures):
+        """Return the weighted sum of the losses, and fill in their weighted derivatives."""
+        cdef Py_ssize_t n = len(targets)
+        cdef const double* y = doubles(targets, n)
+        cdef const double* z = doubles(scores, n)
+        cdef const double* s = doubles(weights, n)
+        cdef double* first = doubles(slopes, n)
+        cdef double* second = doubles(curvatures, n)
+        cdef double total
+        with nogil:
+            total = self.total(n, y, z, s, first, second)
+        return total
+
+    def gap(self, targets, scores, weights, dual, double scale):
+        """The loss's share of the duality gap, at `scale` times the weighted dual point."""
+        cdef Py_ssize_t n = len(targets), i, k, run
+        cdef const double* y = doubles(targets, n)
+        cdef const double* z = doubles(scores, n)
+        cdef const double* s = doubles(weights, n)
+        cdef const double* u = doubles(dual, n)
+        cdef double unweighted[LOSS_RUN]
+        cdef double values[LOSS_RUN]
+        cdef double total = 0
+        with nogil:
+            for i from 0 <= i < n by LOSS_RUN:
+                run = min(n - i, LOSS_RUN)
+                for k in range(run):
+                    unweighted[k] = scale * u[i + k] / max(s[i + k], 1e-300)
+                self.divergences(run, y + i, z + i, unweighted, values)
+                total += dot(run, values, s + i)
+        return max(total, 0.0)
+
+
+cdef class Squared(Loss):
+    cdef void derivatives(
+        self, Py_ssize_t n, const double* y, const double* z, const double* s,
+        double* values, double* slopes, double* curvatures,
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double error, weight
+        for i in range(n):
+            error, weight = z[i] - y[i], s[i]
+            values[i] = 0.5 * error * error
+            slopes[i] = weight * error
+            curvatures[i] = weight
+
+    cdef void divergences(
+        self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double difference
+        for i in range(n):
+            difference = z[i] - y[i] - dual[i]
+            out[i] = 0.5 * difference * difference
+
+    cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
+        return (z - y + q * old) / (1 + q)
+
+
+cdef inline double logistic_tail(double margin) noexcept nogil:
+    """exp(-|margin|), kept well clear of the slow subnormal range."""
+    return vector_exp(-min(fabs(margin), 300.0))
+
+
+cdef class Logistic(Loss):
+    """log(1 + exp(-y z)). Its slope is -y times `miss`, the probability of the other label."""
+
+    cdef void derivatives(
+        self, Py_ssize_t n, const double* y, const double* z, const double* s,
+        double* values, double* slopes, double* curvatures,
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double label, weight, margin, tail, likelier, miss
+        for i in range(n):
+            label, weight, margin = y[i], s[i], y[i] * z[i]
+            tail = logistic_tail(margin)
+            likelier = 1 / (1 + tail)
+            miss = tail * likelier if margin > 0 else likelier
+            values[i] = max(-margin, 0.0) + vector_log1p(tail)
+            slopes[i] = -label * weight * miss
+            # The floor keeps Newton steps finite where the loss is a straight line.
+            curvatures[i] = weight * max(tail * likelier * likelier, 1e-10 * miss)
+
+    cdef void divergences(
+        self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double margin, raw, miss, value
+        for i in range(n):
+            margin, raw = y[i] * z[i], -y[i] * dual[i]
+            miss = clip(raw, 0, 1)
+            value = (
+                max(miss * margin, (miss - 1) * margin) + vector_log1p(logistic_tail(margin))
+                + miss * vector_log(miss) + (1 - miss) * vector_log(1 - miss)
+            )
+            out[i] = value if fabs(raw - miss) <= 1e-15 else INFINITY
+
+    cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
+        # Solve margin = base + q miss(margin). The equation has one inflection, at 0, so Newton's
+        # method converges as long as it stays on the root's side of that.
+        cdef double margin = y * z, base = y * (z + q * old), miss = 0, rate = 0, step = 0
+        cdef double side = 1 if base + 0.5 * q > 0 else -1
+        for _ in range(100):
+            margin = side * clip(side * (margin + step), 0, 300)
+            miss = 1 / (1 + exp(margin))
+            rate = miss * (1 - miss)
+            step = clip((base + q * miss - margin) / (1 + q * rate), -300 - margin, 300 - margin)
+            if fabs(step) < 0.1:
+                break
+        return -y * clip(miss - rate * step, 0, 1)

@@ -1,0 +1,71 @@
+# What the solvers need from X. Column operations are row operations on the transpose.
+
+cdef enum:
+    # Gram matrices multiply panels of PANEL_ROWS rows, cut into strips of STRIP columns. Three
+    # strips fit the L1 cache, and their distance is no multiple of its stride.
+    STRIP = 8
+    PANEL_ROWS = 120
+    CHUNK_ENTRIES = 4096  # a fused pass reads this much of X at a time, and reuses it from cache
+
+
+cdef inline double* panel_column(double* panel, Py_ssize_t j) noexcept nogil:
+    """Where column j starts in a panel. Its entries are STRIP apart."""
+    return panel + j // STRIP * (STRIP * PANEL_ROWS) + j % STRIP
+
+
+cdef inline double read_value(const void* values, Py_ssize_t k, bint single) noexcept nogil:
+    return (<const float*> values)[k] if single else (<const double*> values)[k]
+
+
+cdef class Matrix:
+    cdef readonly Py_ssize_t n_rows, n_columns
+    cdef Py_ssize_t chunk  # how many rows a fused pass takes at a time
+
+    # On rows start..stop. Vectors with an entry per row begin at row `start`.
+
+    cdef void dots(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out, bint squared
+    ) noexcept nogil:
+        """out = X v, with the entries of X squared on request."""
+
+    cdef void axpys(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* a, double* out, bint squared
+    ) noexcept nogil:
+        """out += X' a, with the entries of X squared on request."""
+
+    cdef void pack(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* factors, double* panel
+    ) noexcept nogil:
+        """Write the rows, each times its factor, into a panel."""
+
+    # On one row, for coordinate methods. The matrix must be stored by rows.
+
+    cdef double row_dot(self, Py_ssize_t i, const double* v, const double* weights) noexcept nogil:
+        """sum_j x_ij v_j weights_j. The weights may be NULL."""
+        return 0
+
+    cdef void row_axpy(self, Py_ssize_t i, double a, double* out) noexcept nogil:
+        """out += a x_i."""
+
+    cdef void row_prefetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
+        """Start to load row i, and whatever is needed to find row `later`."""
+
+    def multiply(self, Py_ssize_t start, Py_ssize_t stop, vector, out, bint squared):
+        """out[start:stop] = X[start:stop] @ vector."""
+        cdef const double* v = doubles(vector, self.n_columns)
+        cdef double* target = doubles(out, stop)
+        with nogil:
+            while start < stop:
+                self.dots(start, min(start + self.chunk, stop), v, target + start, squared)
+                start += self.chunk
+
+    def combine(self, Py_ssize_t start, Py_ssize_t stop, vector, bint squared):
+        """vector[start:stop] @ X[start:stop]."""
+        out = np.zeros(self.n_columns)
+        cdef const double* a = doubles(vector, stop)
+        cdef double* target = doubles(out, self.n_columns)
+        with nogil:
+            while start < stop:
+                self.axpys(start, min(start + self.chunk, stop), a + start, target, squared)
+                start += self.chunk
+        return out

@@ -1,0 +1,174 @@
+# The elastic net with per-feature weights and bounds: a sum of one `Term` per coefficient.
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport copysign, sqrt
+
+cdef struct Term:  # l1 |w| + l2 w^2 / 2 on [lower, upper]
+    double l1, l2, lower, upper
+
+cdef struct Interval:
+    double low, high
+
+
+cdef inline double term_minimiser(Term term, double slope, double curvature) noexcept nogil:
+    """The w that minimises slope w + curvature w^2 / 2 + term(w). It may be infinite."""
+    cdef double excess = fabs(slope) - term.l1
+    cdef double free = copysign(excess / (curvature + term.l2), -slope) if excess > 0 else 0.0
+    return clip(free, term.lower, term.upper)
+
+
+cdef inline Interval subgradients(Term term, double w) noexcept nogil:
+    cdef Interval found
+    found.low = term.l2 * w + (term.l1 if w > 0 else -term.l1) if w > term.lower else -INFINITY
+    found.high = term.l2 * w + (-term.l1 if w < 0 else term.l1) if w < term.upper else INFINITY
+    return found
+
+
+cdef inline bint is_smooth_at(Term term, double w) noexcept nogil:
+    return term.lower < w < term.upper and (w != 0 or term.l1 == 0)
+
+
+cdef inline double term_gap(Term term, double w, double pull) noexcept nogil:
+    """term(w) + conjugate(pull) - w pull, which is 0 where pull is a subgradient at w."""
+    cdef double best = term_minimiser(term, -pull, 0)
+    if fabs(best) == INFINITY:
+        return INFINITY
+    return (best - w) * (pull - 0.5 * term.l2 * (best + w)) - term.l1 * (fabs(best) - fabs(w))
+
+
+cdef inline double nudged_pull(Term term, double w, double gradient, double slack) noexcept nogil:
+    """Minus the gradient, moved towards optimality by at most its rounding error."""
+    cdef Interval optimal = subgradients(term, w)
+    return clip(clip(-gradient, optimal.low, optimal.high), -gradient - slack, -gradient + slack)
+
+
+cdef inline double gradient_noise(
+    Py_ssize_t n, const double* w, const double* scales, double dual_norm, double curvature
+) noexcept nogil:
+    """The rounding error in the gradient of a unit column: from its long sum, and from w."""
+    cdef double reach = 0
+    cdef Py_ssize_t j
+    for j in range(n):
+        if w[j] != 0:
+            reach += fabs(w[j]) * scales[j]
+    return 1e-12 * dual_norm + 32 * DBL_EPSILON * curvature * reach
+
+
+cdef class Penalty:
+    """sum_j weights_j (l1 |w_j| + l2 w_j^2 / 2), within bounds. The arrays may be None."""
+
+    cdef readonly Py_ssize_t size
+    cdef readonly double l1, l2
+    cdef readonly object weights, lower, upper
+    cdef const double* weight_of
+    cdef const double* lower_of
+    cdef const double* upper_of
+
+    def __init__(self, Py_ssize_t size, double l1, double l2, weights=None, lower=None, upper=None):
+        self.size, self.l1, self.l2 = size, l1, l2
+        self.weights, self.weight_of = weights, doubles(weights, size)
+        self.lower, self.lower_of = lower, doubles(lower, size)
+        self.upper, self.upper_of = upper, doubles(upper, size)
+
+    @property
+    def is_smooth(self):
+        return self.l1 == 0 and self.lower is None
+
+    def strengths(self, double multiplier):
+        """`multiplier` times each feature's weight."""
+        return np.full(self.size, multiplier) if self.weights is None else multiplier * self.weights
+
+    def take(self, columns):
+        """The penalty on these columns alone."""
+        arrays = [a if a is None else a[columns] for a in (self.weights, self.lower, self.upper)]
+        return Penalty(len(columns), self.l1, self.l2, *arrays)
+
+    def project(self, coef):
+        """The nearest point within the bounds."""
+        return coef if self.lower is None else np.clip(coef, self.lower, self.upper)
+
+    cdef inline Term term(self, Py_ssize_t j) noexcept nogil:
+        cdef Term term
+        cdef double weight = self.weight_of[j] if self.weight_of else 1.0
+        term.l1, term.l2 = weight * self.l1, weight * self.l2
+        term.lower = self.lower_of[j] if self.lower_of else -INFINITY
+        term.upper = self.upper_of[j] if self.upper_of else INFINITY
+        return term
+
+    def value(self, coef):
+        cdef const double* w = doubles(coef, self.size)
+        cdef double total = 0
+        cdef Term term
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            if w[j] != 0:
+                term = self.term(j)
+                total += (term.l1 + 0.5 * term.l2 * fabs(w[j])) * fabs(w[j])
+        return total
+
+    def gaps(self, coef, gradient, column_scales, double dual_norm, double curvature):
+        """The penalty's share of the duality gap, given X' dual as `gradient`.
+
+        Returns that share; the factor that shrinks the dual point into the L1 constraints; the
+        share at the shrunken point; and the squared distance from optimality, for unit columns.
+        """
+        cdef const double* w = doubles(coef, self.size)
+        cdef const double* g = doubles(gradient, self.size)
+        cdef const double* scales = doubles(column_scales, self.size)
+        cdef Scratch scratch = Scratch(self.size)
+        cdef Py_ssize_t* unsettled = <Py_ssize_t*> scratch.start
+        cdef double noise = gradient_noise(self.size, w, scales, dual_norm, curvature)
+        cdef double plain = 0, shrunken = 0, factor = 1, distance = 0, pull, excess
+        cdef Py_ssize_t j, k, count = 0
+        cdef Interval optimal
+        cdef Term term
+        with nogil:
+            for j in range(self.size):
+                term = self.term(j)
+                if w[j] == 0 and fabs(g[j]) <= term.l1:
+                    continue
+                unsettled[count] = j
+                count += 1
+                pull = nudged_pull(term, w[j], g[j], noise * scales[j])
+                plain += term_gap(term, w[j], pull)
+                optimal = subgradients(term, w[j])
+                excess = pull - clip(pull, optimal.low, optimal.high)
+                if excess != 0 and scales[j] > 0:
+                    distance += (excess / scales[j]) * (excess / scales[j])
+                if 0 < term.l1 < fabs(pull) and w[j] != (term.upper if pull > 0 else term.lower):
+                    factor = min(factor, term.l1 / fabs(pull) * (1 - 2 * DBL_EPSILON))
+            for k in range(count if factor < 1 else 0):
+                j = unsettled[k]
+                term = self.term(j)
+                pull = factor * nudged_pull(term, w[j], g[j], noise * scales[j])
+                shrunken += term_gap(term, w[j], pull)
+        return max(plain, 0.0), factor, max(shrunken if factor < 1 else plain, 0.0), distance
+
+    def candidates(self, coef, gradient, column_scales, double margin):
+        """The columns that are in use, or within `margin` times their L1 weight of moving.
+
+        Returns them with a priority: infinite if in use, else the violation for a unit column.
+        """
+        cdef const double* w = doubles(coef, self.size)
+        cdef const double* g = doubles(gradient, self.size)
+        cdef const double* scales = doubles(column_scales, self.size)
+        columns, priorities = np.empty(self.size, np.intp), np.empty(self.size)
+        cdef Py_ssize_t* found = integers(columns, self.size)
+        cdef double* priority = doubles(priorities, self.size)
+        cdef Py_ssize_t j, count = 0
+        cdef double violation
+        cdef Interval optimal
+        cdef Term term
+        with nogil:
+            for j in range(self.size):
+                term = self.term(j)
+                if w[j] == 0 and fabs(g[j]) < (1 - margin) * term.l1:
+                    continue
+                optimal = subgradients(term, w[j])
+                violation = max(optimal.low + g[j], -g[j] - optimal.high)
+                if w[j] != 0 and term.lower < w[j] < term.upper:
+                    violation = INFINITY
+                if violation > -margin * term.l1 and (scales[j] > 0 or w[j] != 0):
+                    found[count], priority[count] = j, violation / scales[j]
+                    count += 1
+        return columns[:count], priorities[:count]

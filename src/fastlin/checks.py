@@ -1,0 +1,132 @@
+"""Checks of scalar and vector arguments. Each raises a ValueError that names the cause."""
+
+import math
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin.arrays import AnyArray, Floats
+
+LARGEST_MAGNITUDE = 1e100  # products of three such numbers still fit a float64
+
+
+def check_number(name: str, value: object, low: float = 0.0, high: float = math.inf) -> float:
+    """A finite number within [low, high]."""
+    is_number = isinstance(value, float | Real) and not isinstance(value, bool)
+    number = float(value) if is_number else math.nan  # type: ignore[arg-type]
+    if not (low <= number <= high and math.isfinite(number)):
+        limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a finite number, {limits}; got {value!r}.")
+    return number
+
+
+def check_count(name: str, value: object) -> int:
+    if not isinstance(value, int | Integral) or isinstance(value, bool) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer; got {value!r}.")
+    return int(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_threads(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, Integral) or int(value) == 0:
+        raise ValueError(f"{name} must be None or an integer other than 0; got {value!r}.")
+    return int(value)
+
+
+def real_array(name: str, values: ArrayLike) -> AnyArray:
+    """`values` as an array of booleans, integers or floats, without a copy if it is one."""
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; missing values are not supported.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers; its dtype is {array.dtype}.")
+    return array
+
+
+def describe_fault(value: float) -> str:
+    """What is wrong with a number that is not within `LARGEST_MAGNITUDE` of zero."""
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "infinity"
+    return f"a value too large to square safely ({value:g}; the limit is {LARGEST_MAGNITUDE:g})"
+
+
+def find_fault(values: AnyArray) -> tuple[int, ...] | None:
+    """The position of the first entry that is NaN, infinite or too large."""
+    faults = np.argwhere(~(np.abs(values) <= np.float64(LARGEST_MAGNITUDE)))
+    return tuple(faults[0].tolist()) if len(faults) else None
+
+
+def check_vector(name: str, values: ArrayLike, length: int | None = None, per: str = "") -> Floats:
+    """A finite, contiguous float64 vector with one entry `per` row or column of X."""
+    array = real_array(name, values)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional; its shape is {array.shape}.")
+    if length is not None and len(array) != length:
+        raise ValueError(f"{name} has {len(array)} entries, but X has {length} {per}s.")
+    vector = np.require(array, np.float64, "CA") if not _is_plain(array) else array
+    if not np.vdot(vector, vector) <= LARGEST_MAGNITUDE**2 and (fault := find_fault(vector)):
+        raise ValueError(f"{name} contains {describe_fault(vector[fault])} at position {fault[0]}.")
+    return vector
+
+
+def _is_plain(array: AnyArray) -> bool:
+    return array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned
+
+
+def check_weights(name: str, values: ArrayLike, length: int | None = None, per: str = "") -> Floats:
+    weights = check_vector(name, values, length, per)
+    if len(weights) and weights.min() < 0:
+        position = weights.argmin()
+        raise ValueError(
+            f"{name} must not be negative; it is {weights[position]:g} at position {position}."
+        )
+    return weights
+
+
+def check_sample_weight(values: ArrayLike, n_rows: int) -> Floats:
+    if np.isscalar(values):
+        values = np.full(n_rows, values)
+    weights = check_weights("sample_weight", values, n_rows, "row")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; at least one must be positive.")
+    return weights
+
+
+def check_bounds(
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None, n_columns: int
+) -> tuple[Floats, Floats] | tuple[None, None]:
+    """A lower and an upper bound for each coefficient, or None twice if none is finite."""
+    if bounds is None:
+        return None, None
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        raise ValueError(f"bounds must be a pair (lower, upper); got {bounds!r}.")
+    limits = []
+    for side, default in zip(bounds, (-np.inf, np.inf), strict=True):
+        limit = real_array("bounds", default if side is None else side)
+        if limit.shape not in ((), (n_columns,)):
+            raise ValueError(f"bounds has shape {limit.shape}, but X has {n_columns} columns.")
+        limits.append(np.full(n_columns, limit, np.float64))
+    lower, upper = limits
+    feasible = (lower <= upper) & (lower <= LARGEST_MAGNITUDE) & (upper >= -LARGEST_MAGNITUDE)
+    if not feasible.all():
+        column = feasible.argmin()
+        raise ValueError(
+            f"bounds leave no usable value for column {column}: "
+            f"lower is {lower[column]:g} and upper is {upper[column]:g}."
+        )
+    return (None, None) if np.isinf(lower).all() and np.isinf(upper).all() else (lower, upper)

@@ -1,0 +1,63 @@
+"""X, checked and prepared once."""
+
+import numpy as np
+
+from fastlin import threads
+from fastlin.arrays import Floats, Indices, MatrixLike
+from fastlin.centring import Centred
+from fastlin.checks import check_threads
+from fastlin.designs import SparseDesign, as_array, as_design
+
+
+class Dataset:
+    """A matrix that is checked once, and keeps what fits on it can share.
+
+    Pass it wherever `solve` and `solve_path` take X. It keeps the column statistics, the Gram
+    matrix and the sparse transpose as fits come to need them. It reads X where it lies, so X must
+    not change while the dataset is in use.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n_rows, n_columns)
+    n_threads : int, optional
+        Threads for the checks, as in `solve`.
+
+    Examples
+    --------
+    >>> from fastlin import Dataset, solve
+    >>> data = Dataset([[0.0], [1.0], [2.0]])
+    >>> [solve(data, y).coef.round(6) for y in ([1, 3, 5], [0, -1, -2])]
+    [array([2.]), array([-1.])]
+    """
+
+    def __init__(self, X: MatrixLike, *, n_threads: int | None = None) -> None:
+        X = as_array(X)
+        with threads.team(check_threads("n_threads", n_threads), X.size):
+            self._read(X)
+            self.centred(None, True)  # which checks every entry
+
+    @classmethod
+    def deferred(cls, X: MatrixLike) -> "Dataset":
+        """A dataset on the result of `as_array`, whose first fit will check the entries."""
+        dataset = cls.__new__(cls)
+        dataset._read(X)
+        return dataset
+
+    def _read(self, X: MatrixLike) -> None:
+        self.shape: tuple[int, int] = X.shape
+        self.size: int = X.size
+        self.design = as_design(X)
+        self.kept_columns: Indices | None = None
+        """The columns that `design` has, if it left out empty ones."""
+        if isinstance(self.design, SparseDesign) and 2 * self.design.n_stored < self.shape[1]:
+            self.design.raise_on_faulty_entry()  # while columns still have the caller's numbers
+            self.design, self.kept_columns = self.design.without_empty_columns()
+        self._centred: dict[tuple[bool, bool], Centred] = {}
+
+    def centred(self, weights: Floats | None, fit_intercept: bool) -> Centred:
+        """X under these normalised weights. The last weights, and none, are remembered."""
+        key = weights is None, fit_intercept
+        known = self._centred.get(key)
+        if known is None or not (weights is None or np.array_equal(weights, known.weights)):
+            known = self._centred[key] = Centred(self.design, weights, fit_intercept)
+        return known

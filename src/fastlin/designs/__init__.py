@@ -1,0 +1,27 @@
+"""The design matrix X as a few operations, whatever its storage."""
+
+import scipy.sparse
+
+from fastlin.arrays import MatrixLike
+from fastlin.checks import real_array
+from fastlin.designs.base import Design
+from fastlin.designs.dense import DenseDesign
+from fastlin.designs.sparse import SparseDesign
+
+__all__ = ["DenseDesign", "Design", "SparseDesign", "as_array", "as_design"]
+
+
+def as_array(X: MatrixLike) -> MatrixLike:
+    """X as a NumPy array or a sparse matrix, with rows and columns. Its `size` is what it stores."""
+    if not scipy.sparse.issparse(X):
+        X = real_array("X", X)
+    if X.ndim != 2:
+        raise ValueError(f"X must be two-dimensional; its shape is {X.shape}.")
+    if 0 in X.shape:
+        raise ValueError(f"X has no {'columns' if X.shape[0] else 'rows'}; its shape is {X.shape}.")
+    return X
+
+
+def as_design(X: MatrixLike) -> Design:
+    """The result of `as_array` with its structure checked, copied only if it cannot be read."""
+    return SparseDesign.checked(X) if scipy.sparse.issparse(X) else DenseDesign.checked(X)

@@ -1,0 +1,136 @@
+"""The operations on X that solvers use. Each is a sum, or a concatenation, over blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+
+from fastlin import threads
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+
+PRODUCTS_PER_READ = 10  # multiply-adds of a Gram matrix, in the time of reading an entry of X
+PRIVATE_GRAM_SIZE = 512  # past this, threads share one Gram matrix instead of summing their own
+ENTRIES_PER_RESULT = 32  # blocks read this much more than they return, which bounds their memory
+
+
+class Design(ABC):
+    n_rows: int
+    n_columns: int
+    n_stored: int
+    pass_work: float
+    """The cost of reading X once, in dense entries."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> kernels.Matrix:
+        """The kernels on X. Sparse columns are converted to rows on first use."""
+
+    @property
+    @abstractmethod
+    def T(self) -> Self:
+        """The transpose, which shares its storage with X."""
+
+    @property
+    @abstractmethod
+    def splits_by_rows(self) -> bool:
+        """Whether blocks of rows are an efficient way to read X, with no conversion."""
+
+    @abstractmethod
+    def edges(self, n_blocks: int) -> Sequence[int]:
+        """Where to cut the rows into blocks of equal work."""
+
+    @abstractmethod
+    def by_rows(self) -> kernels.Matrix:
+        """The kernels on a copy of X that is stored row by row, unless X already is."""
+
+    @abstractmethod
+    def take_rows(self, rows: Indices) -> Self: ...
+
+    @abstractmethod
+    def take_columns(self, columns: Indices) -> Self: ...
+
+    @abstractmethod
+    def to_array(self, start: int, stop: int) -> Floats:
+        """A new dense array of these rows."""
+
+    @abstractmethod
+    def raise_on_faulty_entry(self) -> None:
+        """Say where X has a NaN, an infinity or too large a value, if it has one."""
+
+    @abstractmethod
+    def gram_work(self) -> float:
+        """The cost of `gram`, in dense entries read."""
+
+    def _gram_kernel(self) -> tuple[Callable[..., Floats], bool]:
+        """The kernel for `gram`, and whether it leaves some products in the upper triangle."""
+        return kernels.add_packed_gram, False
+
+    def _blocks(self, result_size: int = 0, work: float = 0) -> Sequence[int]:
+        work = work or self.pass_work
+        if work < threads.THREADED_WORK:
+            return 0, self.n_rows
+        most = min(64, self.n_stored / (ENTRIES_PER_RESULT * result_size + 1))
+        return self.edges(threads.count_blocks(work, most))
+
+    def multiply(self, vector: Floats, squared: bool = False) -> Floats:
+        """X @ vector, with the entries of X squared on request."""
+        if not self.splits_by_rows:
+            return self.T._combine(vector, squared)
+        out, rows = np.empty(self.n_rows), self.rows
+        threads.map_blocks(lambda a, b: rows.multiply(a, b, vector, out, squared), self._blocks())
+        return out
+
+    def combine(self, vector: Floats, squared: bool = False) -> Floats:
+        """vector @ X, with the entries of X squared on request."""
+        if self.T.splits_by_rows:
+            return self.T.multiply(vector, squared)
+        return self._combine(vector, squared)
+
+    def _combine(self, vector: Floats, squared: bool) -> Floats:
+        rows = self.rows
+        return threads.sum_blocks(
+            lambda a, b: rows.combine(a, b, vector, squared), self._blocks(self.n_columns)
+        )
+
+    def moments(self, weights: Floats) -> Floats:
+        """The weighted sum of each column, and below it that of its square."""
+        if not self.splits_by_rows:
+            return np.array([self.combine(weights), self.combine(weights, squared=True)])
+        return self.sum_pass(kernels.moments_pass, weights)
+
+    def sum_pass(self, kernel: Callable[..., Floats], *arguments: object) -> Floats:
+        """The sum over blocks of rows of `kernel(X, start, stop, *arguments)`."""
+        rows = self.rows
+        return threads.sum_blocks(
+            lambda a, b: kernel(rows, a, b, *arguments), self._blocks(self.n_columns)
+        )
+
+    def gram(self, weights: Floats, extras: Sequence[Floats | None] = ()) -> Floats:
+        """A' diag(weights) A, where A is X followed by the extra columns. None stands for ones."""
+        rows, size, work = self.rows, self.n_columns + len(extras), self.gram_work()
+        kernel, uses_both_triangles = self._gram_kernel()
+        if size <= PRIVATE_GRAM_SIZE:
+            gram = threads.sum_blocks(
+                lambda a, b: kernel(rows, a, b, weights, extras, np.zeros((size, size)), 0, 1),
+                self._blocks(size * size, work),
+            )
+        else:
+            gram, n_parts = np.zeros((size, size)), threads.team_size()
+            edges = self.edges(1 + int(work / threads.LONGEST_BLOCK_WORK))
+
+            def add_rows(start: int, stop: int) -> None:
+                threads.map_blocks(
+                    lambda part, _: kernel(rows, start, stop, weights, extras, gram, part, n_parts),
+                    range(n_parts + 1),
+                )
+
+            for block in range(len(edges) - 1):
+                add_rows(edges[block], edges[block + 1])
+        kernels.symmetrise(gram, uses_both_triangles)
+        return gram
+
+
+def packed_gram_work(n_rows: int, n_columns: int) -> float:
+    return n_rows * n_columns * (1 + n_columns / (2 * PRODUCTS_PER_READ))

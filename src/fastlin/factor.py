@@ -1,0 +1,128 @@
+"""A rank-revealing triangular factor of a Hessian plus a ridge.
+
+Columns are scaled to unit length first, so their units never decide the rank. Pivoted Cholesky on
+the Gram matrix is tried first. Squaring hides the difference between a dependent column and a
+nearly dependent one, so any that it drops are tested on X itself, and QR takes over if they fail.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from fastlin import threads
+from fastlin.arrays import Floats, Indices
+
+if TYPE_CHECKING:
+    from fastlin.hessian import Hessian
+
+CHOLESKY_PIVOT = 1e-5  # above it, each round of refinement still gains four digits or more
+QR_PIVOT = 1e-13  # below it, a unit column is a combination of the others plus rounding
+NULL_RESIDUAL = 1e-12  # the most that X may leave of a unit vector of its null space
+NULL_ENTRY = 1e-11  # smaller entries of a null vector are rounding, which units would magnify
+QR_BLOCK_ENTRIES = 100_000  # stays in cache
+
+
+class Factor:
+    """`triangle' triangle` is the scaled matrix on the independent columns, `kept`."""
+
+    def __init__(self, hessian: "Hessian", ridge: Floats) -> None:
+        self.ridge = ridge
+        scales = np.sqrt(hessian.matrix.diagonal() + ridge)
+        n_live = np.count_nonzero(scales)
+        self.inverse_scales = 1 / np.where(scales > 0, scales, np.inf)
+        scaled = hessian.matrix * self.inverse_scales
+        scaled *= self.inverse_scales[:, None]
+        scaled.flat[:: len(ridge) + 1] = scales > 0
+        packed, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=CHOLESKY_PIVOT**2, overwrite_a=True)
+        self._adopt(packed, pivots - 1, rank)
+        if rank < n_live:
+            self._find_null_space(hessian)
+            if not self._is_null_on_data(hessian):
+                self._factor_by_qr(hessian)
+
+    def _adopt(self, packed: Floats, order: Indices, rank: int) -> None:
+        self.rank = rank
+        self.kept, self._dropped = order[:rank], order[rank:]
+        self.triangle = np.asfortranarray(packed[:rank, :rank])  # only the upper half is meant
+        self._border = packed[:rank, rank:]
+        self.smallest_pivot = abs(float(packed[rank - 1, rank - 1])) if rank else 1.0
+        self._null_space: Floats | None = None
+        self._null_coordinates: Floats | None = None
+
+    def _find_null_space(self, hessian: "Hessian | None") -> None:
+        """Write each dropped column as a combination of those kept."""
+        live = self.inverse_scales[self._dropped] > 0
+        combinations = scipy.linalg.solve_triangular(self.triangle, self._border[:, live])
+        if hessian is not None and self.ridge.any():  # undo the ridge's pull on the combinations
+            pull = (self.ridge * self.inverse_scales**2)[self.kept, None] * combinations
+            combinations += lapack.dpotrs(self.triangle, pull)[0]
+        combinations[np.abs(combinations) < NULL_ENTRY] = 0
+        basis = np.zeros((len(self.ridge), combinations.shape[1]))
+        basis[self.kept] = -combinations
+        basis[self._dropped[live], np.arange(basis.shape[1])] = 1
+        self._null_space = basis * self.inverse_scales[:, None] if basis.size else None
+
+    def _is_null_on_data(self, hessian: "Hessian") -> bool:
+        assert self._null_space is not None
+        mixture = np.random.default_rng(0).uniform(1, 2, self._null_space.shape[1])
+        probe = self._null_space @ mixture
+        for _ in range(2):
+            scores = hessian.scores(probe)
+            weighted = hessian.curvatures * scores
+            if weighted @ scores <= NULL_RESIDUAL**2 * (mixture @ mixture):
+                return True
+            probe -= self.solve(hessian.design.combine(weighted))  # remove the Gram's rounding
+        return False
+
+    def _factor_by_qr(self, hessian: "Hessian") -> None:
+        """Householder QR, a block of rows at a time, then once more with pivoting."""
+        design, p = hessian.design, len(self.ridge)
+        step = max(QR_BLOCK_ENTRIES // p, 2 * p)
+        design.rows  # noqa: B018  (convert sparse columns before the threads need them)
+
+        def block_triangle(start: int, stop: int) -> Floats:
+            block = design.to_array(start, stop) - hessian.means
+            block *= np.sqrt(hessian.curvatures[start:stop, None])
+            return np.linalg.qr(block * self.inverse_scales, mode="r")
+
+        stack = np.diag(np.sqrt(self.ridge) * self.inverse_scales)
+        edges = [*range(0, design.n_rows, step), design.n_rows]
+        for first in range(0, len(edges) - 1, 8):
+            triangles = threads.map_blocks(block_triangle, edges[first : first + 9])
+            stack = np.linalg.qr(np.vstack([*triangles, stack]), mode="r")
+        packed, order = scipy.linalg.qr(stack, mode="r", pivoting=True)
+        self._adopt(packed, order, int(np.count_nonzero(np.abs(packed.diagonal()) > QR_PIVOT)))
+        self._find_null_space(None)
+
+    @property
+    def has_null_space(self) -> bool:
+        return self._null_space is not None
+
+    def root(self) -> Floats:
+        """The `rank` rows R, in the original units and order, for which R' R is the matrix."""
+        root = np.zeros((self.rank, len(self.ridge)))
+        root[:, self.kept], root[:, self._dropped] = np.triu(self.triangle), self._border
+        return root / np.where(self.inverse_scales > 0, self.inverse_scales, np.inf)
+
+    def solve(self, vector: Floats) -> Floats:
+        """A solution that is zero on the dropped columns."""
+        solution = np.zeros(len(vector))
+        if self.rank:
+            scaled = (vector * self.inverse_scales)[self.kept]
+            solution[self.kept] = lapack.dpotrs(self.triangle, scaled)[0]
+        solution *= self.inverse_scales
+        return solution
+
+    def shortest(self, coef: Floats) -> Floats:
+        """The coefficients with the same scores that have the least ridge, or else least norm."""
+        coef = np.where(self.inverse_scales > 0, coef, 0.0) if self.rank < len(coef) else coef
+        if self._null_space is None:
+            return coef
+        if self._null_coordinates is None:
+            largest = self.ridge.max()
+            metric = np.sqrt(self.ridge / largest + 1e-16) if largest else np.ones(len(coef))
+            q, r = np.linalg.qr(self._null_space * metric[:, None])
+            self._null_coordinates = scipy.linalg.solve_triangular(r, q.T * metric)
+        return coef - self._null_space @ (self._null_coordinates @ coef)

@@ -1,0 +1,53 @@
+"""The Hessian of a loss as a matrix, with the intercept eliminated."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.designs import Design
+from fastlin.factor import Factor
+
+
+class Hessian:
+    """`matrix` is sum_i curvatures_i (x_i - means)(x_i - means)'.
+
+    Without an intercept, `means` is zero. The same pass gives `products`: for each of `vectors`,
+    the sum of curvatures_i (x_i - means) v_i.
+    """
+
+    def __init__(
+        self, design: Design, curvatures: Floats, fit_intercept: bool, vectors: Sequence[Floats] = ()
+    ) -> None:
+        self.design, self.curvatures, self.fit_intercept = design, curvatures, fit_intercept
+        p = design.n_columns
+        gram = design.gram(curvatures, (None, *vectors))
+        self.total = float(gram[p, p])
+        self.matrix, self.means = kernels.eliminate_intercept(gram, p, fit_intercept)
+        self.products = [row[:p] - row[p] * self.means for row in gram[p + 1 :]]
+        self._factor: Factor | None = None
+
+    def factor(self, ridge: Floats) -> Factor:
+        """A factor of `matrix + diag(ridge)`. The last one is remembered."""
+        factor = self._factor
+        if factor is None or not np.array_equal(ridge, factor.ridge):
+            factor = self._factor = Factor(self, ridge)
+        return factor
+
+    def scores(self, step: Floats) -> Floats:
+        """(X - means) @ step."""
+        scores = self.design.multiply(step)
+        scores -= self.means @ step
+        return scores
+
+    def minimise(
+        self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, dual_norm: float
+    ) -> Floats:
+        """The minimiser of the penalty plus the quadratic that has this gradient at `coef`."""
+        if penalty.is_smooth:
+            ridge = penalty.strengths(penalty.l2)
+            return coef - self.factor(ridge).solve(gradient + ridge * coef)
+        coef = coef.copy()
+        kernels.GramQuadratic(self.matrix).minimise(penalty, coef, gradient.copy(), dual_norm, 0.0)
+        return coef

@@ -1,0 +1,68 @@
+"""Fitting a sequence of alphas, each from the last."""
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin import checks
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.certificate import certify
+from fastlin.driver import DEFAULT_MAX_ITER, Driver, StartLike
+from fastlin.results import Fit, Path
+from fastlin.solvers import choose_solver
+
+RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
+NULL_MODEL_TOL = 1e-12
+
+
+def largest_useful_alpha(driver: Driver) -> float:
+    """The smallest alpha at which every penalised coefficient is as near zero as its bounds allow."""
+    problem, unit = driver.problem, driver.penalty(1.0)
+    weights = unit.strengths(driver.l1_ratio or RIDGE_L1_RATIO)
+    lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower
+    upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
+    rest = unit.project(np.zeros(unit.size))
+    point = problem.null_point
+    if problem.offset is not None or rest.any() or not weights.all():
+        pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
+        others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
+        solver = choose_solver("auto", problem, others, NULL_MODEL_TOL, 0)
+        point = solver.starting_point(others, solver.run(others, None, DEFAULT_MAX_ITER))
+    gradient = certify(problem, unit, point, np.inf, None).gradient
+    can_move = (weights > 0) & np.where(gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest))
+    return float(np.max(np.abs(gradient[can_move]) / weights[can_move], initial=0.0))
+
+
+def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:
+    """The given alphas, or that many from the largest useful one down to `eps` times it."""
+    if not isinstance(alphas, Integral):
+        given = checks.check_weights("alphas", alphas).copy()
+        if not len(given):
+            raise ValueError("alphas is empty.")
+        return given
+    count, ratio = checks.check_count("alphas", alphas), checks.check_number("eps", eps, 1e-300, 1)
+    return (largest_useful_alpha(driver) or 1.0) * np.geomspace(1, ratio, count)
+
+
+def fit_path(driver: Driver, alphas: Floats, start: StartLike | None) -> tuple[Path, str]:
+    """The fits in the order of `alphas`, and a complaint if some did not converge."""
+    coefs = np.zeros((len(alphas), driver.n_columns))
+    fits: dict[int, Fit] = {}
+    complaints = []
+    last = driver.starting_iterate(start, float(alphas.max()))
+    for index in np.argsort(-alphas, kind="stable").tolist():
+        fit, last = driver.fit(float(alphas[index]), last)
+        coefs[index] = fit.coef
+        fits[index] = fit._replace(coef=coefs[index])
+        if driver.complaint:
+            complaints.append(f"At alpha={alphas[index]:g}: {driver.complaint}")
+        if driver.was_stopped:
+            break
+    done = sorted(fits)
+    if len(done) < len(alphas):
+        alphas, coefs = alphas[done], coefs[done]
+    if len(complaints) > 1:
+        complaints[0] += f" {len(complaints) - 1} more alphas did not converge either."
+    return Path(alphas, coefs, [fits[index] for index in done]), "".join(complaints[:1])

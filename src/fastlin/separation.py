@@ -1,0 +1,48 @@
+"""Finding the free columns that separate the classes, which leaves a fit with no optimum."""
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.certificate import MOST_PROJECTED
+from fastlin.hessian import Hessian
+from fastlin.problem import Point, Problem
+
+SATURATED_MARGIN = 12.0  # a solver that chases separated rows leaves them far beyond this
+NOTABLE_SHARE = 1e-3  # of the largest part of the separating direction, for unit columns
+
+
+def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point) -> Indices:
+    """The columns of a direction that improves some rows for ever and harms none, largest first.
+
+    The candidate is the part of the fitted model that the unsaturated rows do not determine.
+    """
+    scales, counted = problem.data.scales, problem.weights > 0
+    saturated = counted & (problem.targets * point.scores > SATURATED_MARGIN)
+    is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (scales > 0)
+    if penalty.lower is not None:
+        is_free &= np.isinf(np.where(point.coef > 0, penalty.upper, penalty.lower))
+    free = np.flatnonzero(is_free & (point.coef != 0))
+    if not (saturated.any() and len(free)):
+        return free[:0]
+
+    design = problem.design if len(free) == len(scales) else problem.design.take_columns(free)
+    direction, intercept = point.coef[free], point.intercept
+    unsaturated = counted & ~saturated
+    if unsaturated.any() and len(free) <= MOST_PROJECTED:
+        hessian = Hessian(design, unsaturated / unsaturated.sum(), problem.fit_intercept)
+        direction = _null_part(hessian, direction, scales[free])
+        intercept = -float(hessian.means @ direction)
+    margins = (problem.targets * (design.multiply(direction) + intercept))[counted]
+    if not (margins.max() > 1 and margins.min() > -1e-8 * margins.max()):
+        return free[:0]
+    shares = np.abs(direction) * scales[free]
+    order = np.argsort(-shares, kind="stable")
+    return free[order[shares[order] > NOTABLE_SHARE * shares.max()]]
+
+
+def _null_part(hessian: Hessian, coef: Floats, scales: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(hessian.matrix / np.outer(scales, scales))
+    null_space = vectors[:, values <= 1e-12 * max(values[-1], 1e-12)]
+    part: Floats = null_space @ (null_space.T @ (coef * scales)) / scales
+    return part

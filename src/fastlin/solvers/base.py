@@ -1,0 +1,86 @@
+"""What all solvers share: they yield better and better models, each with its gap."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.certificate import GapKind
+from fastlin.problem import Point, Problem
+
+
+class Iterate(NamedTuple):
+    coef: Floats
+    intercept: float
+    objective: float
+    gap: float
+    """Absolute."""
+    kind: GapKind = "duality"
+    point: Point | None = None
+    """Saves whoever starts from here a pass over X."""
+    exact_intercept: float | None = None
+    """In the caller's coordinates, where converting `intercept` would round away its digits."""
+
+    @classmethod
+    def at(
+        cls, point: Point, penalty: kernels.Penalty, gap: float, kind: GapKind = "duality"
+    ) -> "Iterate":
+        objective = point.loss + penalty.value(point.coef)
+        # No objective is negative, so it bounds its own gap.
+        gap, kind = (max(gap, 0.0), kind) if gap < objective else (objective, "duality")
+        return cls(point.coef, point.intercept, objective, gap, kind, point)
+
+
+class Solver(ABC):
+    """One method on one problem. It keeps what it can reuse from one penalty to the next."""
+
+    name: ClassVar[str]
+
+    def __init__(self, problem: Problem, tol: float, seed: int) -> None:
+        self.problem, self.tol, self.seed = problem, tol, seed
+
+    @abstractmethod
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        """Yield until the caller stops, or this method can do no better. Never change a yield."""
+
+    def run(self, penalty: kernels.Penalty, start: Iterate | None, most_iterations: int) -> Iterate:
+        """The first iterate that meets the tolerance, or the last one allowed."""
+        for found in itertools.islice(self.iterate(penalty, start), most_iterations):
+            if found.gap <= self.target(found.objective):
+                break
+        return found
+
+    def target(self, objective: float) -> float:
+        """The absolute gap at which the caller will stop."""
+        return max(self.tol * objective, self.problem.floor)
+
+    def starting_point(self, penalty: kernels.Penalty, start: Iterate | None) -> Point:
+        problem = self.problem
+        if start is not None:
+            return start.point or problem.evaluate(start.coef, start.intercept)
+        coef = penalty.project(problem.null_point.coef)
+        if penalty.lower is None or not coef.any():
+            return problem.null_point
+        return problem.evaluate(coef, problem.null_intercept - float(problem.data.means @ coef))
+
+
+class Relay(Solver):
+    """Runs one solver until it gives up, and another from there on."""
+
+    def __init__(self, first: Solver, make_second: Callable[[], Solver]) -> None:
+        super().__init__(first.problem, first.tol, first.seed)
+        self._current = first
+        self._make_second: Callable[[], Solver] | None = make_second
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._current.name
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        for start in self._current.iterate(penalty, start):  # noqa: B020
+            yield start
+        if self._make_second is not None:
+            self._current, self._make_second = self._make_second(), None
+            yield from self._current.iterate(penalty, start)

@@ -1,0 +1,99 @@
+"""Least squares and ridge by the normal equations, with iterative refinement.
+
+One pass gives X'X and X'y. Where those are ill-conditioned, or the fit is so close that its loss
+cancels in them, their factor only preconditions Newton steps whose gradients come from X itself
+(the corrected semi-normal equations). The gap is the decrease that the next step would bring.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import EPSILON, Floats
+from fastlin.factor import Factor
+from fastlin.problem import Problem
+from fastlin.solvers.base import Iterate, Solver
+
+WELL_CONDITIONED_PIVOT = 1e-2  # the normal equations then give eleven digits on their own
+OBJECTIVE_DIGITS = 1e-10  # what cancellation in the normal equations may cost the objective
+MOST_REFINEMENTS = 10
+
+
+def loss_from_gram(problem: Problem, coef: Floats, gradient: Floats) -> tuple[float, float]:
+    """The squared loss from the normal equations alone, and its rounding error."""
+    null_loss = problem.null_point.loss
+    loss = null_loss + float(coef.dot(gradient - problem.normal_equations()[1])) / 2
+    reach = float(np.abs(coef).dot(problem.data.scales))
+    return max(loss, 0.0), EPSILON * reach * (reach + 2 * math.sqrt(2 * null_loss))
+
+
+class LeastSquares(Solver):
+    name = "newton"
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        problem = self.problem
+        hessian, correlations = problem.normal_equations()
+        factor = hessian.factor(penalty.strengths(penalty.l2))
+        coef = factor.shortest(factor.solve(correlations))
+        intercept = -float(hessian.means @ coef)
+        if problem.is_small and penalty.l2 == 0:
+            yield self._refine_in_extended_precision(factor, coef)
+            return
+
+        gradient = hessian.matrix @ coef - correlations
+        loss, error = loss_from_gram(problem, coef, gradient)
+        objective = loss + penalty.value(coef)
+        if factor.smallest_pivot >= WELL_CONDITIONED_PIVOT and error <= OBJECTIVE_DIGITS * objective:
+            gradient += factor.ridge * coef
+            yield Iterate(coef, intercept, objective, float(gradient @ factor.solve(gradient)) / 2)
+        else:
+            yield self._refine(penalty, factor, coef, intercept)
+
+    def _refine(
+        self, penalty: kernels.Penalty, factor: Factor, coef: Floats, intercept: float
+    ) -> Iterate:
+        problem, means = self.problem, self.problem.weighted_gram().means
+        contraction = min(100 * EPSILON / factor.smallest_pivot**2, 1.0)
+        last_gap = math.inf
+        for _ in range(MOST_REFINEMENTS):
+            point = problem.evaluate_with_gradient(coef, intercept)
+            slope_sum = problem.slope_sum(point)
+            gradient = problem.gradient(point) - slope_sum * means + factor.ridge * coef
+            step = factor.solve(gradient)
+            gap = (float(gradient @ step) + slope_sum**2) / 2
+            objective = point.loss + penalty.value(coef)
+            coef, intercept = factor.shortest(coef - step), intercept - slope_sum + means @ step
+            settled = contraction**2 * gap <= EPSILON**2 * problem.null_point.loss
+            if gap > last_gap / 4 or (settled and gap <= self.target(objective)):
+                break
+            last_gap = gap
+        return Iterate(coef, float(intercept), objective, min(gap, objective))
+
+    def _refine_in_extended_precision(self, factor: Factor, start: Floats) -> Iterate:
+        """Refine on the caller's own numbers, where that is cheap, to get every digit they hold."""
+        problem = self.problem
+        X = problem.data.unshifted_design.to_array(0, len(problem.targets)).astype(np.longdouble)
+        y = problem.unshifted_targets.astype(np.longdouble)
+        weights, coef = problem.weights.astype(np.longdouble), start.astype(np.longdouble)
+        x_mean, y_mean = np.zeros_like(coef), np.longdouble(0)
+        if problem.fit_intercept:
+            weights /= weights.sum()
+            x_mean, y_mean = weights @ X, weights @ y
+            X -= x_mean
+            y -= y_mean
+        last_gap = math.inf
+        for _ in range(MOST_REFINEMENTS):
+            errors = X @ coef - y
+            gradient = ((weights * errors) @ X).astype(np.float64)
+            step = factor.solve(gradient)
+            gap = float(gradient @ step) / 2
+            coef = factor.shortest(coef - step)
+            if gap >= last_gap / 4 or factor.smallest_pivot >= WELL_CONDITIONED_PIVOT:
+                break
+            last_gap = gap
+        rounded, intercept = coef.astype(np.float64), float(y_mean - x_mean @ coef)
+        objective = float(weights @ errors**2) / 2
+        shifted = intercept - problem.intercept_shift(rounded)
+        return Iterate(rounded, shifted, objective, min(gap, objective), exact_intercept=intercept)

@@ -1,0 +1,78 @@
+"""L2 and unpenalised problems on wide data, solved exactly in the span of the rows.
+
+The optimum is a combination of the rows of X. With X X' = Z Z', the problem on Z has the same
+scores and the same penalty, and no more columns than rows. Columns that are free, or so large that
+they would drown the others in X X', stay out of it and join Z as they are.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import scipy.linalg
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.centring import Centred
+from fastlin.certificate import certify
+from fastlin.designs import DenseDesign
+from fastlin.hessian import Hessian
+from fastlin.problem import Problem
+from fastlin.solvers.base import Iterate, Solver
+
+DOMINANT_STRENGTH = 1e6  # a column's variance over its weight, against the median
+REDUCED_ACCURACY = 1e-4  # of the gap that is wanted; the gap on X is looser than that on Z
+MOST_REDUCED_STEPS = 60
+
+
+def outstanding_columns(problem: Problem, penalty: kernels.Penalty) -> Indices:
+    variances = problem.data.scales**2
+    weights = np.ones(len(variances)) if penalty.l2 == 0 else penalty.strengths(1.0)
+    ordinary = (variances > 0) & (weights > 0)
+    typical = np.median(variances[ordinary] / weights[ordinary]) if ordinary.any() else 0.0
+    return np.flatnonzero(variances > DOMINANT_STRENGTH * typical * weights)
+
+
+class RowSpace(Solver):
+    name = "newton"
+
+    def __init__(
+        self,
+        problem: Problem,
+        tol: float,
+        seed: int,
+        penalty: kernels.Penalty,
+        make_solver: Callable[[Problem, float, int], Solver],
+    ) -> None:
+        """`penalty` gives the weights of the features, and `make_solver` the method for Z."""
+        super().__init__(problem, tol, seed)
+        design = problem.design
+        self._apart = outstanding_columns(problem, penalty)
+        weights = np.ones(design.n_columns) if penalty.l2 == 0 else penalty.strengths(1.0)
+        self._metric = 1 / np.where(weights > 0, weights, np.inf)
+        self._metric[self._apart] = 0
+        self._factor = Hessian(design.T, self._metric, False).factor(np.zeros(design.n_rows))
+        blocks = [self._factor.root(), np.zeros((1, design.n_rows))]  # so that Z is never empty
+        if len(self._apart):
+            blocks[1] = design.take_columns(self._apart).to_array(0, design.n_rows).T
+        self._weights = np.ones(sum(map(len, blocks)))
+        self._weights[len(self._weights) - len(self._apart) :] = weights[self._apart]
+        data = Centred(DenseDesign(np.vstack(blocks).T), problem.weights, problem.fit_intercept)
+        self._reduced = Problem(data, problem.loss, problem.targets, problem.offset)
+        self._solver = make_solver(self._reduced, REDUCED_ACCURACY * tol, seed)
+        self._last: Iterate | None = None
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        problem = self.problem
+        reduced_penalty = kernels.Penalty(len(self._weights), 0.0, penalty.l2, self._weights)
+        found = self._last = self._solver.run(reduced_penalty, self._last, MOST_REDUCED_STEPS)
+        intercept = found.intercept + self._reduced.intercept_shift(found.coef)
+        point = problem.evaluate(self._expand(found.coef), intercept)
+        gap, kind, _ = certify(problem, penalty, point, self.target(found.objective), None)
+        yield Iterate.at(point, penalty, gap, kind)
+
+    def _expand(self, reduced: Floats) -> Floats:
+        factor, mixture = self._factor, np.zeros(self.problem.design.n_rows)
+        mixture[factor.kept] = scipy.linalg.solve_triangular(factor.triangle, reduced[: factor.rank])
+        coef = self._metric * self.problem.design.combine(mixture * factor.inverse_scales)
+        coef[self._apart] = reduced[len(reduced) - len(self._apart) :]
+        return coef

@@ -1,0 +1,59 @@
+"""A weighted sample of the rows of tall data, whose Hessian stands in for the full one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.arrays import Floats, Indices
+from fastlin.centring import Centred
+from fastlin.designs import Design
+from fastlin.problem import Point, Problem
+
+ROWS_PER_COLUMN = 150  # each Newton step then cuts the gap about a hundredfold
+FEWEST_ROWS_PER_COLUMN = 40
+FEWEST_ROWS = 4000  # a smaller sample saves nothing more, and is noisier
+LARGEST_SHARE = 0.16  # of the rows; it bounds the memory of the copy
+
+
+class Sample(NamedTuple):
+    rows: Indices
+    multipliers: Floats
+    """How many rows each one stands for."""
+    design: Design
+
+    def problem(self, full: Problem) -> Problem:
+        weights = full.weights[self.rows] * self.multipliers
+        data = Centred(self.design, weights / weights.sum(), full.fit_intercept)
+        offset = None if full.offset is None else full.offset[self.rows]
+        return Problem(data, full.loss, full.targets[self.rows], offset)
+
+
+class Sampler:
+    """Draws rows in proportion to their pull and their leverage.
+
+    That keeps the rows of rare classes and of rare dummies, which a uniform sample would miss.
+    """
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self._problem, self._seed = problem, seed
+        n, p = problem.design.n_rows, problem.design.n_columns
+        self._size = min(max(ROWS_PER_COLUMN * p, FEWEST_ROWS), LARGEST_SHARE * n)
+        self._is_worthwhile = self._size >= max(FEWEST_ROWS_PER_COLUMN * p, FEWEST_ROWS)
+        self._n_draws = 0
+        self._leverages: Floats | None = None
+
+    def draw(self, point: Point) -> Sample | None:
+        """A sample that suits `point`, or None if all rows should be used from now on."""
+        problem = self._problem
+        if not self._is_worthwhile or self._n_draws == 2:
+            return None
+        self._n_draws += 1
+        if self._leverages is None:
+            squares = problem.data.scales**2 + problem.data.means**2
+            precisions = 1 / np.where(squares > 1e-300, squares, np.inf)
+            self._leverages = problem.design.multiply(precisions, squared=True)
+            self._leverages = np.minimum(self._leverages, 1e100) + problem.design.n_columns / 2
+        expected = (np.abs(point.slopes) + point.curvatures) * self._leverages
+        expected *= self._size / expected.sum()
+        rows = np.flatnonzero(np.random.default_rng(self._seed).random(len(expected)) < expected)
+        return Sample(rows, 1 / np.minimum(expected[rows], 1), problem.design.take_rows(rows))
