@@ -9,6 +9,7 @@ import numpy as np
 from fastlin.arrays import Floats
 from fastlin.checks import LARGEST_MAGNITUDE
 from fastlin.designs import DenseDesign, Design, SparseDesign
+from fastlin.factor import Factor
 from fastlin.hessian import Hessian
 
 FAR_MEAN_SHARE = 0.99  # of a sparse column's mean square; past it, centring late costs two digits
@@ -32,6 +33,7 @@ class Centred:
         self.design = self.unshifted_design = design
         self.shift: Floats | None = None
         self.hessian: Hessian | None = None  # that of the squared loss, once it has been needed
+        self.row_space: tuple[Factor, Centred] | None = None  # see solvers/row_space.py
 
         if fit_intercept and isinstance(design, DenseDesign):
             # Measuring from one of the rows keeps the digits, and a constant column exactly zero.
@@ -68,6 +70,11 @@ class Centred:
         self.shift = np.where(far, origin, 0.0)
         self.design = design.shifted(self.shift)
         return self._moments(self.design)
+
+    def root(self) -> Floats | None:
+        """Independent rows with the singular values of weighted X, if a fit has factored it."""
+        hessian = self.hessian or (self.row_space and self.row_space[1].hessian)
+        return hessian.factor(np.zeros(len(hessian.matrix))).root() if hessian else None
 
     def underflowing_columns(self) -> Floats:
         """A mask of the columns that vary, but by too little to square."""

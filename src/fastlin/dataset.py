@@ -1,5 +1,7 @@
 """X, checked and prepared once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastlin import threads
@@ -46,6 +48,7 @@ class Dataset:
     def _read(self, X: MatrixLike) -> None:
         self.shape: tuple[int, int] = X.shape
         self.size: int = X.size
+        self.column_names: Sequence[str] | None = None
         self.design = as_design(X)
         self.kept_columns: Indices | None = None
         """The columns that `design` has, if it left out empty ones."""

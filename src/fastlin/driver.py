@@ -1,13 +1,13 @@
 """Running a solver: checking the caller's options, deciding when to stop, and reporting."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks
+from fastlin import checks, threads
 from fastlin._core import kernels
 from fastlin.arrays import Indices
 from fastlin.certificate import may_be_unbounded
@@ -64,10 +64,11 @@ class Driver:
         self.complaint = ""
         """Why the last fit did not converge, unless its callback stopped it."""
         self.was_stopped = False
-        self.column_names: Sequence[object] | None = None
+        self._column_names = data.column_names
 
         if not (penalty is None or isinstance(penalty, Penalty)):
             raise ValueError(f"penalty must be None or from fastlin.penalties; got {penalty!r}.")
+        self.alpha = 0.0 if penalty is None else float(penalty.alpha)
         self.l1_ratio = 0.0 if penalty is None else float(penalty.l1_ratio)
         weights = None if penalty is None else penalty.weights
         if weights is not None:
@@ -117,6 +118,10 @@ class Driver:
             aim = min(aim, SMALL_PROBLEM_TOL)
         return choose_solver(self._solver_name, self.problem, penalty, aim, self._seed)
 
+    def solve(self, start: StartLike | None = None) -> Fit:
+        """The fit at the penalty's own alpha."""
+        return self.fit(self.alpha, self.starting_iterate(start, self.alpha))[0]
+
     def fit(self, alpha: float, start: Iterate | None) -> tuple[Fit, Iterate]:
         """The fit at this alpha, and the same in the form from which the next one can start."""
         penalty = self.penalty(alpha)
@@ -128,6 +133,7 @@ class Driver:
         n_iter = last_progress = 0
         for found in solver.iterate(penalty, start):
             n_iter += 1
+            threads.checkpoint()
             if self._callback is not None:
                 self.was_stopped = bool(self._callback(self._report(alpha, found, n_iter)))
             if found.gap <= solver.target(found.objective) or self.was_stopped:
@@ -170,7 +176,7 @@ class Driver:
 
     def _callers_columns(self, columns: Indices) -> list[object]:
         numbers = (columns if self._kept is None else self._kept[columns]).tolist()
-        return numbers if self.column_names is None else [self.column_names[j] for j in numbers]
+        return numbers if self._column_names is None else [self._column_names[j] for j in numbers]
 
     def _refuse_underflow(self, penalty: kernels.Penalty) -> None:
         """Tiny columns and targets vanish from sums of squares, which is right only by a penalty."""

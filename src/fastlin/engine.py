@@ -87,8 +87,7 @@ def solve(
             X if isinstance(X, Dataset) else Dataset.deferred(X), y, loss, penalty, sample_weight,
             offset, fit_intercept, bounds, tol, max_iter, random_state, callback, solver,
         )  # fmt: skip
-        alpha = 0.0 if penalty is None else float(penalty.alpha)
-        fit, _ = driver.fit(alpha, driver.starting_iterate(start, alpha))
+        fit = driver.solve(start)
     if driver.complaint:
         warnings.warn(driver.complaint, ConvergenceWarning, stacklevel=2)
     return fit

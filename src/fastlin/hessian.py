@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.designs import Design
@@ -35,6 +36,9 @@ class Hessian:
             factor = self._factor = Factor(self, ridge)
         return factor
 
+    def quadratic(self) -> kernels.GramQuadratic:
+        return kernels.GramQuadratic(self.matrix, threads.checkpoint)
+
     def scores(self, step: Floats) -> Floats:
         """(X - means) @ step."""
         scores = self.design.multiply(step)
@@ -49,5 +53,5 @@ class Hessian:
             ridge = penalty.strengths(penalty.l2)
             return coef - self.factor(ridge).solve(gradient + ridge * coef)
         coef = coef.copy()
-        kernels.GramQuadratic(self.matrix).minimise(penalty, coef, gradient.copy(), dual_norm, 0.0)
+        self.quadratic().minimise(penalty, coef, gradient.copy(), dual_norm, 0.0)
         return coef

@@ -10,6 +10,7 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.certificate import certify
 from fastlin.driver import DEFAULT_MAX_ITER, Driver, StartLike
+from fastlin.many import summarise
 from fastlin.results import Fit, Path
 from fastlin.solvers import choose_solver
 
@@ -63,6 +64,4 @@ def fit_path(driver: Driver, alphas: Floats, start: StartLike | None) -> tuple[P
     done = sorted(fits)
     if len(done) < len(alphas):
         alphas, coefs = alphas[done], coefs[done]
-    if len(complaints) > 1:
-        complaints[0] += f" {len(complaints) - 1} more alphas did not converge either."
-    return Path(alphas, coefs, [fits[index] for index in done]), "".join(complaints[:1])
+    return Path(alphas, coefs, [fits[index] for index in done]), summarise(complaints)

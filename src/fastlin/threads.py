@@ -5,14 +5,13 @@ changes a bit of the result. Each fit has its own pool, because a global one han
 """
 
 import functools
-import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from contextvars import ContextVar, copy_context
+from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -26,7 +25,15 @@ BLOCK_WORK = 3_000_000  # enough to hide the cost of handing out a block
 LONGEST_BLOCK_WORK = 300_000_000  # Ctrl-C is noticed between blocks
 BLAS_THREADED_ENTRIES = 4096  # BLAS starts no threads of its own on a smaller X
 
-_team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", default=None)
+
+class _Team(NamedTuple):
+    pool: ThreadPoolExecutor
+    size: int
+    abandoned: threading.Event
+    """Set when the fit has failed or been interrupted, so that its helpers stop too."""
+
+
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
 _NO_TEAM = nullcontext()
 
 
@@ -88,21 +95,32 @@ def _new_team(n_threads: int | None) -> Iterator[None]:
         elif n_threads < 0:
             n_threads = max(_usable_cores() + 1 + n_threads, 1)
         with ThreadPoolExecutor(max(n_threads - 1, 1), "fastlin") as pool:
-            token = _team.set((pool, n_threads))
+            members = _Team(pool, n_threads, threading.Event())
+            token = _team.set(members)
             try:
                 yield
             finally:
+                members.abandoned.set()
                 _team.reset(token)
 
 
 def team(n_threads: int | None, n_entries: int) -> AbstractContextManager[None]:
     """Let the enclosed work, on an X of this size, use `n_threads` threads including the caller."""
-    return _NO_TEAM if n_entries < BLAS_THREADED_ENTRIES else _new_team(n_threads)
+    if n_entries < BLAS_THREADED_ENTRIES or _team.get() is not None:
+        return _NO_TEAM
+    return _new_team(n_threads)
 
 
 def team_size() -> int:
     current = _team.get()
-    return 1 if current is None else current[1]
+    return 1 if current is None else current.size
+
+
+def checkpoint() -> None:
+    """Where long work can be stopped: by Ctrl-C in the main thread, and by its team in a helper."""
+    current = _team.get()
+    if current is not None and current.abandoned.is_set():
+        raise CancelledError
 
 
 def count_blocks(work: float, most: float = 64) -> int:
@@ -119,30 +137,38 @@ def even_edges(n_items: int, n_blocks: int) -> list[int]:
 
 def map_blocks(function: Callable[[int, int], T], edges: Sequence[int]) -> list[T]:
     """`function(start, stop)` for each pair of neighbouring edges."""
+    if len(edges) == 2:
+        return [function(edges[0], edges[1])]
+    return map_tasks(lambda block: function(edges[block], edges[block + 1]), len(edges) - 1)
+
+
+def map_tasks(function: Callable[[int], T], count: int) -> list[T]:
+    """`function(k)` for each k below `count`. Tasks may split into blocks, which idle threads take."""
     current = _team.get()
-    if len(edges) == 2 or current is None or current[1] == 1:
-        return list(itertools.starmap(function, itertools.pairwise(edges)))
-    pool, n_threads = current
-    waiting = list(enumerate(itertools.pairwise(edges)))[::-1]
+    if current is None or count == 1:
+        return [function(task) for task in range(count)]
+    waiting = list(range(count))[::-1]
     results: dict[int, T] = {}
 
     def work() -> None:
-        while True:
-            try:
-                block, (start, stop) = waiting.pop()
-            except IndexError:
-                return
-            results[block] = function(start, stop)
+        try:
+            while True:
+                checkpoint()
+                try:
+                    task = waiting.pop()
+                except IndexError:
+                    return
+                results[task] = function(task)
+        finally:
+            waiting.clear()
 
-    helpers = [pool.submit(work) for _ in range(min(n_threads, len(waiting)) - 1)]
-    try:
-        work()
-    finally:
-        waiting.clear()
+    n_helpers = min(current.size, count) - 1
+    helpers = [current.pool.submit(copy_context().run, work) for _ in range(n_helpers)]
+    work()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return [results[block] for block in range(len(results))]
+    return [results[task] for task in range(count)]
 
 
 def sum_blocks(function: Callable[[int, int], Floats], edges: Sequence[int]) -> Floats:

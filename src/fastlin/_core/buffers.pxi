@@ -40,5 +40,8 @@ cdef class Scratch:
             raise MemoryError()
         self.start = <void*> ((<size_t> self.allocation + 63) // 64 * 64)
 
+    cdef inline double* numbers(self) noexcept nogil:
+        return <double*> self.start
+
     def __dealloc__(self):
         free(self.allocation)

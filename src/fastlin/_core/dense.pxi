@@ -2,6 +2,7 @@
 
 from cpython.buffer cimport PyBUF_STRIDES
 from libc.string cimport memset
+from scipy.linalg.cython_blas cimport dgemm
 
 cdef struct Lines:
     const char* data
@@ -106,6 +107,16 @@ cdef void line_axpys(
         group_axpys(window(lines, i, 0), 1, length, a + i, out, squared)
 
 
+cdef inline void matmul(
+    int m, int k, int n, const double* A, bint transposed, const double* B, double keep, double* C
+) noexcept nogil:
+    """C = A B + keep C, for matrices stored by rows. A is m by k, or stored as its transpose."""
+    cdef double one = 1
+    cdef int stride = m if transposed else k
+    cdef char form = b"T" if transposed else b"N"
+    dgemm("N", &form, &n, &m, &k, &one, <double*> B, &n, <double*> A, &stride, &keep, C, &n)
+
+
 cdef class Dense(Matrix):
     """`array - shift`, with a shift per column or per row. One axis must be contiguous."""
 
@@ -148,6 +159,35 @@ cdef class Dense(Matrix):
             line_axpys(window(self.lines, start, 0), stop - start, self.n_columns, a, out, squared)
         else:
             line_dots(window(self.lines, 0, start), self.n_columns, stop - start, a, out, squared)
+
+    cdef Py_ssize_t buffer_size(self) noexcept nogil:
+        return min(BLOCK_ROWS, self.n_rows) * self.n_columns
+
+    cdef void copy_rows(self, Py_ssize_t start, Py_ssize_t stop, double* buffer) noexcept nogil:
+        """Copy the rows, shifted and as doubles, in the order in which X is stored."""
+        cdef Lines lines = window(self.lines, start, 0) if self.by_rows else window(
+            self.lines, 0, start
+        )
+        cdef Py_ssize_t count = stop - start if self.by_rows else self.n_columns, i, k
+        cdef Py_ssize_t length = self.n_columns if self.by_rows else stop - start
+        for i in range(count):
+            for k in range(length):
+                buffer[i * length + k] = entry(lines, i, k, False)
+
+    cdef void block_dots(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* V, double* out,
+        double* buffer,
+    ) noexcept nogil:
+        self.copy_rows(start, stop, buffer)
+        matmul(stop - start, self.n_columns, width, buffer, not self.by_rows, V, 0, out)
+
+    cdef void block_axpys(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* A, double* out,
+        double* buffer, bint is_buffered,
+    ) noexcept nogil:
+        if not is_buffered:
+            self.copy_rows(start, stop, buffer)
+        matmul(self.n_columns, stop - start, width, buffer, self.by_rows, A, 1, out)
 
     cdef void pack(
         self, Py_ssize_t start, Py_ssize_t stop, const double* factors, double* panel

@@ -3,8 +3,6 @@
 # Sweeps find the support, and a Cholesky solve lands on the optimum for that support. A solve runs
 # once the sweeps since the last one have cost as much as it would, so neither wastes much.
 
-from cpython.exc cimport PyErr_CheckSignals
-
 cdef enum:
     SIGNAL_WORK = 200_000_000  # multiply-adds between checks for Ctrl-C, which need the GIL
     BLAS_SPEEDUP = 6  # of factoring over sweeping, per multiply-add
@@ -22,10 +20,12 @@ cdef extern from *:
 cdef class GramQuadratic(Quadratic):
     """A quadratic whose Hessian is the top left corner of `gram`.
 
-    It keeps its factor between calls, so `gram` may change only through `replace`.
+    It keeps its factor between calls, so `gram` may change only through `replace`. Long solves
+    call `checkpoint` now and then, which may raise to stop them.
     """
 
     cdef readonly object gram
+    cdef object checkpoint
     cdef double* hessian
     cdef Py_ssize_t size, stride
     cdef double* slopes
@@ -37,7 +37,8 @@ cdef class GramQuadratic(Quadratic):
     cdef SubsetCholesky factor
     cdef Scratch storage
 
-    def __init__(self, gram):
+    def __init__(self, gram, checkpoint):
+        self.checkpoint = checkpoint
         self.gram, self.stride = gram, len(gram)
         self.hessian = doubles(gram, self.stride * self.stride)
         self.factor = SubsetCholesky(self.stride)
@@ -123,7 +124,7 @@ cdef class GramQuadratic(Quadratic):
         if self.work > SIGNAL_WORK:
             self.work = 0
             with gil:
-                PyErr_CheckSignals()
+                self.checkpoint()
         return 0
 
     cdef void read_diagonal(self, Penalty penalty) noexcept nogil:

@@ -5,6 +5,7 @@ cdef enum:
     # strips fit the L1 cache, and their distance is no multiple of its stride.
     STRIP = 8
     PANEL_ROWS = 120
+    BLOCK_ROWS = 64  # that are multiplied by several vectors at a time
     CHUNK_ENTRIES = 4096  # a fused pass reads this much of X at a time, and reuses it from cache
 
 
@@ -32,6 +33,23 @@ cdef class Matrix:
         self, Py_ssize_t start, Py_ssize_t stop, const double* a, double* out, bint squared
     ) noexcept nogil:
         """out += X' a, with the entries of X squared on request."""
+
+    # The same for `width` vectors at once, side by side. `buffer` has room for `buffer_size()`.
+
+    cdef void block_dots(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* V, double* out,
+        double* buffer,
+    ) noexcept nogil:
+        """out = X V"""
+
+    cdef void block_axpys(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* A, double* out,
+        double* buffer, bint is_buffered,
+    ) noexcept nogil:
+        """out += X' A. `is_buffered` says that `block_dots` has just seen the same rows."""
+
+    cdef Py_ssize_t buffer_size(self) noexcept nogil:
+        return 0
 
     cdef void pack(
         self, Py_ssize_t start, Py_ssize_t stop, const double* factors, double* panel
@@ -68,4 +86,32 @@ cdef class Matrix:
             while start < stop:
                 self.axpys(start, min(start + self.chunk, stop), a + start, target, squared)
                 start += self.chunk
+        return out
+
+    def multiply_block(self, Py_ssize_t start, Py_ssize_t stop, vectors, out):
+        """out[start:stop] = X[start:stop] @ vectors."""
+        cdef Py_ssize_t width = vectors.shape[1], end
+        cdef const double* V = doubles(vectors, self.n_columns * width)
+        cdef double* target = doubles(out, stop * width)
+        cdef Scratch scratch = Scratch(self.buffer_size())
+        with nogil:
+            while start < stop:
+                end = min(start + BLOCK_ROWS, stop)
+                self.block_dots(start, end, width, V, target + start * width, scratch.numbers())
+                start = end
+
+    def combine_block(self, Py_ssize_t start, Py_ssize_t stop, vectors):
+        """X[start:stop].T @ vectors[start:stop]."""
+        cdef Py_ssize_t width = vectors.shape[1], end
+        out = np.zeros((self.n_columns, width))
+        cdef const double* A = doubles(vectors, stop * width)
+        cdef double* target = doubles(out, self.n_columns * width)
+        cdef Scratch scratch = Scratch(self.buffer_size())
+        with nogil:
+            while start < stop:
+                end = min(start + BLOCK_ROWS, stop)
+                self.block_axpys(
+                    start, end, width, A + start * width, target, scratch.numbers(), False
+                )
+                start = end
         return out

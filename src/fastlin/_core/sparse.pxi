@@ -89,6 +89,29 @@ cdef class Sparse(Matrix):
         for i in range(start, stop):
             sparse_axpy(x, i, a[i - start], out, squared)
 
+    cdef void block_dots(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* V, double* out,
+        double* buffer,
+    ) noexcept nogil:
+        cdef Compressed x = self.x
+        cdef Py_ssize_t i, k
+        memset(out, 0, (stop - start) * width * sizeof(double))
+        for i in range(start, stop):
+            for k in range(row_start(x, i), row_start(x, i + 1)):
+                axpy(width, value_at(x, k, False), V + column_at(x, k) * width, out)
+            out += width
+
+    cdef void block_axpys(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* A, double* out,
+        double* buffer, bint is_buffered,
+    ) noexcept nogil:
+        cdef Compressed x = self.x
+        cdef Py_ssize_t i, k
+        for i in range(start, stop):
+            for k in range(row_start(x, i), row_start(x, i + 1)):
+                axpy(width, value_at(x, k, False), A, out + column_at(x, k) * width)
+            A += width
+
     cdef void pack(
         self, Py_ssize_t start, Py_ssize_t stop, const double* factors, double* panel
     ) noexcept nogil:

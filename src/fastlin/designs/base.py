@@ -94,6 +94,26 @@ class Design(ABC):
             lambda a, b: rows.combine(a, b, vector, squared), self._blocks(self.n_columns)
         )
 
+    def multiply_block(self, vectors: Floats) -> Floats:
+        """X @ vectors, for a C-ordered matrix."""
+        if not self.splits_by_rows:
+            return self.T.combine_block(vectors)
+        out, rows = np.empty((self.n_rows, vectors.shape[1])), self.rows
+        edges = self._blocks(work=self._block_work(vectors))
+        threads.map_blocks(lambda a, b: rows.multiply_block(a, b, vectors, out), edges)
+        return out
+
+    def combine_block(self, vectors: Floats) -> Floats:
+        """X.T @ vectors, for a C-ordered matrix."""
+        if not self.splits_by_rows:
+            return self.T.multiply_block(vectors)
+        rows = self.rows
+        edges = self._blocks(self.n_columns * vectors.shape[1], self._block_work(vectors))
+        return threads.sum_blocks(lambda a, b: rows.combine_block(a, b, vectors), edges)
+
+    def _block_work(self, vectors: Floats) -> float:
+        return float(self.pass_work * (1 + vectors.shape[1] / PRODUCTS_PER_READ))
+
     def moments(self, weights: Floats) -> Floats:
         """The weighted sum of each column, and below it that of its square."""
         if not self.splits_by_rows:

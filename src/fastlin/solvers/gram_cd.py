@@ -21,7 +21,7 @@ class GramCD(Solver):
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         super().__init__(problem, tol, seed)
-        self._quadratic = kernels.GramQuadratic(problem.normal_equations()[0].matrix)
+        self._quadratic = problem.normal_equations()[0].quadratic()
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem

@@ -15,6 +15,7 @@ from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.certificate import certify
 from fastlin.designs import DenseDesign
+from fastlin.factor import Factor
 from fastlin.hessian import Hessian
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate, Solver
@@ -50,16 +51,24 @@ class RowSpace(Solver):
         weights = np.ones(design.n_columns) if penalty.l2 == 0 else penalty.strengths(1.0)
         self._metric = 1 / np.where(weights > 0, weights, np.inf)
         self._metric[self._apart] = 0
-        self._factor = Hessian(design.T, self._metric, False).factor(np.zeros(design.n_rows))
-        blocks = [self._factor.root(), np.zeros((1, design.n_rows))]  # so that Z is never empty
-        if len(self._apart):
-            blocks[1] = design.take_columns(self._apart).to_array(0, design.n_rows).T
-        self._weights = np.ones(sum(map(len, blocks)))
+        basis = problem.data.row_space if penalty.weights is None else None
+        self._factor, data = basis or self._find_basis()
+        if penalty.weights is None:
+            problem.data.row_space = self._factor, data
+        self._weights = np.ones(data.design.n_columns)
         self._weights[len(self._weights) - len(self._apart) :] = weights[self._apart]
-        data = Centred(DenseDesign(np.vstack(blocks).T), problem.weights, problem.fit_intercept)
         self._reduced = Problem(data, problem.loss, problem.targets, problem.offset)
         self._solver = make_solver(self._reduced, REDUCED_ACCURACY * tol, seed)
         self._last: Iterate | None = None
+
+    def _find_basis(self) -> tuple[Factor, Centred]:
+        problem, design = self.problem, self.problem.design
+        factor = Hessian(design.T, self._metric, False).factor(np.zeros(design.n_rows))
+        blocks = [factor.root(), np.zeros((1, design.n_rows))]  # so that Z is never empty
+        if len(self._apart):
+            blocks[1] = design.take_columns(self._apart).to_array(0, design.n_rows).T
+        reduced = DenseDesign(np.vstack(blocks).T)
+        return factor, Centred(reduced, problem.weights, problem.fit_intercept)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem

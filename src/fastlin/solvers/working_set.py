@@ -43,7 +43,7 @@ class WorkingSet:
         """The quadratic with the loss's Hessian on these columns, and their weighted means."""
         if self._quadratic is None or not self.problem.loss.is_quadratic:
             hessian = Hessian(self.design(), point.curvatures, self.problem.fit_intercept)
-            self._quadratic, self._means = kernels.GramQuadratic(hessian.matrix), hessian.means
+            self._quadratic, self._means = hessian.quadratic(), hessian.means
         return self._quadratic, self._means
 
 
@@ -109,7 +109,7 @@ class GatheredWorkingSet(WorkingSet):
             if self._quadratic is not None:
                 known = self._quadratic.gram
                 gram[: len(known), : len(known)] = known
-            self._quadratic = kernels.GramQuadratic(gram)
+            self._quadratic = kernels.GramQuadratic(gram, threads.checkpoint)
         stale = self._is_stale[:size].nonzero()[0]
         if len(stale):
             self._quadratic.replace(stale, self._products(stale), means)

@@ -1,0 +1,159 @@
+"""What every linear estimator shares: scoring rows, and running the engine on a convex model."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import sklearn.exceptions
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+
+from fastlin import checks, results, threads
+from fastlin.arrays import Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import Driver, StartLike
+from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.losses import Loss
+from fastlin.many import solve_each
+from fastlin.penalties import Penalty
+from fastlin.prediction import linear_scores
+from fastlin.results import Fit
+
+
+class ConvergenceWarning(results.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+    """Caught by a filter on either library's class."""
+
+
+def warn_of(complaint: str) -> None:
+    if complaint:
+        warnings.warn(complaint, ConvergenceWarning, stacklevel=3)
+
+
+class Objective(NamedTuple):
+    """An estimator's objective is `scale` times the engine's, for this loss and penalty."""
+
+    loss: Loss
+    penalty: Penalty | None = None
+    scale: float = 1.0
+
+
+class Estimator(BaseEstimator):
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _n_threads(self) -> int | None:
+        return checks.check_threads("n_jobs", self.n_jobs)
+
+    def _new_rows(self, X: MatrixLike, fitted_attribute: str) -> MatrixLike:
+        if not hasattr(self, fitted_attribute):
+            name = type(self).__name__
+            raise sklearn.exceptions.NotFittedError(f"This {name} is not fitted yet; call fit.")
+        return read_features(self, X, is_fit=False)
+
+
+class LinearModel(Estimator):
+    coef_: Floats
+    intercept_: Any
+    fit_intercept: bool
+
+    def _scores(self, X: MatrixLike) -> Floats:
+        return self._scores_of(self._new_rows(X, "coef_"), self.coef_)
+
+    def _scores_of(self, X: MatrixLike, coef: Floats) -> Floats:
+        return linear_scores(X, coef, self.intercept_, self._n_threads())
+
+    def _driver(
+        self, data: Dataset, y: ArrayLike, objective: Objective, weights: Floats | None
+    ) -> Driver:
+        """The engine, with those of its options that this estimator has as parameters."""
+        given = vars(self)
+        is_positive = checks.check_flag("positive", given.get("positive", False))
+        return Driver(
+            data,
+            y,
+            objective.loss,
+            objective.penalty,
+            sample_weight=weights,
+            fit_intercept=self.fit_intercept,
+            bounds=(0.0, None) if is_positive else None,
+            tol=given.get("tol"),
+            max_iter=given.get("max_iter"),
+            random_state=given.get("random_state"),
+        )
+
+    def _starts(self, n_models: int, n_columns: int) -> Sequence[StartLike | None]:
+        """The last fit's models, if a warm start is wanted and they still have the right shape."""
+        if checks.check_flag("warm_start", vars(self).get("warm_start", False)):
+            coefs = np.atleast_2d(getattr(self, "coef_", []))
+            if coefs.shape == (n_models, n_columns):
+                intercepts = np.broadcast_to(getattr(self, "intercept_", 0.0), n_models)
+                return list(zip(coefs, intercepts.tolist(), strict=True))
+        return [None] * n_models
+
+    def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:
+        """Several fits count as one model, whose objective is the sum of theirs."""
+        self.objective_ = sum(fit.objective * by for fit, by in zip(fits, scales, strict=True))
+        self.gap_ = max(fit.gap for fit in fits)
+        self.converged_ = all(fit.converged for fit in fits)
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    def predict(self, X: MatrixLike) -> Floats:
+        """``X @ coef_.T + intercept_``."""
+        return self._scores(X)
+
+
+class ConvexRegressor(LinearRegressor):
+    _takes_many_targets = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._takes_many_targets
+        return tags
+
+    def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        raise NotImplementedError
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dataset of shape (n_samples, n_features)
+        y : array of shape (n_samples,), or (n_samples, n_targets) for least squares
+        sample_weight : array of shape (n_samples,), optional
+            Integer weights act as repeated rows.
+        """
+        X = read_features(self, X, is_fit=True)
+        targets = read_targets(self, y, many=self._takes_many_targets)
+        columns = targets.T if targets.ndim == 2 else targets[None]
+        weights, total_weight = None, float(X.shape[0])
+        if sample_weight is not None:
+            weights = checks.check_sample_weight(sample_weight, X.shape[0])
+            total_weight = float(weights.sum())
+        objectives = self._objectives(total_weight, len(columns))
+        with threads.team(self._n_threads(), X.size):
+            data = read_dataset(self, X)
+            fits, complaint = solve_each(
+                lambda k: self._driver(data, columns[k], objectives[k], weights),
+                self._starts(len(columns), X.shape[1]),
+            )
+            if targets.ndim == 1:
+                self.coef_, self.intercept_ = fits[0].coef, np.float64(fits[0].intercept)
+            else:
+                self.coef_ = np.array([fit.coef for fit in fits])
+                self.intercept_ = np.array([fit.intercept for fit in fits])
+            self._certify(fits, [objective.scale for objective in objectives])
+            self._describe(fits, data, weights)
+        warn_of(complaint)
+        return self
+
+    def _describe(self, fits: Sequence[Fit], data: Dataset, weights: Floats | None) -> None:
+        """Set the fitted attributes that are particular to this class."""
+        self.n_iter_: Any = max(fit.n_iter for fit in fits)

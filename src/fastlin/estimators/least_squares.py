@@ -1,0 +1,308 @@
+"""Least squares: plain, ridge, lasso and the elastic net."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from fastlin import checks, losses, penalties
+from fastlin.arrays import Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.designs import DenseDesign
+from fastlin.driver import Seed
+from fastlin.estimators.base import ConvexRegressor, Objective
+from fastlin.estimators.paths import enet_path, lasso_path
+from fastlin.results import Fit
+
+SQUARED = losses.Squared()
+
+
+class LinearRegression(ConvexRegressor):
+    """Ordinary least squares: minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)²``.
+
+    If several w do, it gives the one of least norm.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    tol : float
+        The gap to reach, relative to the objective.
+    n_jobs : int, optional
+        Threads. By default, the cores that the process may use.
+    positive : bool
+        Whether to keep the coefficients at or above zero.
+    copy_X
+        Changes nothing: X is never changed.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or array of shape (n_targets,)
+    objective_, gap_, converged_
+        The objective, a bound on its relative distance from the optimum, and whether that met
+        `tol`. For several targets: their sum, their largest, and whether all did.
+    rank_, singular_
+        The rank and singular values of centred X. Only for dense X without `positive`.
+
+    Examples
+    --------
+    >>> from fastlin import LinearRegression
+    >>> LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).predict([[3]]).round(6)
+    array([7.])
+    """
+
+    _takes_many_targets = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        return [Objective(SQUARED, None, 2 * total_weight)] * n_targets
+
+    def _describe(self, fits: Sequence[Fit], data: Dataset, weights: Floats | None) -> None:
+        for name in "rank_", "_spectrum":
+            vars(self).pop(name, None)
+        if self.positive or not isinstance(data.design, DenseDesign):
+            return
+        total = data.shape[0] if weights is None else float(weights.sum())
+        root = data.centred(None if weights is None else weights / total, self.fit_intercept).root()
+        if root is not None:
+            self.rank_, self._spectrum = len(root), (root * math.sqrt(total), min(data.shape))
+
+    @property
+    def singular_(self) -> Floats:
+        # Found on first use, from a factor of X, as that can take longer than the fit.
+        values, count = self._spectrum
+        if values.ndim == 2:
+            values = np.pad(np.linalg.svdvals(values), (0, max(count - len(values), 0)))
+            self._spectrum = values, count
+        return values
+
+    def __getstate__(self) -> Any:
+        getattr(self, "singular_", None)  # so that the factor is not saved
+        return super().__getstate__()
+
+
+class Ridge(ConvexRegressor):
+    """Minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² + alpha ‖w‖²``.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,)
+    fit_intercept, tol, positive, n_jobs
+        As in `LinearRegression`.
+    max_iter : int, optional
+        The most outer iterations.
+    random_state : int or generator, optional
+        Seeds the order of rows on sparse data. The default is a fixed seed.
+    copy_X, solver
+        Change nothing.
+
+    Attributes
+    ----------
+    coef_, intercept_, objective_, gap_, converged_
+        As in `LinearRegression`.
+    n_iter_ : array of shape (n_targets,)
+    solver_ : str
+
+    Examples
+    --------
+    >>> from fastlin import Ridge
+    >>> Ridge(alpha=2.0).fit([[-1], [1]], [-3, 3]).coef_.round(6)
+    array([1.5])
+    """
+
+    _takes_many_targets = True
+
+    def __init__(
+        self,
+        alpha: float | ArrayLike = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-6,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Seed | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        if np.ndim(self.alpha) == 0:
+            alphas = [checks.check_number("alpha", self.alpha)]
+        else:
+            alphas = checks.check_weights("alpha", self.alpha).tolist()
+        if len(alphas) not in (1, n_targets):
+            raise ValueError(f"alpha has {len(alphas)} entries, but y has {n_targets} targets.")
+        objectives = [
+            Objective(SQUARED, penalties.L2(alpha / total_weight), 2 * total_weight)
+            for alpha in alphas
+        ]
+        return objectives * (n_targets // len(alphas))
+
+    def _describe(self, fits: Sequence[Fit], data: Dataset, weights: Floats | None) -> None:
+        self.n_iter_, self.solver_ = np.array([fit.n_iter for fit in fits]), fits[0].solver
+        if len(fits) == 1:  # scikit-learn flattens a single column of targets here
+            self.coef_ = fits[0].coef
+
+
+class ElasticNet(ConvexRegressor):
+    """Minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² / (2 Σ sᵢ) + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)``.
+
+    Parameters
+    ----------
+    alpha : float
+    l1_ratio : float
+        r, from 0 to 1.
+    fit_intercept, tol, positive, n_jobs
+        As in `LinearRegression`.
+    max_iter : int
+        The most outer iterations.
+    warm_start : bool
+        Whether to start from the last fit.
+    precompute, copy_X, selection, random_state
+        Change nothing but, at most, the route to the optimum.
+
+    Attributes
+    ----------
+    coef_, intercept_, objective_, gap_, converged_
+        As in `LinearRegression`.
+    sparse_coef_ : CSR matrix of shape (n_targets, n_features)
+    n_iter_, dual_gap_
+        Outer iterations and the absolute gap, for each target if there are several.
+
+    Examples
+    --------
+    >>> from fastlin import ElasticNet
+    >>> ElasticNet(alpha=2.0).fit([[-1], [1]], [-4, 4]).coef_.round(6)
+    array([1.5])
+    """
+
+    _takes_many_targets = True
+    # `check_input` is an argument of fit, but no metadata to route.
+    __metadata_request__fit: ClassVar = {"check_input": "$UNUSED$"}
+    path: Any = staticmethod(enet_path)
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Seed | None = None,
+        selection: str = "cyclic",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        check_input: bool = True,
+    ) -> Self:
+        """Fit the model as `LinearRegression.fit` does. The input is always checked."""
+        return super().fit(X, y, sample_weight)
+
+    def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        return [Objective(SQUARED, penalties.ElasticNet(self.alpha, self.l1_ratio))] * n_targets
+
+    def _describe(self, fits: Sequence[Fit], data: Dataset, weights: Floats | None) -> None:
+        counts, gaps = [fit.n_iter for fit in fits], [fit.gap * fit.objective for fit in fits]
+        self.dual_gap_: Any
+        if len(fits) == 1:  # scikit-learn flattens a single column of targets here
+            self.coef_, self.n_iter_, self.dual_gap_ = fits[0].coef, counts[0], gaps[0]
+        else:
+            self.n_iter_, self.dual_gap_ = counts, np.array(gaps)
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return scipy.sparse.csr_matrix(self.coef_)
+
+
+class Lasso(ElasticNet):
+    """Minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² / (2 Σ sᵢ) + alpha ‖w‖₁``.
+
+    It is `ElasticNet` with ``l1_ratio=1``, and has the same other parameters and attributes.
+
+    Examples
+    --------
+    >>> from fastlin import Lasso
+    >>> Lasso(alpha=1.0).fit([[-1], [1]], [-3, 3]).coef_.round(6)
+    array([2.])
+    """
+
+    path = staticmethod(lasso_path)
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Seed | None = None,
+        selection: str = "cyclic",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            n_jobs=n_jobs,
+        )

@@ -1,0 +1,102 @@
+"""Regularisation paths with scikit-learn's signatures. `fastlin.solve_path` is more general."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin import checks, threads
+from fastlin.arrays import MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.designs import as_array
+from fastlin.driver import Driver
+from fastlin.estimators.base import warn_of
+from fastlin.path import alpha_grid, fit_path
+from fastlin.penalties import ElasticNet
+
+_STEERING = {"precompute", "Xy", "copy_X", "check_input", "selection", "verbose"}
+_OPTIONS = {"tol", "max_iter", "sample_weight", "random_state"}
+
+
+def enet_path(
+    X: MatrixLike,
+    y: ArrayLike,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    alphas: int | ArrayLike | None = None,
+    n_alphas: int = 100,
+    coef_init: ArrayLike | None = None,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    n_jobs: int | None = None,
+    **params: Any,
+) -> tuple[Any, ...]:
+    """The objective of `ElasticNet`, with no intercept, minimised for many alphas.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or Dataset of shape (n_samples, n_features)
+    y : array of shape (n_samples,)
+    l1_ratio, positive, n_jobs
+        As in `ElasticNet`.
+    eps : float
+        The ratio of the last alpha to the first, in an automatic grid.
+    alphas : int or array, optional
+        The alphas, or how many to take from the largest useful one down. By default, `n_alphas`.
+    coef_init : array of shape (n_features,), optional
+    return_n_iter : bool
+    **params
+        `tol`, `max_iter`, `sample_weight` and `random_state`. scikit-learn's others change nothing.
+
+    Returns
+    -------
+    alphas : array of shape (n_alphas,), in decreasing order
+    coefs : array of shape (n_features, n_alphas)
+    dual_gaps : array of shape (n_alphas,)
+        Absolute, as in scikit-learn.
+    n_iters : list of int, only with `return_n_iter`
+
+    Examples
+    --------
+    >>> from fastlin import enet_path
+    >>> alphas, coefs, _ = enet_path([[-1.0], [1.0]], [-4.0, 4.0], alphas=[2.0, 8.0])
+    >>> alphas, coefs.round(6)
+    (array([8., 2.]), array([[0. , 1.5]]))
+    """
+    if unknown := params.keys() - _STEERING - _OPTIONS:
+        raise ValueError(f"Unexpected parameters: {sorted(unknown)}.")
+    targets = checks.real_array("y", y)
+    if targets.ndim == 2:
+        raise ValueError(
+            "A two-dimensional y asks for the multi-task penalty, which fastlin lacks; "
+            "compute a path for each column of y."
+        )
+    X = X if isinstance(X, Dataset) else as_array(X)
+    with threads.team(checks.check_threads("n_jobs", n_jobs), X.size):
+        driver = Driver(
+            X if isinstance(X, Dataset) else Dataset.deferred(X),
+            targets,
+            penalty=ElasticNet(1.0, l1_ratio),
+            fit_intercept=False,
+            bounds=(0.0, None) if checks.check_flag("positive", positive) else None,
+            **{name: params[name] for name in params.keys() & _OPTIONS},
+        )
+        grid = alpha_grid(driver, n_alphas if alphas is None else alphas, eps)
+        path, complaint = fit_path(driver, -np.sort(-grid), coef_init)
+    warn_of(complaint)
+    result = path.alphas, path.coefs.T, path.gaps * path.objectives
+    return (*result, path.n_iter.tolist()) if return_n_iter else result
+
+
+def lasso_path(X: MatrixLike, y: ArrayLike, **params: Any) -> tuple[Any, ...]:
+    """`enet_path` with ``l1_ratio=1``.
+
+    Examples
+    --------
+    >>> from fastlin import lasso_path
+    >>> alphas, coefs, _ = lasso_path([[-1.0], [1.0]], [-4.0, 4.0], alphas=3, eps=0.25)
+    >>> alphas.round(6), coefs.round(6)
+    (array([4., 2., 1.]), array([[0., 2., 3.]]))
+    """
+    return enet_path(X, y, l1_ratio=1.0, **params)
