@@ -5,6 +5,8 @@ import warnings
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import minimize
+from scipy.special import entr, expit
 
 from fastlin import losses
 
@@ -30,7 +32,8 @@ def strengths(penalty, n_columns):
 
 
 def objective(X, y, loss, penalty, coef, intercept, sample_weight=None, offset=None, **_):
-    scores = dense(X).astype(np.longdouble) @ coef + intercept + (0 if offset is None else offset)
+    X = X if sp.issparse(X) else dense(X).astype(np.longdouble)
+    scores = X @ coef + intercept + (0 if offset is None else offset)
     l1, l2 = strengths(penalty, len(coef))
     mean_loss = np.average(LOSSES[loss][0](y, scores), weights=sample_weight)
     return float(mean_loss + l1 @ np.abs(coef) + l2 @ coef**2 / 2)
@@ -68,3 +71,33 @@ def optimum(X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=
     coef = np.clip(scaled.value / scale, lower, upper)
     best_intercept = float(intercept.value) * fit_intercept - centre.astype(np.longdouble) @ coef
     return objective(X, y, loss, penalty, coef, best_intercept, sample_weight, offset)
+
+
+def lower_bound(X, y, loss, penalty, coef, intercept):
+    """The dual objective at the slopes of a nearly optimal model, for squared or logistic loss."""
+    scores, (l1, l2) = X @ coef + intercept, strengths(penalty, len(coef))
+    if loss.is_of_residual:
+        dual = scores - y - np.mean(scores - y)
+    else:
+        dual = -y * expit(-y * scores)
+        dual[y > 0] *= -dual[y < 0].sum() / dual[y > 0].sum()
+    pulls = np.abs(dual @ X) / len(y)
+    if l2.any():
+        conjugate = np.sum(np.maximum(pulls - l1, 0) ** 2 / l2) / 2
+    else:
+        dual, conjugate = dual / max(1, np.max(pulls / l1)), 0
+    if loss.is_of_residual:
+        return -np.mean(dual * y + dual**2 / 2) - conjugate
+    return np.mean(entr(-y * dual) + entr(1 + y * dual)) - conjugate
+
+
+def smooth_optimum(X, y, loss):
+    """The unpenalised minimum by SciPy's BFGS, for data too tall for cvxpy."""
+    design, value = np.column_stack([X / X.std(axis=0), np.ones(len(X))]), LOSSES[loss][0]
+
+    def total_and_gradient(coef):
+        scores = design @ coef
+        slopes = (value(y, scores + 1e-5) - value(y, scores - 1e-5)) / 2e-5
+        return value(y, scores).sum(), slopes @ design
+
+    return minimize(total_and_gradient, np.zeros(design.shape[1]), jac=True).fun / len(y)

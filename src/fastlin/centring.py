@@ -4,26 +4,41 @@ A shift only moves the intercept, but without it a column of timestamps loses it
 sum of squares. What remains of each mean is handled exactly, by eliminating the intercept.
 """
 
+import copy
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.checks import LARGEST_MAGNITUDE
 from fastlin.designs import DenseDesign, Design, SparseDesign
 from fastlin.factor import Factor
 from fastlin.hessian import Hessian
 
-FAR_MEAN_SHARE = 0.99  # of a sparse column's mean square; past it, centring late costs two digits
+FAR_MEAN = 10  # spreads of a sparse column; past it, centring late costs two digits
 AFFORDABLE_FILL = 1_000_000  # entries that shifting sparse columns may add in any case
+TYPICAL_OF = 9  # rows, whose medians are within a spread or two of the means
+FEW_ROWS = 200  # any one of so few is within 14 spreads of the mean
+NO_COLUMNS = np.empty(0, np.intp)
+
+
+class _Columns(NamedTuple):
+    means: Floats
+    scales: Floats
+    sums: Floats
+    """The means, even where there is no intercept."""
 
 
 class Centred:
     """`design` is X - `shift`. `means` and `scales` describe its columns under `weights`.
 
-    Without an intercept nothing is shifted, and `scales` are root mean squares.
+    Without an intercept nothing is shifted, and `scales` are root mean squares. They are measured
+    on first use, by the Gram matrix if that comes first, which also checks that X is finite.
     """
 
     def __init__(self, design: Design, weights: Floats | None, fit_intercept: bool) -> None:
-        """`weights` must sum to 1. Raises if X has an entry that is not finite."""
+        """`weights` must sum to 1."""
         self.fit_intercept, self.is_uniform = fit_intercept, weights is None
         if weights is None:
             weights = np.empty(design.n_rows)
@@ -34,48 +49,77 @@ class Centred:
         self.shift: Floats | None = None
         self.hessian: Hessian | None = None  # that of the squared loss, once it has been needed
         self.row_space: tuple[Factor, Centred] | None = None  # see solvers/row_space.py
+        self._columns: _Columns | None = None
 
         if fit_intercept and isinstance(design, DenseDesign):
-            # Measuring from one of the rows keeps the digits, and a constant column exactly zero.
-            origin = design.array[self.heaviest_row].astype(np.float64)
-            means, squares = self._moments(DenseDesign(design.array, origin))
-            self.shift = origin + means
+            self.shift = self._typical_row(design)
             self.design = DenseDesign(design.array, self.shift)
-            self.means = (origin - self.shift) + means
-        else:
-            means, squares = self._moments(design)
-            if fit_intercept and isinstance(design, SparseDesign):
-                means, squares = self._shift_far_columns(design, means, squares)
-            self.means = means if fit_intercept else np.zeros(design.n_columns)
-        self.scales = np.sqrt(np.abs(squares - means * means) if fit_intercept else squares)
-        self._sums = means
-        self.has_tiny_columns = self.scales[self.scales.argmin()] < 1 / LARGEST_MAGNITUDE
+        elif fit_intercept and isinstance(design, SparseDesign):
+            self._shift_far_columns(design)
 
-    def _moments(self, design: Design) -> tuple[Floats, Floats]:
-        moments = design.moments(self.weights)
-        squares = moments[1]
+    def _typical_row(self, design: DenseDesign) -> Floats:
+        """Values that the columns do take, so that a constant column becomes exactly zero."""
+        n_rows = design.n_rows
+        if n_rows <= FEW_ROWS:
+            return design.array[self.heaviest_row].astype(np.float64)
+        places = (np.arange(TYPICAL_OF) + 0.5) / TYPICAL_OF
+        rows = places * n_rows if self.is_uniform else self.weights.cumsum().searchsorted(places)
+        return np.sort(design.array[rows.astype(np.intp)], axis=0)[TYPICAL_OF // 2].astype(float)
+
+    @property
+    def means(self) -> Floats:
+        return self.columns().means
+
+    @property
+    def scales(self) -> Floats:
+        return self.columns().scales
+
+    def columns(self) -> _Columns:
+        """Raises if X has an entry that is not finite."""
+        return self._columns or self._adopt(self.design.moments(self.weights))
+
+    def _adopt(self, moments: Floats) -> _Columns:
+        sums, squares = moments[0], moments[1]
         if not squares[squares.argmax()] <= LARGEST_MAGNITUDE**2:
-            design.raise_on_faulty_entry()
-        return moments[0], squares
+            self.unshifted_design.raise_on_faulty_entry()
+        means = sums if self.fit_intercept else np.zeros(len(sums))
+        self._columns = _Columns(means, np.sqrt(np.abs(squares - means * means)), sums)
+        return self._columns
 
-    def _shift_far_columns(
-        self, design: SparseDesign, means: Floats, squares: Floats
-    ) -> tuple[Floats, Floats]:
-        far = means * means > FAR_MEAN_SHARE * squares
+    def on_columns(self, columns: Indices) -> "Centred":
+        """A copy of these columns, with what is known of them."""
+        part = copy.copy(self)
+        part.design = part.unshifted_design = self.design.take_columns(columns)
+        part.shift = part.hessian = part.row_space = None
+        part._columns = _Columns(*(values[columns] for values in self.columns()))
+        return part
+
+    def gram(self, vectors: Sequence[Floats] = ()) -> Hessian:
+        """Form and keep the Hessian of the squared loss, and its products with `vectors`."""
+        hessian = Hessian(self.design, self.weights, self.fit_intercept, vectors)
+        if self._columns is None:
+            self._adopt(hessian.moments)
+        self.hessian = hessian
+        return hessian
+
+    def _shift_far_columns(self, design: SparseDesign) -> None:
+        means, scales, _ = self.columns()
+        far = np.abs(means) > FAR_MEAN * scales
         if design.n_rows * np.count_nonzero(far) > design.n_stored + AFFORDABLE_FILL:
             far &= 2 * design.T.row_sizes() > design.n_rows  # under very uneven weights
-        if not far.any():
-            return means, squares
-        origin = design.take_rows(np.array([self.heaviest_row])).to_array(0, 1)[0]
-        self.shift = np.where(far, origin, 0.0)
-        self.design = design.shifted(self.shift)
-        return self._moments(self.design)
+        if far.any():
+            origin = design.take_rows(np.array([self.heaviest_row])).to_array(0, 1)[0]
+            self.shift = np.where(far, origin, 0.0)
+            self.design, self._columns = design.shifted(self.shift), None
 
     def root(self) -> Floats | None:
         """Independent rows with the singular values of weighted X, if a fit has factored it."""
         hessian = self.hessian or (self.row_space and self.row_space[1].hessian)
         return hessian.factor(np.zeros(len(hessian.matrix))).root() if hessian else None
 
-    def underflowing_columns(self) -> Floats:
-        """A mask of the columns that vary, but by too little to square."""
-        return (self.scales < 1 / LARGEST_MAGNITUDE) & ((self.scales > 0) | (self._sums != 0))
+    def underflowing_columns(self) -> Indices:
+        """The columns that vary, but by too little to square."""
+        _, scales, sums = self.columns()
+        if scales[scales.argmin()] >= 1 / LARGEST_MAGNITUDE:
+            return NO_COLUMNS
+        return np.flatnonzero((scales < 1 / LARGEST_MAGNITUDE) & ((scales > 0) | (sums != 0)))

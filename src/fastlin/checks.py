@@ -1,12 +1,16 @@
 """Checks of scalar and vector arguments. Each raises a ValueError that names the cause."""
 
 import math
+from collections.abc import Collection, Hashable
 from numbers import Integral, Real
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlin.arrays import AnyArray, Floats
+
+T = TypeVar("T")
 
 LARGEST_MAGNITUDE = 1e100  # products of three such numbers still fit a float64
 
@@ -31,6 +35,12 @@ def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
+
+
+def check_choice(name: str, value: T, choices: Collection[T]) -> T:
+    if not isinstance(value, Hashable) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
+    return value
 
 
 def check_threads(name: str, value: object) -> int | None:

@@ -36,7 +36,7 @@ class Dataset:
         X = as_array(X)
         with threads.team(check_threads("n_threads", n_threads), X.size):
             self._read(X)
-            self.centred(None, True)  # which checks every entry
+            self.centred(None, True).columns()  # which checks every entry
 
     @classmethod
     def deferred(cls, X: MatrixLike) -> "Dataset":

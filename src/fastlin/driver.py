@@ -126,8 +126,8 @@ class Driver:
         """The fit at this alpha, and the same in the form from which the next one can start."""
         penalty = self.penalty(alpha)
         if self._solver is None or alpha == 0:
-            self._refuse_underflow(penalty)
             self._solver = self.solver(penalty)
+            self._refuse_underflow(penalty)  # now, as making the solver may have measured X
         solver = self._solver
         best_gap = best_objective = math.inf
         n_iter = last_progress = 0
@@ -184,9 +184,8 @@ class Driver:
         if problem.null_point.loss < smallest**2 and (problem.targets * problem.weights).any():
             if problem.loss.is_of_residual:
                 raise ValueError(f"y is too small to square safely (below {smallest:g}); rescale it.")
-        if problem.data.has_tiny_columns:
-            is_free = penalty.strengths(penalty.l1 + penalty.l2) < smallest
-            columns = np.flatnonzero(problem.data.underflowing_columns() & is_free)
+        if len(tiny := problem.data.underflowing_columns()):
+            columns = tiny[penalty.strengths(penalty.l1 + penalty.l2)[tiny] < smallest]
             if len(columns):
                 raise ValueError(
                     f"Column {self._callers_columns(columns)[0]!r} of X is too small to square "

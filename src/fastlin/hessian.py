@@ -15,7 +15,7 @@ class Hessian:
     """`matrix` is sum_i curvatures_i (x_i - means)(x_i - means)'.
 
     Without an intercept, `means` is zero. The same pass gives `products`: for each of `vectors`,
-    the sum of curvatures_i (x_i - means) v_i.
+    the sum of curvatures_i (x_i - means) v_i. `moments` are as `Design.moments` gives them.
     """
 
     def __init__(
@@ -25,8 +25,9 @@ class Hessian:
         p = design.n_columns
         gram = design.gram(curvatures, (None, *vectors))
         self.total = float(gram[p, p])
-        self.matrix, self.means = kernels.eliminate_intercept(gram, p, fit_intercept)
-        self.products = [row[:p] - row[p] * self.means for row in gram[p + 1 :]]
+        self.matrix, self.means, self.products, self.moments = kernels.eliminate_intercept(
+            gram, p, fit_intercept
+        )
         self._factor: Factor | None = None
 
     def factor(self, ridge: Floats) -> Factor:

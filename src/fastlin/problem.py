@@ -1,11 +1,13 @@
 """The data and the loss of one fit, in the shifted coordinates that the solvers work in."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.hessian import Hessian
 from fastlin.losses import Loss
@@ -24,6 +26,12 @@ class Point:
         self.slopes, self.curvatures = np.empty(len(scores)), np.empty(len(scores))
         self.loss = math.nan
         self.gradient: Floats | None = None
+
+    def with_coef(self, coef: Floats) -> Self:
+        """The same model, written on other columns."""
+        point = copy.copy(self)
+        point.coef, point.gradient = coef, None
+        return point
 
 
 class Problem:
@@ -53,6 +61,19 @@ class Problem:
         self.null_point = self._constant_point()
         self.floor = ROUNDING_FLOOR * self.null_point.loss
         self._correlations: Floats | None = None
+
+    @property
+    def scales(self) -> Floats:
+        """The spread of the column that each coefficient multiplies."""
+        return self.data.scales
+
+    def on_columns(self, coefficients: Indices) -> tuple[Self, Indices]:
+        """The problem on a copy of the columns that these need, and which coefficients it has."""
+        part = copy.copy(self)
+        part.data = self.data.on_columns(coefficients)
+        part.design, part._correlations = part.data.design, None
+        part.null_point = self.null_point.with_coef(np.zeros(len(coefficients)))
+        return part, coefficients
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()
@@ -102,19 +123,17 @@ class Problem:
 
     def weighted_gram(self) -> Hessian:
         """The Hessian of the squared loss, which every fit on this data shares."""
-        if self.data.hessian is None:
-            self.data.hessian = Hessian(self.design, self.weights, self.fit_intercept)
-        return self.data.hessian
+        return self.data.hessian or self.data.gram()
 
     def normal_equations(self) -> tuple[Hessian, Floats]:
         """The centred X'X and X'y of a quadratic loss."""
-        data = self.data
-        if data.hessian is None:
-            hessian = Hessian(self.design, self.weights, self.fit_intercept, [self.targets])
-            data.hessian, self._correlations = hessian, hessian.products[0]
-        elif self._correlations is None:
-            self._correlations = -self.gradient(self.null_point)
-        return data.hessian, self._correlations
+        if self._correlations is None:
+            if self.data.hessian is None:
+                self._correlations = self.data.gram([self.targets]).products[0]
+            else:
+                point = self.null_point
+                self._correlations = self.slope_sum(point) * self.data.means - self.gradient(point)
+        return self.weighted_gram(), self._correlations
 
     def intercept_shift(self, coef: Floats) -> float:
         """What to add to an intercept in these coordinates, to get the caller's."""

@@ -7,12 +7,14 @@ from scipy.linalg.cython_blas cimport dgemm
 cdef struct Lines:
     const char* data
     Py_ssize_t stride  # in bytes, from one line to the next
+    Py_ssize_t ahead  # how many bytes ahead to prefetch, or 0
     bint single
     const double* along  # a shift for each position in a line, or NULL
     const double* across  # a shift for each line, or NULL
 
 cdef enum:
     GROUP = 4  # lines handled together, to share the loads of the vector
+    READ_AHEAD = 6144  # bytes
 
 
 cdef inline Lines window(Lines lines, Py_ssize_t line, Py_ssize_t position) noexcept nogil:
@@ -46,6 +48,14 @@ cdef inline void entries(
         x[0] *= x[0]
 
 
+cdef inline void read_ahead(Lines lines, int count, Py_ssize_t k) noexcept nogil:
+    """Fetch in one stream what a group reads in several, which are too short for the hardware."""
+    cdef const char* place = lines.data + lines.ahead + k * count * (4 if lines.single else 8)
+    cdef int line
+    for line in range(count * LANES * 8 // CACHE_LINE if lines.ahead else 0):
+        prefetch(place + line * CACHE_LINE)
+
+
 cdef inline void group_dots(
     Lines lines, int count, Py_ssize_t length, const double* v, double* out, bint squared
 ) noexcept nogil:
@@ -56,6 +66,7 @@ cdef inline void group_dots(
     for i in range(count):
         sums[i] = zero_pack()
     for k from 0 <= k < whole by LANES:
+        read_ahead(lines, count, k)
         for i in range(count):
             entries(lines, i, k, squared, &x)
             sums[i] += x * load(v + k)
@@ -75,6 +86,7 @@ cdef inline void group_axpys(
     for i in range(count):
         factors[i] = a[i]
     for k from 0 <= k < whole by LANES:
+        read_ahead(lines, count, k)
         total = load(out + k)
         for i in range(count):
             entries(lines, i, k, squared, &x)
@@ -132,6 +144,7 @@ cdef class Dense(Matrix):
         self.lines.data = <const char*> view.buf
         self.lines.stride = view.strides[0 if self.by_rows else 1]
         self.lines.single = view.itemsize == 4
+        self.lines.ahead = READ_AHEAD if 0 < self.lines.stride < READ_AHEAD else 0
         PyBuffer_Release(&view)
         if self.by_rows == per_row:
             self.lines.across = doubles(shift, self.n_rows if per_row else self.n_columns)
@@ -139,7 +152,7 @@ cdef class Dense(Matrix):
             self.lines.along = doubles(shift, self.n_rows if per_row else self.n_columns)
         self.owners = array, shift
         if self.by_rows:
-            self.chunk = GROUP * (1 + CHUNK_ENTRIES // (GROUP * max(self.n_columns, 1)))
+            self.chunk = 8 * (1 + CHUNK_ENTRIES // (8 * max(self.n_columns, 1)))
         else:
             self.chunk = 512  # shorter pieces of a column defeat the hardware's prefetching
 

@@ -8,18 +8,20 @@ cdef struct DualRow:  # together, so that a visit costs one cache miss
 
 
 def dual_sweep(
-    Matrix X, Loss loss, table, order, pull, inverse_weights, double inverse_l2,
-    double intercept, double intercept_norm,
+    Matrix X, Loss loss, table, order, model, inverse_weights, double inverse_l2,
+    double intercept_norm, double n_lanes, double damping
 ):
     """Visit the rows in `order`, where each row of `table` is a `DualRow`.
 
-    `pull` is -X' dual, so the coefficients are pull * inverse_weights * inverse_l2. Returns the new
-    intercept, and a lower bound on the gain in the dual objective.
+    `model` is the pull, -X' dual, followed by the intercept. The coefficients are
+    pull * inverse_weights * inverse_l2. Steps count `n_lanes` times in `model`, as the lanes'
+    models will be averaged. Returns an estimate of the gain in the dual objective.
     """
     cdef Py_ssize_t count = len(order), i, k, later
     cdef DualRow* rows = <DualRow*> doubles(table, 5 * X.n_rows)
     cdef const Py_ssize_t* visits = integers(order, count)
-    cdef double* v = doubles(pull, X.n_columns)
+    cdef double* v = doubles(model, X.n_columns + 1)
+    cdef double* intercept = v + X.n_columns
     cdef const double* metric = doubles(inverse_weights, X.n_columns)
     cdef double gain = 0, score, norm, new, step
     cdef DualRow* row
@@ -32,13 +34,13 @@ def dual_sweep(
                 prefetch(&rows[later].dual)
             i = visits[k]
             row = rows + i
-            score = inverse_l2 * X.row_dot(i, v, metric) + intercept + row.offset
-            norm = row.norm + intercept_norm
+            score = inverse_l2 * X.row_dot(i, v, metric) + intercept[0] + row.offset
+            norm = damping * (row.norm + intercept_norm)
             new = loss.dual_step(row.target, score, row.weight * norm, row.dual)
             step = row.weight * (new - row.dual)
             if step != 0:
                 row.dual = new
-                X.row_axpy(i, -step, v)
-                intercept -= step * intercept_norm
+                X.row_axpy(i, -n_lanes * step, v)
+                intercept[0] -= n_lanes * step * intercept_norm
                 gain += 0.5 * norm * step * step
-    return intercept, gain
+    return gain

@@ -131,9 +131,12 @@ def symmetrise(matrix, bint add_upper):
 
 
 def eliminate_intercept(gram, Py_ssize_t p, bint fit_intercept):
-    """Split the Gram matrix of [X, 1, ...] into that of X minus its means, and those means."""
+    """Split the Gram matrix of [X, 1, V] into the parts of a `Hessian`."""
     cdef Py_ssize_t size = len(gram), i, j
     centred, means = np.empty((p, p)), np.zeros(p)
+    products, moments = np.empty((size - p - 1, p)), np.empty((2, p))
+    cdef double* product = doubles(products, (size - p - 1) * p)
+    cdef double* moment = doubles(moments, 2 * p)
     cdef const double* source = doubles(gram, size * size)
     cdef const double* sums = source + p * size
     cdef double* out = doubles(centred, p * p)
@@ -141,11 +144,40 @@ def eliminate_intercept(gram, Py_ssize_t p, bint fit_intercept):
     with nogil:
         for j in range(p if fit_intercept else 0):
             mean[j] = sums[j] / sums[p]
+        for i in range(p + 1, size):
+            for j in range(p):
+                product[(i - p - 1) * p + j] = source[i * size + j] - sums[i] * mean[j]
         for i in range(p):
+            moment[i], moment[p + i] = sums[i], source[i * size + i]
             for j in range(p):
                 out[i * p + j] = source[i * size + j] - sums[p] * (mean[i] * mean[j])
         for i in range(p):
             if out[i * p + i] <= 8 * DBL_EPSILON * source[i * size + i]:  # only rounding is left
                 for j in range(p):
                     out[i * p + j] = out[j * p + i] = 0
-    return centred, means
+    return centred, means, products, moments
+
+
+def sparse_products(
+    Sparse X, Sparse transpose, Py_ssize_t start, Py_ssize_t stop, chosen, weights, columns, out
+):
+    """out[:, k] = X[:, columns]' diag(weights) X[:, chosen[k]], for k in start..stop."""
+    cdef Py_ssize_t count = len(chosen), size = len(columns), i, k, m, last
+    cdef const Py_ssize_t* source = integers(chosen, stop)
+    cdef const Py_ssize_t* column = integers(columns, size)
+    cdef const double* h = doubles(weights, X.n_rows)
+    cdef double* target = doubles(out, size * count)
+    cdef Scratch scratch = Scratch(X.n_columns)
+    cdef double* sums = scratch.numbers()
+    cdef Compressed t = transpose.x
+    with nogil:
+        for k in range(start, stop):
+            for m in range(size):
+                sums[column[m]] = 0
+            last = row_start(t, source[k] + 1) - 1
+            for m in range(row_start(t, source[k]), last + 1):
+                X.row_prefetch(column_at(t, min(m + 2, last)), column_at(t, min(m + 4, last)))
+                i = column_at(t, m)
+                sparse_axpy(X.x, i, h[i] * value_at(t, m, False), sums, False)
+            for m in range(size):
+                target[m * count + k] = sums[column[m]]

@@ -6,7 +6,7 @@ cdef enum:
     STRIP = 8
     PANEL_ROWS = 120
     BLOCK_ROWS = 64  # that are multiplied by several vectors at a time
-    CHUNK_ENTRIES = 4096  # a fused pass reads this much of X at a time, and reuses it from cache
+    CHUNK_ENTRIES = 1024  # a fused pass reads this much of X at a time, and reuses it from cache
 
 
 cdef inline double* panel_column(double* panel, Py_ssize_t j) noexcept nogil:
@@ -113,5 +113,19 @@ cdef class Matrix:
                 self.block_axpys(
                     start, end, width, A + start * width, target, scratch.numbers(), False
                 )
+                start = end
+        return out
+
+    def moments(self, Py_ssize_t start, Py_ssize_t stop, weights):
+        """The weighted sum of each column over these rows, and below it that of its square."""
+        out = np.zeros((2, self.n_columns))
+        cdef const double* s = doubles(weights, stop)
+        cdef double* sums = doubles(out, 2 * self.n_columns)
+        cdef Py_ssize_t end
+        with nogil:
+            while start < stop:
+                end = min(start + self.chunk, stop)
+                self.axpys(start, end, s + start, sums, False)
+                self.axpys(start, end, s + start, sums + self.n_columns, True)
                 start = end
         return out

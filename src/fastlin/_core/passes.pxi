@@ -2,21 +2,6 @@
 # returns that block's share of a sum.
 
 
-def moments_pass(Matrix X, Py_ssize_t start, Py_ssize_t stop, weights):
-    """The weighted sum of each column, and of its square."""
-    out = np.zeros((2, X.n_columns))
-    cdef const double* s = doubles(weights, stop)
-    cdef double* sums = doubles(out, 2 * X.n_columns)
-    cdef Py_ssize_t end
-    with nogil:
-        while start < stop:
-            end = min(start + X.chunk, stop)
-            X.axpys(start, end, s + start, sums, False)
-            X.axpys(start, end, s + start, sums + X.n_columns, True)
-            start = end
-    return out
-
-
 def loss_pass(
     Matrix X, Py_ssize_t start, Py_ssize_t stop, Loss loss, targets, weights, offset,
     coef, double intercept, scores, slopes, curvatures,

@@ -83,6 +83,12 @@ cdef class Penalty:
         arrays = [a if a is None else a[columns] for a in (self.weights, self.lower, self.upper)]
         return Penalty(len(columns), self.l1, self.l2, *arrays)
 
+    def with_free(self, Py_ssize_t count):
+        """This penalty, followed by `count` coefficients that have none."""
+        tails = (self.strengths(1), 0), (self.lower, -INFINITY), (self.upper, INFINITY)
+        arrays = [a if a is None else np.append(a, np.full(count, tail)) for a, tail in tails]
+        return Penalty(self.size + count, self.l1, self.l2, *arrays)
+
     def project(self, coef):
         """The nearest point within the bounds."""
         return coef if self.lower is None else np.clip(coef, self.lower, self.upper)

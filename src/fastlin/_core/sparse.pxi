@@ -26,6 +26,23 @@ cdef inline double value_at(Compressed x, Py_ssize_t k, bint squared) noexcept n
     return value * value if squared else value
 
 
+cdef inline void write_index(void* indices, Py_ssize_t k, Py_ssize_t j, bint wide) noexcept nogil:
+    if wide:
+        (<int64_t*> indices)[k] = j
+    else:
+        (<int32_t*> indices)[k] = <int32_t> j
+
+
+cdef inline void copy_entry(
+    Compressed x, Py_ssize_t k, Compressed out, Py_ssize_t place, Py_ssize_t column
+) noexcept nogil:
+    if x.single:
+        (<float*> out.values)[place] = (<float*> x.values)[k]
+    else:
+        (<double*> out.values)[place] = (<double*> x.values)[k]
+    write_index(out.indices, place, column, x.wide)
+
+
 cdef inline double product_at(
     Compressed x, Py_ssize_t k, const double* v, const double* weights, bint squared
 ) noexcept nogil:
@@ -71,7 +88,7 @@ cdef class Sparse(Matrix):
         self.x.values = address(values, n_stored, values.itemsize)
         self.x.indices = address(indices, n_stored, indices.itemsize)
         self.owners = values, indices, pointers
-        self.chunk = 1 + CHUNK_ENTRIES * self.n_rows // (4 * (n_stored + self.n_rows + 1))
+        self.chunk = 1 + CHUNK_ENTRIES * self.n_rows // (n_stored + self.n_rows + 1)
 
     cdef void dots(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out, bint squared
@@ -87,7 +104,8 @@ cdef class Sparse(Matrix):
         cdef Compressed x = self.x
         cdef Py_ssize_t i
         for i in range(start, stop):
-            sparse_axpy(x, i, a[i - start], out, squared)
+            if squared or a[i - start] != 0:  # squares see every entry, which finds any NaN
+                sparse_axpy(x, i, a[i - start], out, squared)
 
     cdef void block_dots(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* V, double* out,
@@ -138,6 +156,49 @@ cdef class Sparse(Matrix):
             prefetch(<char*> x.indices + k)
         prefetch(<char*> x.pointers + later * index_size)
 
+    def moments(self, Py_ssize_t start, Py_ssize_t stop, weights):
+        out = np.zeros((self.n_columns, 2))  # side by side, for one cache miss
+        cdef const double* s = doubles(weights, stop)
+        cdef double* sums = doubles(out, 2 * self.n_columns)
+        cdef Compressed x = self.x
+        cdef Py_ssize_t i, j, k
+        cdef double value, weighted
+        with nogil:
+            for i in range(start, stop):
+                for k in range(row_start(x, i), row_start(x, i + 1)):
+                    j, value = column_at(x, k), value_at(x, k, False)
+                    weighted = s[i] * value
+                    sums[2 * j] += weighted
+                    sums[2 * j + 1] += weighted * value
+        return np.ascontiguousarray(out.T)
+
+    def count_kept(self, Py_ssize_t start, Py_ssize_t stop, places):
+        """How many entries of these rows are in a column j with places[j] >= 0."""
+        cdef const int32_t* place = <int32_t*> address(places, self.n_columns, 4)
+        cdef Compressed x = self.x
+        cdef Py_ssize_t k, count = 0
+        with nogil:
+            for k in range(row_start(x, start), row_start(x, stop)):
+                count += place[column_at(x, k)] >= 0
+        return count
+
+    def copy_kept(
+        self, Py_ssize_t start, Py_ssize_t stop, places, Sparse target, Py_ssize_t first,
+        Py_ssize_t last,
+    ):
+        """Copy those entries to positions first..last of `target`, in columns places[j]."""
+        cdef const int32_t* place = <int32_t*> address(places, self.n_columns, 4)
+        cdef Compressed x = self.x, out = target.x
+        cdef Py_ssize_t i, k, j
+        with nogil:
+            for i in range(start, stop):
+                write_index(out.pointers, i, first, x.wide)
+                for k in range(row_start(x, i), row_start(x, i + 1)):
+                    if first < last:  # every entry is written, as a branch would be mispredicted
+                        j = place[column_at(x, k)]
+                        copy_entry(x, k, out, first, j)
+                        first += j >= 0
+
     def inspect(self, Py_ssize_t start, Py_ssize_t stop):
         """Whether the indices of these rows are in range, and whether each row's increase."""
         cdef Compressed x = self.x
@@ -183,17 +244,14 @@ cdef class Sparse(Matrix):
         """Copy these rows into the transpose, where column j's next entry goes to cursors[j]."""
         cdef Py_ssize_t* cursor = integers(cursors, self.n_columns)
         cdef Compressed x = self.x, out = transpose.x
-        cdef Py_ssize_t i, k, place
+        cdef Py_ssize_t i, k, place, last = row_start(x, stop) - 1
         with nogil:
             for i in range(start, stop):
                 for k in range(row_start(x, i), row_start(x, i + 1)):
+                    prefetch(cursor + column_at(x, min(k + 48, last)))
+                    place = cursor[column_at(x, min(k + 24, last))]
+                    prefetch(<char*> out.values + place * (4 if x.single else 8))
+                    prefetch(<char*> out.indices + place * (8 if x.wide else 4))
                     place = cursor[column_at(x, k)]
                     cursor[column_at(x, k)] = place + 1
-                    if x.single:
-                        (<float*> out.values)[place] = (<float*> x.values)[k]
-                    else:
-                        (<double*> out.values)[place] = (<double*> x.values)[k]
-                    if x.wide:
-                        (<int64_t*> out.indices)[place] = i
-                    else:
-                        (<int32_t*> out.indices)[place] = <int32_t> i
+                    copy_entry(x, k, out, place, i)

@@ -77,7 +77,7 @@ class Design(ABC):
     def multiply(self, vector: Floats, squared: bool = False) -> Floats:
         """X @ vector, with the entries of X squared on request."""
         if not self.splits_by_rows:
-            return self.T._combine(vector, squared)
+            return self.T.combine_rows(vector, squared)
         out, rows = np.empty(self.n_rows), self.rows
         threads.map_blocks(lambda a, b: rows.multiply(a, b, vector, out, squared), self._blocks())
         return out
@@ -86,9 +86,10 @@ class Design(ABC):
         """vector @ X, with the entries of X squared on request."""
         if self.T.splits_by_rows:
             return self.T.multiply(vector, squared)
-        return self._combine(vector, squared)
+        return self.combine_rows(vector, squared)
 
-    def _combine(self, vector: Floats, squared: bool) -> Floats:
+    def combine_rows(self, vector: Floats, squared: bool = False) -> Floats:
+        """`combine` as a sum of rows, where sparse storage skips those with a factor of 0."""
         rows = self.rows
         return threads.sum_blocks(
             lambda a, b: rows.combine(a, b, vector, squared), self._blocks(self.n_columns)
@@ -118,7 +119,7 @@ class Design(ABC):
         """The weighted sum of each column, and below it that of its square."""
         if not self.splits_by_rows:
             return np.array([self.combine(weights), self.combine(weights, squared=True)])
-        return self.sum_pass(kernels.moments_pass, weights)
+        return self.sum_pass(type(self.rows).moments, weights)
 
     def sum_pass(self, kernel: Callable[..., Floats], *arguments: object) -> Floats:
         """The sum over blocks of rows of `kernel(X, start, stop, *arguments)`."""

@@ -57,7 +57,7 @@ class DenseDesign(Design):
 
     def combine(self, vector: Floats, squared: bool = False) -> Floats:
         if self.splits_by_rows:
-            return self._combine(vector, squared)
+            return self.combine_rows(vector, squared)
         return super().combine(vector, squared)
 
     def edges(self, n_blocks: int) -> Sequence[int]:

@@ -1,5 +1,6 @@
 """Sparse X, in compressed rows or columns. The other form is built once, if a solver needs it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +43,20 @@ class Compressed(NamedTuple):
         """Edges for a pass in which each block keeps a vector as long as a row."""
         most = min(16, len(self.values) / (ENTRIES_PER_RESULT * self.matrix.n_columns))
         return self.edges(threads.count_blocks(WORK_PER_STORED * len(self.values), most))
+
+    def on_columns(self, columns: Indices) -> "Compressed":
+        places = np.full(self.matrix.n_columns, -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        edges = self.edges(threads.count_blocks(WORK_PER_STORED * len(self.values)))
+        counts = threads.map_blocks(lambda a, b: self.matrix.count_kept(a, b, places), edges)
+        ends = [0, *itertools.accumulate(counts)]
+        values, indices = (np.empty(ends[-1], a.dtype) for a in (self.values, self.indices))
+        result = Compressed.of(values, indices, np.full_like(self.pointers, ends[-1]), len(columns))
+        threads.map_tasks(
+            lambda k: self.matrix.copy_kept(*edges[k : k + 2], places, result.matrix, *ends[k : k + 2]),
+            len(counts),
+        )
+        return result
 
     def transposed(self) -> "Compressed":
         edges = self.blocks()
@@ -135,6 +150,8 @@ class SparseDesign(Design):
         return self.from_scipy(self.to_scipy()[rows])
 
     def take_columns(self, columns: Indices) -> Self:
+        if self.splits_by_rows:
+            return type(self)({0: self._form().on_columns(columns)})
         return self.T.take_rows(columns).T
 
     def to_array(self, start: int, stop: int) -> Floats:

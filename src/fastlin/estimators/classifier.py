@@ -1,5 +1,6 @@
 """What linear classifiers share: labels, class weights, and predictions from one score."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -14,6 +15,7 @@ from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.estimators.base import LinearModel, Objective, warn_of
 from fastlin.estimators.inputs import read_dataset, read_features, read_labels
 from fastlin.many import solve_each
+from fastlin.penalties import ElasticNet, Penalty
 from fastlin.results import Fit
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
@@ -66,6 +68,16 @@ def class_weights(class_weight: ClassWeight, classes: AnyArray, totals: AnyArray
     if unknown and set(labels) - given.keys():  # a fold may lack a class, but this is a misspelling
         raise ValueError(f"class_weight names {list(unknown)}, but the classes are {labels}.")
     return checks.check_weights("class_weight", [given.get(label, 1.0) for label in labels])
+
+
+def penalty_of(name: str | None, C: float, l1_ratio: float | None, total_weight: float) -> Penalty:
+    """The engine's penalty for scikit-learn's `penalty`, `C` and `l1_ratio`."""
+    ratio = 0.0 if l1_ratio is None else checks.check_number("l1_ratio", l1_ratio, high=1.0)
+    ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": ratio, "deprecated": ratio, None: 0.0}
+    ratio = ratios[checks.check_choice("penalty", name, ratios)]
+    if C != math.inf and checks.check_number("C", C) == 0:
+        raise ValueError("C must be positive; got 0.")
+    return ElasticNet(0.0 if name is None else 1 / (C * total_weight), ratio)
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):

@@ -9,7 +9,7 @@ from fastlin import checks, losses, penalties
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators.base import Objective
-from fastlin.estimators.classifier import ClassWeight, ConvexClassifier
+from fastlin.estimators.classifier import ClassWeight, ConvexClassifier, penalty_of
 
 
 class LogisticRegression(ConvexClassifier):
@@ -49,7 +49,12 @@ class LogisticRegression(ConvexClassifier):
         self.n_jobs = n_jobs
 
     def _objective(self, total_weight: float) -> Objective:
-        if self.penalty is None or self.C == math.inf:
-            return Objective(losses.Logistic())
-        ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, self.l1_ratio or 0.0)
-        return Objective(losses.Logistic(), penalties.ElasticNet(1 / (self.C * total_weight), ratio))
+        return Objective(losses.Logistic(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight))
+
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """The probability of each class in `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """The logarithm of `predict_proba`, which stays finite where that underflows."""
+        return scipy.special.log_expit(np.outer(self.decision_function(X), [-1, 1]))

@@ -12,6 +12,7 @@ from fastlin.solvers.gram_cd import GramCD
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.newton import Newton
 from fastlin.solvers.newton_cg import NewtonCG
+from fastlin.solvers.quasi_newton import QuasiNewton
 from fastlin.solvers.row_space import RowSpace, outstanding_columns
 
 __all__ = ["Iterate", "Solver", "choose_solver"]
@@ -22,6 +23,7 @@ LARGEST_GRAM = 5000  # rows or columns; 200 MB, and a second to factor
 GRAM_PASSES = 120  # what an L2 problem may spend on a Gram matrix, against conjugate gradients
 EXACT_GRAM_PASSES = 3000  # the same with no penalty, where only a factor can give a certificate
 CHEAP_WORK = 50_000_000  # ten milliseconds
+QUASI_NEWTON_STORED = 1_000_000  # non-zeros; with fewer, its model costs more than its passes
 WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
 
 
@@ -52,6 +54,9 @@ def _automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
     if isinstance(design, DenseDesign) and design.n_columns <= min(design.n_rows, LARGEST_GRAM):
         working_sets = CoordinateDescent(problem, tol, seed, gives_up=True)
         return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
+    if not isinstance(design, DenseDesign) and design.n_stored >= QUASI_NEWTON_STORED:
+        by_rows = QuasiNewton(problem, tol, seed, gives_up=True)
+        return Relay(by_rows, lambda: CoordinateDescent(problem, tol, seed, wants_gram=True))
     return CoordinateDescent(problem, tol, seed)
 
 

@@ -1,7 +1,8 @@
 """Coordinate descent on a quadratic model that is read from the columns of X.
 
-Sweeps keep to the coefficients that are in use, and return to the others now and then. Every few
-sweeps, Anderson extrapolation combines the last iterates, and is kept if it helps.
+Sweeps keep to the coefficients that are in use, and return to the others now and then. They go in
+random order, as a fixed one crawls on columns that share a direction. Every few sweeps, Anderson
+extrapolation combines the last iterates, and is kept if it helps.
 """
 
 from typing import NamedTuple
@@ -22,15 +23,15 @@ class Descent(NamedTuple):
     scores: Floats
     """The change in X coef."""
     means: Floats
-    finished: bool
+    n_sweeps: int
 
 
 class ColumnModel:
     """The loss's second-order model at `point`, on a working set."""
 
-    def __init__(self, working_set: WorkingSet, point: Point, gradient: Floats, work: float) -> None:
+    def __init__(self, working_set: WorkingSet, point: Point, gradient: Floats, work: float, random: np.random.Generator) -> None:
         """`gradient` is that on the working set, and `work` the cost of reading it once."""
-        problem = working_set.problem
+        problem, self._random = working_set.problem, random
         self._gradient, self._curvatures = gradient, point.curvatures
         self._total, self._dual_norm = problem.total_curvature(point), problem.dual_norm(point)
         self._n_pieces = 1 + int(2 * work / threads.LONGEST_BLOCK_WORK)
@@ -56,7 +57,7 @@ class ColumnModel:
         )  # fmt: skip
 
     def minimise(
-        self, penalty: kernels.Penalty, start: Floats, accuracy: float, most_sweeps: int
+        self, penalty: kernels.Penalty, start: Floats, accuracy: float, most_sweeps: float
     ) -> Descent:
         """Sweep until the moves are `accuracy` times those of the first sweep."""
         coef, everything = start.copy(), np.arange(len(start))
@@ -73,9 +74,10 @@ class ColumnModel:
             if decrease > goal:
                 self._extrapolate(penalty, start, coef, np.array(coefs), states)
             decrease += self._sweep(penalty, coef, np.flatnonzero(coef == 0))
-        return Descent(coef, self._state[:-1], self._means, decrease <= goal)
+        return Descent(coef, self._state[:-1], self._means, n_sweeps)
 
     def _sweep(self, penalty: kernels.Penalty, coef: Floats, order: Indices) -> float:
+        order = self._random.permutation(order)
         pieces = np.array_split(order, self._n_pieces) if self._n_pieces > 1 else [order]
         return sum(self._quadratic.sweep(penalty, coef, piece, self._dual_norm) for piece in pieces)
 

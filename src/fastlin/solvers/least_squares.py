@@ -32,6 +32,10 @@ def loss_from_gram(problem: Problem, coef: Floats, gradient: Floats) -> tuple[fl
 class LeastSquares(Solver):
     name = "newton"
 
+    def __init__(self, problem: Problem, tol: float, seed: int) -> None:
+        super().__init__(problem, tol, seed)
+        problem.normal_equations()
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
         hessian, correlations = problem.normal_equations()

@@ -12,6 +12,7 @@ from fastlin.problem import Point, Problem
 ROWS_PER_COLUMN = 150  # each Newton step then cuts the gap about a hundredfold
 FEWEST_ROWS_PER_COLUMN = 40
 FEWEST_ROWS = 4000  # a smaller sample saves nothing more, and is noisier
+PILOT_ROWS, PILOT_ERROR = 2000, 0.25
 LARGEST_SHARE = 0.16  # of the rows; it bounds the memory of the copy
 
 
@@ -40,7 +41,7 @@ class Sampler:
         self._size = min(max(ROWS_PER_COLUMN * p, FEWEST_ROWS), LARGEST_SHARE * n)
         self._is_worthwhile = self._size >= max(FEWEST_ROWS_PER_COLUMN * p, FEWEST_ROWS)
         self._n_draws = 0
-        self._leverages: Floats | None = None
+        self._leverages: Floats | float | None = None
 
     def draw(self, point: Point) -> Sample | None:
         """A sample that suits `point`, or None if all rows should be used from now on."""
@@ -49,11 +50,19 @@ class Sampler:
             return None
         self._n_draws += 1
         if self._leverages is None:
-            squares = problem.data.scales**2 + problem.data.means**2
-            precisions = 1 / np.where(squares > 1e-300, squares, np.inf)
-            self._leverages = problem.design.multiply(precisions, squared=True)
-            self._leverages = np.minimum(self._leverages, 1e100) + problem.design.n_columns / 2
+            self._leverages = self._find_leverages()
         expected = (np.abs(point.slopes) + point.curvatures) * self._leverages
         expected *= self._size / expected.sum()
         rows = np.flatnonzero(np.random.default_rng(self._seed).random(len(expected)) < expected)
         return Sample(rows, 1 / np.minimum(expected[rows], 1), problem.design.take_rows(rows))
+
+    def _find_leverages(self) -> Floats | float:
+        """They take a pass, which is saved if evenly spaced rows already represent each column."""
+        design, data = self._problem.design, self._problem.data
+        squares = data.scales**2 + data.means**2
+        pilot = design.take_rows(np.arange(0, design.n_rows, design.n_rows // PILOT_ROWS))
+        seen = pilot.moments(np.full(pilot.n_rows, 1 / pilot.n_rows))[1]
+        if (np.abs(seen - squares) <= PILOT_ERROR * squares).all():
+            return 1.0
+        precisions = 1 / np.where(squares > 1e-300, squares, np.inf)
+        return np.minimum(design.multiply(precisions, squared=True), 1e100) + design.n_columns / 2

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint race
+
+# An editable install: the kernels are rebuilt on import whenever their source has changed.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --group build
+	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=.venv/build
+	touch $@
+
+.venv/%-group: .venv/installed
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/python examples/sparse_text.py
+
+test: .venv/test-group
+	$(BIN)/pytest --numprocesses=2
+
+lint: .venv/lint-group .venv/test-group
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint src/fastlin/_core/*.pyx src/fastlin/_core/*.pxi
+	$(BIN)/mypy
+
+race: .venv/bench-group .venv/peers-group
+	$(BIN)/pip install --quiet --no-deps adelie  # it pins NumPy 1, and runs on 2
+	$(BIN)/python -m benchmarks.race --write docs $(if $(DATA),--data $(DATA))

@@ -1,0 +1,1 @@
+"""Benchmarks: `suite` is for asv, and `race` runs fastlin against its peers."""

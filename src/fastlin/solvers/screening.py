@@ -1,0 +1,78 @@
+"""The outer loop for sparse models of many columns, which works on a few of them at a time.
+
+Each iteration reads all of X once, for the gradient that both certifies the model and picks the
+columns to work on: those in use, and the worst violators. Along a path, the strong rule screens in
+the columns that are about to enter.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.certificate import certify
+from fastlin.designs import DenseDesign
+from fastlin.problem import Point, Problem
+from fastlin.solvers.base import Iterate, Solver
+
+FEWEST_NEWCOMERS = 100
+ROWS_PER_NEWCOMER = 20  # sparse columns are rarely collinear while they are this much fewer
+NEAR_VIOLATION = 0.05  # columns within this share of their L1 weight are likely to enter soon
+
+
+class Selection(NamedTuple):
+    columns: Indices
+    is_complete: bool
+    """Whether the columns include every violator."""
+    gradient: Floats
+    """On all columns, with the intercept eliminated."""
+    gap: float
+    objective: float
+
+
+class ScreeningSolver(Solver):
+    def __init__(self, problem: Problem, tol: float, seed: int) -> None:
+        super().__init__(problem, tol, seed)
+        self._fewest_newcomers = FEWEST_NEWCOMERS
+        if not isinstance(problem.design, DenseDesign):
+            self._fewest_newcomers = max(FEWEST_NEWCOMERS, problem.design.n_rows // ROWS_PER_NEWCOMER)
+        self._last: tuple[Point, Floats, float] | None = None  # a point, its gradient, and l1
+
+    @abstractmethod
+    def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
+        """A better point that moves only the chosen columns, or None to give up."""
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        problem = self.problem
+        point, gradient, margin = self.starting_point(penalty, start), None, NEAR_VIOLATION
+        if self._last is not None and self._last[0] is point:
+            _, gradient, last_l1 = self._last
+            if 0 < penalty.l1 < last_l1:  # the strong rule: gradients move no faster than alpha
+                margin = min(last_l1 / penalty.l1 - 1, 0.25)
+        has_moved = False
+        while True:
+            objective = point.loss + penalty.value(point.coef)
+            target = self.target(objective)
+            gap, kind, gradient = certify(problem, penalty, point, target, gradient)
+            self._last = point, gradient, penalty.l1
+            if has_moved or gap <= target:
+                yield Iterate.at(point, penalty, gap, kind)
+            columns, is_complete = self._choose(penalty, point.coef, gradient, margin)
+            chosen = Selection(columns, is_complete, gradient, min(gap, objective), objective)
+            if (better := self._improve(penalty, point, chosen)) is None:
+                return
+            point, gradient, margin, has_moved = better, None, NEAR_VIOLATION, True
+
+    def _choose(
+        self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, margin: float, size: int = 0
+    ) -> tuple[Indices, bool]:
+        columns, priorities = penalty.candidates(coef, gradient, self.problem.scales, margin)
+        n_in_use = np.count_nonzero(coef)
+        size = size or n_in_use + max(n_in_use, self._fewest_newcomers)
+        if len(columns) <= size or penalty.is_smooth:
+            return (columns if len(columns) else np.zeros(1, np.intp)), True
+        order = np.argpartition(-priorities, size)
+        return columns[np.sort(order[:size])], bool(priorities[order[size]] <= 0)

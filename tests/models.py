@@ -1,0 +1,48 @@
+"""Every estimator, so that a test of a kind of fault covers them all."""
+
+import numpy as np
+import pytest
+from problems import features, response
+from sklearn.base import clone, is_classifier
+
+import fastlin
+
+# Models with one optimum, which any route must reach.
+EXACT = [
+    fastlin.LinearRegression(),
+    fastlin.LinearRegression(positive=True),
+    fastlin.Ridge(),
+    fastlin.Lasso(0.05),
+    fastlin.ElasticNet(0.05),
+    fastlin.LogisticRegression(),
+    fastlin.LogisticRegression(l1_ratio=1.0),
+    fastlin.LogisticRegression(C=np.inf),
+]
+ALL = [*EXACT]
+
+
+def each(models, only=lambda model: True):
+    """Parametrise a test by `model`, a fresh copy of each of these."""
+    chosen = [model for model in models if only(model)]
+    ids = ["".join(repr(model).split()) for model in chosen]
+    return pytest.mark.parametrize("model", chosen, ids=ids, indirect=True)
+
+
+def has(parameter):
+    return lambda model: parameter in model.get_params()
+
+
+def data_for(model, n=80, p=6, seed=0):
+    X = features(n, p, seed)
+    if model.__sklearn_tags__().input_tags.positive_only:
+        X = np.abs(X)
+    y = response(X, seed, noise=1.5)
+    return X, (y > 0).astype(int) if is_classifier(model) else y
+
+
+def scores(model, X):
+    return model.decision_function(X) if is_classifier(model) else model.predict(X)
+
+
+def fitted_scores(model, X, y, at=None, **options):
+    return scores(clone(model).fit(X, y, **options), X if at is None else at)

@@ -1,0 +1,91 @@
+"""Inputs large enough for threads, samples, working sets and iterative solvers."""
+
+import functools
+import tracemalloc
+
+import numpy as np
+import oracle
+import pytest
+import scipy.sparse as sp
+from problems import LAYOUTS, features, response, text
+
+import fastlin
+from fastlin import losses, penalties
+
+DATA = {
+    "tall": lambda: features(60_000, 25),
+    "square": lambda: features(1500, 400),
+    "wide": lambda: features(200, 6000),
+    "text": lambda: text(15_000, 8000),
+}
+
+
+@functools.cache
+def data(kind):
+    X = DATA[kind]()
+    return X, response(X)
+
+
+def targets(loss, y):
+    return y if loss.is_of_residual else np.where(y > 0, 1.0, -1.0)
+
+
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Logistic()], ids=repr)
+@pytest.mark.parametrize("kind", DATA)
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_fit_meets_an_independent_gap(loss, kind, l1_ratio, is_transposed):
+    X, y = data(kind)
+    X = LAYOUTS[("C", "F", "csr", "csc")[2 * sp.issparse(X) + is_transposed]](X)
+    y = targets(loss, y)
+    alpha = 0.02 * np.abs((y - y.mean()) @ X).max() / len(y) if l1_ratio else 1 / len(y)
+    penalty = penalties.ElasticNet(alpha, l1_ratio)
+    fit = fastlin.solve(X, y, loss, penalty)
+    tight = fastlin.solve(X, y, loss, penalty, tol=1e-11, start=fit)
+    bound = oracle.lower_bound(X, y, loss, penalty, tight.coef, tight.intercept)
+    reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept)
+    assert fit.converged
+    assert reached - bound <= (fit.gap + 1e-8) * reached
+
+
+@pytest.mark.parametrize("kind", DATA)
+@pytest.mark.parametrize("penalty", [penalties.L1(2e-3), penalties.L2(1e-3)], ids=["l1", "l2"])
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Logistic()], ids=repr)
+def test_threads_change_no_bit(kind, penalty, loss):
+    X, y = data(kind)
+    one, three = (fastlin.solve(X, targets(loss, y), loss, penalty, n_threads=n) for n in (1, 3))
+    np.testing.assert_array_equal(one.coef, three.coef)
+
+
+def test_rare_class_and_rare_dummy_survive_sampling():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100_000, 6))
+    X[:, 5] = np.arange(len(X)) % 9000 == 7
+    y = -np.ones(len(X))
+    y[np.argsort(X[:, 0] + rng.standard_normal(len(X)))[-13:]] = y[7] = 1
+    fit = fastlin.solve(X, y, losses.Logistic())
+    best = oracle.smooth_optimum(X, y, losses.Logistic())
+    assert oracle.objective(X, y, losses.Logistic(), None, *fit[:2]) <= best * (1 + 1e-6)
+
+
+def peak_memory(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Logistic()], ids=repr)
+def test_tall_dense_input_is_not_copied(layout, loss):
+    X = LAYOUTS[layout](features(100_000, 100).astype(np.float32))
+    y = targets(loss, response(X))
+    assert peak_memory(lambda: fastlin.solve(X, y, loss, penalties.L1(1e-3))) < X.nbytes / 2
+
+
+def test_memory_follows_the_non_zeros_of_a_very_wide_matrix():
+    rng, width = np.random.default_rng(0), 2_000_000
+    X = sp.csr_array((rng.random(600), rng.integers(width, size=600), range(0, 601, 3)), (200, width))
+    y = rng.standard_normal(200)
+    assert peak_memory(lambda: fastlin.solve(X, y, penalty=penalties.L1(1e-3))) < 3 * 8 * width

@@ -1,0 +1,122 @@
+"""Awkward scales, shifts and degenerate columns, over every estimator."""
+
+import numpy as np
+import oracle
+import pytest
+import scipy.sparse as sp
+from models import ALL, EXACT, data_for, each, fitted_scores, has, scores
+from numpy.testing import assert_allclose
+from problems import PENALTIES, features, problem, response
+from sklearn.base import clone, is_regressor
+
+import fastlin
+from fastlin import losses, penalties
+
+each_storage = pytest.mark.parametrize("store", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
+
+
+def is_unpenalised(model):
+    parameters = model.get_params()
+    return parameters.get("alpha", 0) == 0 and parameters.get("C", np.inf) == np.inf
+
+
+def is_centred(model):
+    return has("fit_intercept")(model) and not model.__sklearn_tags__().input_tags.positive_only
+
+
+@each(EXACT, is_unpenalised)
+@each_storage
+def test_rescaling_a_column_changes_no_prediction(model, store):
+    X, y = data_for(model)
+    rescaled = store(X * [1e5, 1e-2, 1, 1e-9, 1e12, 1])
+    assert_allclose(fitted_scores(model, rescaled, y), fitted_scores(model, X, y), atol=1e-5)
+
+
+@each(EXACT, is_centred)
+@each_storage
+@pytest.mark.parametrize("shift", [1e3, 1.6e9, 1.6e12])
+def test_shifting_a_column_changes_only_the_intercept(model, store, shift):
+    X, y = data_for(model)
+    shifted = clone(model).fit(store(X + np.eye(6)[2] * shift), y)
+    assert_allclose(shifted.coef_, model.fit(X, y).coef_, atol=1e-5)
+
+
+@each(EXACT, is_centred)
+def test_float32_far_from_zero_gives_the_float64_answer(model):
+    X, y = data_for(model)
+    single = (X + 1e4).astype(np.float32)
+    assert_allclose(clone(model).fit(single, y).coef_, model.fit(X, y).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
+@pytest.mark.parametrize("penalty", PENALTIES)
+@each_storage
+def test_raw_table_with_a_timestamp(loss, penalty, store):
+    X, y = problem(loss, 400, 10)
+    X = X * [1e5, 1, 1e-2, 40, 1e10, 1, 1, 1, 1, 1] + [2e5, 0, 0, 0, 1.6e12, 0, 0, 0, 0, 0]
+    X[:, 7:] = np.eye(3)[np.arange(400) % 3]
+    fit = fastlin.solve(store(X), y, loss, PENALTIES[penalty])
+    reached = oracle.objective(X, y, loss, PENALTIES[penalty], fit.coef, fit.intercept)
+    assert reached <= oracle.optimum(X, y, loss, PENALTIES[penalty]) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (40, 300)])
+@pytest.mark.parametrize("factor", [1e-8, 1e8])
+def test_lasso_scales_with_y_and_alpha(shape, factor):
+    X = features(*shape)
+    y = response(X)
+    scaled = fastlin.Lasso(0.05 * factor).fit(X, y * factor)
+    assert_allclose(scaled.coef_ / factor, fastlin.Lasso(0.05).fit(X, y).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
+@pytest.mark.parametrize("shape", [(61, 8), (31, 200)])
+def test_huge_penalty_gives_the_null_model(loss, shape):
+    X, y = problem(loss, *shape)
+    fit = fastlin.solve(X, y, loss, penalties.L1(1e3))
+    assert not fit.coef.any()
+    assert fit.objective <= oracle.optimum(np.zeros((len(y), 1)), y, loss, None) * (1 + 1e-6)
+
+
+@each(ALL, is_centred)
+@each_storage
+def test_duplicate_constant_empty_and_one_hot_columns(model, store):
+    X, y = data_for(model, n=120)
+    X = np.column_stack([np.full(120, 0.1), np.zeros(120), X, X[:, 0], np.eye(3)[np.arange(120) % 3]])
+    model.fit(store(X), y)
+    assert np.isfinite(scores(model, X)).all()
+    assert not np.atleast_2d(model.coef_)[:, :2].any()
+
+
+@each(EXACT, is_regressor)
+def test_constant_y(model):
+    X, _ = data_for(model)
+    assert_allclose(fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=0.11 * has("epsilon")(model))
+
+
+@each(ALL)
+@pytest.mark.parametrize("size", [1e-170, 1e120])
+def test_extreme_entries_give_a_result_or_a_clear_error(model, size):
+    X, y = data_for(model)
+    try:
+        outcome = np.isfinite(fitted_scores(model, X * size, y)).all()
+    except ValueError as error:
+        outcome = "to square safely" in str(error)
+    assert outcome
+
+
+def test_lasso_has_no_more_non_zeros_than_rows():
+    X = features(60, 3000)
+    assert np.count_nonzero(fastlin.Lasso(1e-3).fit(X, response(X)).coef_) < 60
+
+
+@pytest.mark.parametrize("is_quasi", [False, True])
+@pytest.mark.parametrize("n", [80, 40_000])
+@each_storage
+def test_separation_is_named(is_quasi, n, store):
+    X, y = problem(losses.Logistic(), n, 5)
+    X[:, 3] = (y > 0) & (np.arange(n) % 7 == 0) if is_quasi else y * (1 + np.abs(X[:, 3]))
+    with pytest.warns(fastlin.ConvergenceWarning, match=r"separation by columns \[[^]]*3"):
+        fit = fastlin.solve(store(X), y, losses.Logistic())
+    assert not fit.converged
+    assert fit.n_iter < 100

@@ -1,0 +1,91 @@
+"""Interrupts, threads, forks and instruction sets."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import threadpoolctl
+from numpy.testing import assert_array_equal
+from problems import problem
+
+import fastlin
+from fastlin import losses, penalties
+from fastlin._core import INSTRUCTION_SET, instruction_sets
+
+X, y = problem(losses.Logistic(), 40_000, 40)
+
+
+def fit(**options):
+    return fastlin.solve(X, y, losses.Logistic(), penalties.L1(1e-3), **options).coef
+
+
+def count_helpers(**options):
+    counts = []
+    fit(callback=lambda _: counts.append(threading.active_count()), **options)
+    return max(counts) - threading.active_count()
+
+
+def test_interrupt_stops_the_fit_and_its_threads():
+    before = threading.active_count(), threadpoolctl.threadpool_info()
+    with pytest.raises(KeyboardInterrupt):
+        fit(callback=lambda _: signal.raise_signal(signal.SIGINT), n_threads=2)
+    assert (threading.active_count(), threadpoolctl.threadpool_info()) == before
+
+
+def test_concurrent_fits_give_the_same_bits():
+    with ThreadPoolExecutor(3) as pool:
+        for coef in list(pool.map(lambda _: fit(), range(3))):
+            assert_array_equal(coef, fit())
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_child_of_a_fork_fits_too():
+    expected = fit()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit).get(60), expected)
+
+
+def test_no_more_threads_than_allowed():
+    assert count_helpers(n_threads=1) == 0
+    assert count_helpers(n_threads=2) == 1
+    with threadpoolctl.threadpool_limits(1):
+        assert count_helpers() == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity masks")
+def test_affinity_mask_is_honoured():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        assert count_helpers() == 0
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def test_engine_does_not_import_scikit_learn():
+    code = "import sys, fastlin; fastlin.solve([[0], [1]], [0, 1]); assert 'sklearn' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", [name for name in instruction_sets() if name != INSTRUCTION_SET])
+def test_other_instruction_sets(name):
+    files = [Path(__file__).with_name(f"test_{part}.py") for part in ("optimum", "kernels")]
+    command = [sys.executable, "-m", "pytest", "-qx", "-k", "default_fit or kernels", *files]
+    run = subprocess.run(command, env=os.environ | {"FASTLIN_KERNELS": name}, capture_output=True)
+    assert run.returncode == 0, run.stdout.decode()[-3000:]
+
+
+def test_dataset_gives_the_fit_of_its_matrix():
+    data = fastlin.Dataset(X)
+    for weights in None, np.arange(len(y)) % 3, None:
+        options = {"penalty": penalties.L1(0.01), "sample_weight": weights}
+        shared, alone = fastlin.solve(data, y, **options), fastlin.solve(X, y, **options)
+        np.testing.assert_allclose(shared.coef, alone.coef, atol=1e-10)

@@ -1,0 +1,40 @@
+"""Awkward shapes, scales and sparsity, with the certificate checked by cvxpy."""
+
+import numpy as np
+import oracle
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from problems import LAYOUTS
+
+import fastlin
+from fastlin import penalties
+
+
+@st.composite
+def problems(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, p = draw(st.integers(2, 50)), draw(st.sampled_from([1, 2, 5, 17, 70]))
+    X = rng.standard_normal((n, p)) * (rng.random((n, p)) < draw(st.sampled_from([0.1, 0.5, 1])))
+    X *= 10.0 ** (draw(st.integers(0, 3)) * rng.uniform(-1, 1, p))
+    if draw(st.booleans()):
+        X[:, -1] = X[:, 0]
+    loss = draw(st.sampled_from(list(oracle.LOSSES)))
+    y = rng.standard_normal(n) if loss.is_of_residual else rng.choice([-1.0, 1.0], n)
+    y[:2] = -1, 1
+    alpha, ratio = 10.0 ** draw(st.integers(-3, 0)), draw(st.sampled_from([0, 0.5, 1]))
+    options = {
+        "sample_weight": rng.exponential(size=n) if draw(st.booleans()) else None,
+        "fit_intercept": draw(st.booleans()),
+        "bounds": (0, np.inf) if draw(st.booleans()) else None,
+    }
+    return X, y, loss, penalties.ElasticNet(alpha, ratio), options
+
+
+@settings(max_examples=250)
+@given(problems(), st.sampled_from(list(LAYOUTS)))
+def test_certificate_holds(problem, layout):
+    X, y, loss, penalty, options = problem
+    fit = fastlin.solve(LAYOUTS[layout](X), y, loss, penalty, **options)
+    reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept, **options)
+    assert fit.converged
+    assert reached - oracle.optimum(X, y, loss, penalty, **options) <= (fit.gap + 1e-8) * reached + 1e-12

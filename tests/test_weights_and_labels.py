@@ -1,0 +1,97 @@
+"""Weights, labels and the state that a fit leaves behind, over every estimator."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.special
+from models import ALL, EXACT, data_for, each, fitted_scores, has, scores
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+
+import fastlin
+
+
+@each(EXACT)
+def test_integer_weights_are_repeated_rows(model):
+    X, y = data_for(model)
+    if has("class_weight")(model):
+        model.set_params(class_weight="balanced")
+    counts = np.random.default_rng(0).integers(0, 4, len(y))
+    repeated = fitted_scores(model, X.repeat(counts, axis=0), y.repeat(counts), at=X)
+    assert_allclose(fitted_scores(model, X, y, sample_weight=counts), repeated, atol=1e-5)
+
+
+def test_weights_over_twelve_orders_of_magnitude():
+    X, y = data_for(fastlin.LinearRegression())
+    weights = np.geomspace(1, 1e12, len(y))
+    roots, design = np.sqrt(weights), np.column_stack([X, np.ones(len(y))])
+    expected = np.linalg.lstsq(design * roots[:, None], y * roots)[0]
+    assert_allclose(fastlin.LinearRegression().fit(X, y, weights).coef_, expected[:-1], rtol=1e-8)
+
+
+@each(EXACT, is_classifier)
+def test_a_class_of_weight_zero_is_left_out(model):
+    X, y = data_for(model)
+    y[:9] = -1
+    model.fit(X, y, sample_weight=y >= 0)
+    assert_array_equal(model.classes_, [0, 1])
+    assert_allclose(scores(model, X), fitted_scores(model, X[9:], y[9:], at=X), atol=1e-5)
+
+
+@each(ALL, has("class_weight"))
+@pytest.mark.parametrize(
+    "names", [["1", "2"], [False, True], np.array([0, 200], np.uint8), [-3.0, 7.0]], ids=str
+)
+def test_labels_of_any_type(model, names):
+    X, y = data_for(model)
+    names = np.asarray(names)
+    plain = clone(model).set_params(class_weight={0: 3}).fit(X, y)
+    model.set_params(class_weight={names.tolist()[0]: 3}).fit(X, names[y])
+    assert_array_equal(scores(model, X), scores(plain, X))
+    assert_array_equal(model.predict(X), names[plain.predict(X)], strict=True)
+
+
+@each(EXACT, has("class_weight"))
+def test_class_weight_is_a_sample_weight(model):
+    X, y = data_for(model)
+    expected = fitted_scores(model, X, y, sample_weight=np.where(y, 0.5, 3))
+    assert_allclose(fitted_scores(model.set_params(class_weight={0: 3, 1: 0.5}), X, y), expected)
+
+
+@each(ALL, is_classifier)
+def test_one_class_is_an_error(model):
+    X, y = data_for(model)
+    with pytest.raises(ValueError, match="only one class"):
+        model.fit(X, np.ones_like(y))
+
+
+@each(EXACT, has("warm_start"))
+def test_warm_start_is_safe(model):
+    X, y = data_for(model)
+    cold = clone(model)
+    earlier = model.set_params(warm_start=True).fit(X[:50], y[:50]).coef_
+    copy = earlier.copy()
+    for columns in X, X[:, :4], X[:, :4] * 1e6:
+        assert_allclose(scores(model.fit(columns, y), columns), fitted_scores(cold, columns, y), atol=1e-5)
+    assert_array_equal(earlier, copy)
+
+
+@each(ALL, lambda model: hasattr(model, "predict_proba"))
+def test_predictions_agree_even_far_into_the_tails(model):
+    X, y = data_for(model)
+    model.fit(X, y)
+    far = np.vstack([X, 900 * X])
+    probabilities, logs = model.predict_proba(far), model.predict_log_proba(far)
+    assert_array_equal(model.predict(far), probabilities.argmax(axis=1))
+    assert_allclose(probabilities[:, 1], scipy.special.expit(model.decision_function(far)))
+    assert_allclose(np.exp(logs), probabilities, atol=1e-300)
+    assert np.isfinite(logs).all()
+
+
+@each(ALL)
+def test_reordered_columns_are_right_or_named(model):
+    X, y = data_for(model)
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    model.fit(frame, y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("bacdef")])
