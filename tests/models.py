@@ -17,8 +17,16 @@ EXACT = [
     fastlin.LogisticRegression(),
     fastlin.LogisticRegression(l1_ratio=1.0),
     fastlin.LogisticRegression(C=np.inf),
+    fastlin.LogisticRegression(link="probit"),
+    fastlin.LogisticRegression(link="cloglog", l1_ratio=0.5),
+    fastlin.LogisticRegression(link="cauchit"),
+    fastlin.NoisyOrClassifier(),
+    fastlin.LinearSVC(),
+    fastlin.LinearSVC(penalty="l1"),
+    fastlin.LinearSVC(loss="hinge"),
+    fastlin.LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive"),
 ]
-ALL = [*EXACT]
+ALL = [*EXACT, fastlin.LinearSVR(), fastlin.SGDRegressor(), fastlin.SGDClassifier("log_loss")]
 
 
 def each(models, only=lambda model: True):

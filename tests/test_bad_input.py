@@ -77,7 +77,7 @@ def test_malformed_sparse_structure(model, array, value, message):
         ({"fit_intercept": "no"}, "fit_intercept must be"),
         ({"random_state": -1}, "random_state must be"),
         ({"solver": "simplex"}, "Unknown solver"),
-        ({"solver": "dual_cd"}, r"needs a positive L2 penalty.*\['cd', 'newton'"),
+        ({"solver": "dual_cd"}, r"needs a positive L2 penalty.*\['auto', 'cd', 'newton'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -41,7 +41,7 @@ def test_fit_meets_an_independent_gap(loss, kind, l1_ratio, is_transposed):
     alpha = 0.02 * np.abs((y - y.mean()) @ X).max() / len(y) if l1_ratio else 1 / len(y)
     penalty = penalties.ElasticNet(alpha, l1_ratio)
     fit = fastlin.solve(X, y, loss, penalty)
-    tight = fastlin.solve(X, y, loss, penalty, tol=1e-11, start=fit)
+    tight = fastlin.solve(X, y, loss, penalty, tol=0, start=fit, solver="cd" if l1_ratio else "auto")
     bound = oracle.lower_bound(X, y, loss, penalty, tight.coef, tight.intercept)
     reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept)
     assert fit.converged

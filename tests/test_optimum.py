@@ -12,7 +12,7 @@ import fastlin
 from fastlin import penalties
 
 SHAPES = {"tall": (60, 8), "wide": (30, 90)}
-SOLVERS = ["cd", "newton", "dual_cd"]
+SOLVERS = ["cd", "newton", "dual_cd", "interior_point", "quasi_newton", "prox_grad"]
 each_loss = pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
 each_penalty = pytest.mark.parametrize("penalty", PENALTIES)
 
@@ -28,7 +28,7 @@ def assert_optimal(fit, X, y, loss, penalty, best, **options):
     assert fit.converged
     assert fit.objective == pytest.approx(reached, rel=1e-9, abs=1e-13)
     assert reached - best <= (fit.gap + 1e-9) * reached + 1e-12
-    assert fit.gap <= 1e-6
+    assert fit.gap <= loss.default_tol
 
 
 @each_loss
@@ -52,12 +52,12 @@ def test_named_solver_reaches_the_optimum_or_lists_those_that_can(loss, penalty,
     X, y, best = solved(loss, penalty, "tall")
     arguments = LAYOUTS[layout](X), y, loss, PENALTIES[penalty]
     try:
-        fit = fastlin.solve(*arguments, solver=solver, tol=2e-6)
+        fit = fastlin.solve(*arguments, solver=solver)
     except ValueError as error:
         able = [name for name in SOLVERS if f"'{name}'" in str(error).partition("one of")[2]]
-        fit = fastlin.solve(*arguments, solver=able[0], tol=2e-6)
+        fit = fastlin.solve(*arguments, solver=able[0])
     assert fit.converged
-    assert oracle.objective(X, y, loss, PENALTIES[penalty], *fit[:2]) <= best * (1 + 2e-6)
+    assert oracle.objective(X, y, loss, PENALTIES[penalty], *fit[:2]) <= best * (1 + loss.default_tol)
 
 
 @each_loss
@@ -86,7 +86,7 @@ def test_weights_offsets_bounds_and_free_features(loss, penalty, fit_intercept, 
 
 @each_loss
 @pytest.mark.parametrize("penalty", ["l1", "l2", "elastic_net"])
-@pytest.mark.parametrize("solver", ["auto", *SOLVERS])
+@pytest.mark.parametrize("solver", ["auto", "sgd", *SOLVERS])
 def test_every_reported_gap_bounds_the_distance(loss, penalty, solver):
     X, y, best = solved(loss, penalty, "wide")
     fits = []

@@ -83,7 +83,7 @@ def test_predictions_agree_even_far_into_the_tails(model):
     far = np.vstack([X, 900 * X])
     probabilities, logs = model.predict_proba(far), model.predict_log_proba(far)
     assert_array_equal(model.predict(far), probabilities.argmax(axis=1))
-    assert_allclose(probabilities[:, 1], scipy.special.expit(model.decision_function(far)))
+    assert_allclose(probabilities[:, 1], scipy.special.expit(model.decision_function(far)), atol=1e-300)
     assert_allclose(np.exp(logs), probabilities, atol=1e-300)
     assert np.isfinite(logs).all()
 

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from fastlin.estimators.least_squares import LinearRegression as LinearRegression
     from fastlin.estimators.least_squares import Ridge as Ridge
     from fastlin.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastlin.estimators.logistic import NoisyOrClassifier as NoisyOrClassifier
+    from fastlin.estimators.global_local import GlobalLocalFeatures as GlobalLocalFeatures
+    from fastlin.estimators.sgd import SGDClassifier as SGDClassifier
+    from fastlin.estimators.sgd import SGDRegressor as SGDRegressor
+    from fastlin.estimators.svm import LinearSVC as LinearSVC
+    from fastlin.estimators.svm import LinearSVR as LinearSVR
     from fastlin.estimators.paths import enet_path as enet_path
     from fastlin.estimators.paths import lasso_path as lasso_path
     from fastlin.results import ConvergenceWarning as ConvergenceWarning
@@ -27,7 +33,10 @@ _NAMES_IN = {
     "engine": ("solve", "solve_path"),
     "results": ("ConvergenceWarning", "Fit", "Path"),
     "estimators.least_squares": ("ElasticNet", "Lasso", "LinearRegression", "Ridge"),
-    "estimators.logistic": ("LogisticRegression",),
+    "estimators.logistic": ("LogisticRegression", "NoisyOrClassifier"),
+    "estimators.global_local": ("GlobalLocalFeatures",),
+    "estimators.sgd": ("SGDClassifier", "SGDRegressor"),
+    "estimators.svm": ("LinearSVC", "LinearSVR"),
     "estimators.paths": ("enet_path", "lasso_path"),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}

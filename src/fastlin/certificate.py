@@ -21,6 +21,7 @@ EFFECTIVELY_FREE = 1e3  # a column's pull over its penalty; past it, rescaling t
 MOST_PROJECTED = 1000  # columns; projecting on them takes their Gram matrix
 ASSUMED_CURVATURE = 1e-6  # of unit columns, where too many are free for a dual point to be built
 NEGLIGIBLE_SLOPE = 1e-15
+DUAL_ROUNDING = 1e-13
 
 
 class Certificate(NamedTuple):
@@ -37,15 +38,30 @@ def duality_gap(
 
     Also returns the decrease that moving each coefficient on its own would promise.
     """
+    if (repaired := _repaired(problem, dual)) is not None:
+        dual, gradient = repaired, problem.combine(repaired)
     curvature = problem.total_curvature(point)
     plain, factor, shrunken, distance = penalty.gaps(
-        point.coef, gradient, problem.data.scales, math.sqrt(2 * point.loss * curvature), curvature
+        point.coef, gradient, problem.scales, problem.dual_norm(point), curvature
     )
-    rows = problem.targets, point.scores, problem.weights, dual
-    gap = shrunken + problem.kernel.gap(*rows, factor) if shrunken < math.inf else math.inf
+    promised = distance / (2 * curvature)
+    if not problem.loss.is_convex:
+        return math.inf, promised
+    gap = shrunken + problem.loss_gap(point, dual, factor) if shrunken < math.inf else math.inf
     if factor < 1 and plain < gap:
-        gap = min(gap, plain + problem.kernel.gap(*rows, 1.0))
-    return gap, distance / (2 * curvature)
+        gap = min(gap, plain + problem.loss_gap(point, dual, 1.0))
+    return gap, promised
+
+
+def _repaired(problem: Problem, dual: Floats) -> Floats | None:
+    """A piecewise loss's dual point within its limits and summing to zero, unless it already is."""
+    if not isinstance(problem.kernel, kernels.Piecewise):
+        return None
+    confined = problem.kernel.confine(problem.targets, problem.weights, dual)
+    excess, size = float(confined.sum()) * problem.fit_intercept, float(np.abs(confined).sum())
+    if abs(excess) > DUAL_ROUNDING * size:  # shrinking the heavier side keeps within the limits
+        confined[confined * excess > 0] *= (size - abs(excess)) / (size + abs(excess))
+    return confined if np.abs(confined - dual).sum() > DUAL_ROUNDING * size else None
 
 
 def may_be_unbounded(problem: Problem, penalty: kernels.Penalty) -> bool:
@@ -74,20 +90,20 @@ def certify(
 
     `gradient` saves a pass, if the caller has it from an earlier certificate at this point.
     """
-    dual = point.slopes
-    if problem.fit_intercept:
-        dual = dual - problem.slope_sum(point) / problem.total_curvature(point) * point.curvatures
+    dual = problem.balanced_slopes(point)
     if gradient is None:
-        gradient = problem.design.combine(dual)
+        gradient = problem.gradient(point) if dual is point.slopes else problem.combine(dual)
     gap, promised = duality_gap(problem, penalty, point, dual, gradient)
-    if gap <= target or promised > target:
+    if gap <= target or promised > target or not problem.loss.is_smooth:
         return Certificate(gap, "duality", gradient)
 
-    free = _effectively_free(problem, penalty, point, gradient)
+    free = np.empty(0, np.intp)
+    if problem.loss.is_convex and np.ndim(point.intercept) == 0:
+        free = _effectively_free(problem, penalty, point, gradient)
     if len(free):
         gap = min(gap, _projected_gap(problem, penalty, point, dual, gradient, free))
     if gap == math.inf and (not len(free) or promised <= ASSUMED_CURVATURE * problem.floor):
-        intercept_part = problem.slope_sum(point) ** 2 / problem.total_curvature(point)
+        intercept_part = float(np.sum(problem.slope_sum(point) ** 2)) / problem.total_curvature(point)
         return Certificate(promised / ASSUMED_CURVATURE + intercept_part, "gradient", gradient)
     return Certificate(gap, "duality", gradient)
 

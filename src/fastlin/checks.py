@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Hashable
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,12 +15,16 @@ T = TypeVar("T")
 LARGEST_MAGNITUDE = 1e100  # products of three such numbers still fit a float64
 
 
-def check_number(name: str, value: object, low: float = 0.0, high: float = math.inf) -> float:
-    """A finite number within [low, high]."""
+def check_number(
+    name: str, value: object, low: float = 0.0, high: float = math.inf, *, is_open: bool = False
+) -> float:
+    """A finite number from `low` to `high`, which with `is_open` are themselves excluded."""
     is_number = isinstance(value, float | Real) and not isinstance(value, bool)
     number = float(value) if is_number else math.nan  # type: ignore[arg-type]
-    if not (low <= number <= high and math.isfinite(number)):
-        limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    if not (low < number < high if is_open else low <= number <= high and math.isfinite(number)):
+        limits = f"{'above' if is_open else 'at least'} {low:g}"
+        if high < math.inf:
+            limits += f" and {'below' if is_open else 'at most'} {high:g}"
         raise ValueError(f"{name} must be a finite number, {limits}; got {value!r}.")
     return number
 
@@ -41,6 +45,17 @@ def check_choice(name: str, value: T, choices: Collection[T]) -> T:
     if not isinstance(value, Hashable) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
     return value
+
+
+def check_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    try:
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"random_state must be a non-negative integer or a generator; got {random_state!r}."
+        ) from error
 
 
 def check_threads(name: str, value: object) -> int | None:
@@ -118,11 +133,11 @@ def check_sample_weight(values: ArrayLike, n_rows: int) -> Floats:
 
 
 def check_bounds(
-    bounds: tuple[ArrayLike | None, ArrayLike | None] | None, n_columns: int
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None, n_columns: int, is_positive: bool
 ) -> tuple[Floats, Floats] | tuple[None, None]:
     """A lower and an upper bound for each coefficient, or None twice if none is finite."""
     if bounds is None:
-        return None, None
+        return (np.zeros(n_columns), np.full(n_columns, np.inf)) if is_positive else (None, None)
     if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
         raise ValueError(f"bounds must be a pair (lower, upper); got {bounds!r}.")
     limits = []
@@ -132,6 +147,7 @@ def check_bounds(
             raise ValueError(f"bounds has shape {limit.shape}, but X has {n_columns} columns.")
         limits.append(np.full(n_columns, limit, np.float64))
     lower, upper = limits
+    lower = np.maximum(lower, 0) if is_positive else lower
     feasible = (lower <= upper) & (lower <= LARGEST_MAGNITUDE) & (upper >= -LARGEST_MAGNITUDE)
     if not feasible.all():
         column = feasible.argmin()

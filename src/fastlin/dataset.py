@@ -1,5 +1,6 @@
 """X, checked and prepared once."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from fastlin import threads
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.centring import Centred
 from fastlin.checks import check_threads
-from fastlin.designs import SparseDesign, as_array, as_design
+from fastlin.designs import Design, SparseDesign, as_array, as_design
 
 
 class Dataset:
@@ -49,13 +50,20 @@ class Dataset:
         self.shape: tuple[int, int] = X.shape
         self.size: int = X.size
         self.column_names: Sequence[str] | None = None
-        self.design = as_design(X)
+        self.design = self.full_design = as_design(X)
         self.kept_columns: Indices | None = None
         """The columns that `design` has, if it left out empty ones."""
         if isinstance(self.design, SparseDesign) and 2 * self.design.n_stored < self.shape[1]:
             self.design.raise_on_faulty_entry()  # while columns still have the caller's numbers
             self.design, self.kept_columns = self.design.without_empty_columns()
         self._centred: dict[tuple[bool, bool], Centred] = {}
+
+    def on_rows(self, rows: Indices) -> "Dataset":
+        """A dataset on a copy of these rows."""
+        part = copy.copy(self)
+        part.design, part._centred = self.design.take_rows(rows), {}
+        part.shape, part.size = (len(rows), self.shape[1]), part.design.n_stored
+        return part
 
     def centred(self, weights: Floats | None, fit_intercept: bool) -> Centred:
         """X under these normalised weights. The last weights, and none, are remembered."""

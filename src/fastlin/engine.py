@@ -12,7 +12,7 @@ from fastlin.designs import as_array
 from fastlin.driver import Bounds, Callback, Driver, Seed, StartLike
 from fastlin.losses import Loss
 from fastlin.path import alpha_grid, fit_path
-from fastlin.penalties import L1, Penalty
+from fastlin.penalties import L1, Ball, Penalty
 from fastlin.results import ConvergenceWarning, Fit, Path
 
 
@@ -20,7 +20,7 @@ def solve(
     X: MatrixLike,
     y: ArrayLike,
     loss: Loss | None = None,
-    penalty: Penalty | None = None,
+    penalty: Penalty | Ball | None = None,
     *,
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
@@ -42,7 +42,7 @@ def solve(
         It is read where it lies, and never changed.
     y : array of shape (n_rows,)
     loss : fastlin.losses.Loss, default: Squared()
-    penalty : fastlin.penalties.Penalty, optional
+    penalty : fastlin.penalties.Penalty or Ball, optional
     sample_weight : array of shape (n_rows,), optional
         The sᵢ. Integer weights act as repeated rows.
     offset : array of shape (n_rows,), optional
@@ -52,8 +52,9 @@ def solve(
         Limits on w. Each is a number, an array with an entry per column, or None.
     start : Fit, (coef, intercept) or coef, optional
         A warm start. It is ignored if the null model is better.
-    tol : float, default: 1e-6
-        The gap to reach, relative to the objective.
+    tol : float, optional
+        The gap to reach, relative to the objective. By default 1e-6, or 1e-4 for the unsquared
+        hinge and ε-insensitive losses.
     max_iter : int, default: 1000
         The most outer iterations.
     n_threads : int, optional
@@ -63,7 +64,8 @@ def solve(
         Seeds the samples and row orders of some solvers. The default is a fixed seed.
     callback : callable, optional
         Called with the `Fit` so far after each iteration. Returning True stops the fit.
-    solver : {"auto", "cd", "newton", "dual_cd"}
+    solver : str
+        "auto", "cd", "newton", "dual_cd", "interior_point", "quasi_newton", "prox_grad" or "sgd".
 
     Returns
     -------

@@ -12,7 +12,7 @@ from fastlin.certificate import certify
 from fastlin.driver import DEFAULT_MAX_ITER, Driver, StartLike
 from fastlin.many import summarise
 from fastlin.results import Fit, Path
-from fastlin.solvers import choose_solver
+from fastlin.solvers.choice import choose_solver
 
 RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
 NULL_MODEL_TOL = 1e-12
@@ -26,7 +26,7 @@ def largest_useful_alpha(driver: Driver) -> float:
     upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
     rest = unit.project(np.zeros(unit.size))
     point = problem.null_point
-    if problem.offset is not None or rest.any() or not weights.all():
+    if problem.offset is not None or rest.any() or not weights.all() or not (problem.loss.is_quadratic or problem.loss.is_of_margin):
         pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
         others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
         solver = choose_solver("auto", problem, others, NULL_MODEL_TOL, 0)
@@ -38,6 +38,8 @@ def largest_useful_alpha(driver: Driver) -> float:
 
 def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:
     """The given alphas, or that many from the largest useful one down to `eps` times it."""
+    if driver.limit is not None:
+        raise ValueError("A path needs a penalty with an alpha; a ball has none.")
     if not isinstance(alphas, Integral):
         given = checks.check_weights("alphas", alphas).copy()
         if not len(given):
@@ -49,7 +51,7 @@ def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:
 
 def fit_path(driver: Driver, alphas: Floats, start: StartLike | None) -> tuple[Path, str]:
     """The fits in the order of `alphas`, and a complaint if some did not converge."""
-    coefs = np.zeros((len(alphas), driver.n_columns))
+    coefs = np.zeros((len(alphas), *driver.layout.shape))
     fits: dict[int, Fit] = {}
     complaints = []
     last = driver.starting_iterate(start, float(alphas.max()))

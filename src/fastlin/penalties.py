@@ -1,5 +1,6 @@
 """Penalties on the coefficients. The intercept is never penalised."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastlin.checks import check_number, check_weights
 
-__all__ = ["L1", "L2", "ElasticNet", "Penalty"]
+__all__ = ["L1", "L2", "Ball", "ElasticNet", "L1Ball", "L2Ball", "Penalty"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +49,33 @@ class ElasticNet(Penalty):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("l1_ratio", self.l1_ratio, high=1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Ball(ABC):
+    """A limit on the size of the coefficients, in place of a penalty. `weights` are as there."""
+
+    radius: float = 1.0
+    weights: ArrayLike | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_number("radius", self.radius, is_open=True)
+        object.__setattr__(self, "weights", self.as_limit()[0].weights)
+
+    @abstractmethod
+    def as_limit(self) -> tuple[Penalty, float]:
+        """A penalty, and the value that it must not exceed."""
+
+
+class L1Ball(Ball):
+    """Σ weights_j |w_j| ≤ radius."""
+
+    def as_limit(self) -> tuple[Penalty, float]:
+        return L1(weights=self.weights), self.radius
+
+
+class L2Ball(Ball):
+    """Σ weights_j w_j² ≤ radius²."""
+
+    def as_limit(self) -> tuple[Penalty, float]:
+        return L2(weights=self.weights), self.radius**2 / 2

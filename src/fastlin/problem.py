@@ -2,17 +2,20 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
+from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.centring import Centred
 from fastlin.hessian import Hessian
 from fastlin.losses import Loss
 
 ROUNDING_FLOOR = 1e-14  # of the null model's loss; a smaller gap cannot be told from zero
+WORK_PER_LOSS = 20  # of one row, in dense entries read
 SMALL_ENTRIES = 20_000  # up to here, an iteration costs less than the Python around it
 
 
@@ -21,9 +24,9 @@ class Point:
 
     __slots__ = "coef", "curvatures", "gradient", "intercept", "loss", "scores", "slopes"
 
-    def __init__(self, coef: Floats, intercept: float, scores: Floats) -> None:
+    def __init__(self, coef: Floats, intercept: Intercept, scores: Floats, has_curvatures: bool = True) -> None:
         self.coef, self.intercept, self.scores = coef, intercept, scores
-        self.slopes, self.curvatures = np.empty(len(scores)), np.empty(len(scores))
+        self.slopes, self.curvatures = np.empty(len(scores)), np.empty(len(scores) * has_curvatures)
         self.loss = math.nan
         self.gradient: Floats | None = None
 
@@ -44,7 +47,8 @@ class Problem:
         if loss.is_of_residual and offset is not None:
             targets, offset = targets - offset, None
         self.unshifted_targets = targets
-        self.target_shift = self.null_intercept = 0.0
+        self.target_shift = 0.0
+        self.null_intercept: Intercept = 0.0
         if self.fit_intercept and loss.is_of_residual:
             # As for the columns, measuring from one row keeps a constant exact.
             origin = float(targets[data.heaviest_row])
@@ -75,28 +79,49 @@ class Problem:
         part.null_point = self.null_point.with_coef(np.zeros(len(coefficients)))
         return part, coefficients
 
+    def on_rows(self, data: Centred, rows: Indices) -> Self:
+        """The problem on `data`, which holds these rows."""
+        offset = None if self.offset is None else self.offset[rows]
+        return type(self)(data, self.loss, self.targets[rows], offset)
+
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()
         if self.null_intercept:
             scores += self.null_intercept
         return self.point(np.zeros(self.design.n_columns), self.null_intercept, scores)
 
-    def point(self, coef: Floats, intercept: float, scores: Floats) -> Point:
+    def point(self, coef: Floats, intercept: Intercept, scores: Floats) -> Point:
         """Evaluate the loss at scores that are already known."""
         point = Point(coef, intercept, scores)
-        point.loss = self.kernel.evaluate(
-            self.targets, scores, self.weights, point.slopes, point.curvatures
-        )
+        rows = self.targets, scores, self.weights, point.slopes, point.curvatures
+        point.loss = self._sum_over_rows(self.kernel.evaluate, rows)
         return point
 
-    def evaluate(self, coef: Floats, intercept: float) -> Point:
+    def _sum_over_rows(self, kernel: Callable[..., float], rows: tuple[Floats, ...], *more: float) -> float:
+        n_blocks = 1 if self.is_small else threads.count_blocks(WORK_PER_LOSS * len(self.targets))
+        if n_blocks == 1:
+            total = kernel(*rows, *more)
+        else:
+            edges = threads.even_edges(len(self.targets), n_blocks)
+            total = sum(threads.map_blocks(lambda a, b: kernel(*(v[a:b] for v in rows), *more), edges))
+        if isinstance(self.kernel, kernels.CallbackLoss) and self.kernel.failure is not None:
+            raise self.kernel.failure
+        return total
+
+    def loss_gap(self, point: Point, dual: Floats, scale: float) -> float:
+        """The loss's share of the duality gap, at `scale` times `dual`."""
+        return self._sum_over_rows(self.kernel.gap, (self.targets, point.scores, self.weights, dual), scale)
+
+    def evaluate(self, coef: Floats, intercept: Intercept) -> Point:
         """The point at this model, without its gradient."""
         scores = self.design.multiply(coef) if coef.any() else np.zeros(len(self.targets))
         scores += intercept if self.offset is None else intercept + self.offset
         return self.point(coef, intercept, scores)
 
-    def evaluate_with_gradient(self, coef: Floats, intercept: float) -> Point:
+    def evaluate_with_gradient(self, coef: Floats, intercept: Intercept) -> Point:
         """The point and its gradient, in one pass over X."""
+        if isinstance(self.kernel, kernels.CallbackLoss):  # which wants long runs of rows
+            return self.evaluate(coef, intercept)
         point = Point(coef, intercept, np.empty(len(self.targets)))
         model = coef, intercept, point.scores, point.slopes, point.curvatures
         sums = self.design.sum_pass(
@@ -107,18 +132,33 @@ class Problem:
 
     def gradient(self, point: Point) -> Floats:
         if point.gradient is None:
-            point.gradient = self.design.combine(point.slopes)
+            point.gradient = self.combine(point.slopes)
         return point.gradient
 
-    def slope_sum(self, point: Point) -> float:
+    def combine(self, dual: Floats) -> Floats:
+        return self.design.combine(dual)
+
+    def balanced_slopes(self, point: Point) -> Floats:
+        """The slopes that a Newton step on the intercept predicts, which sum to zero."""
+        if not (self.fit_intercept and self.loss.is_smooth):
+            return point.slopes
+        return point.slopes - self.slope_sum(point) / self.total_curvature(point) * point.curvatures
+
+    def slope_sum(self, point: Point) -> Intercept:
         """The derivative in the intercept, or 0 if there is none."""
         return float(point.slopes.sum()) if self.fit_intercept else 0.0
 
     def total_curvature(self, point: Point) -> float:
-        return 1.0 if self.loss.is_quadratic else float(point.curvatures.sum())
+        if self.loss.is_quadratic:
+            return 1.0
+        if not self.loss.is_smooth:  # it has none, but this is its effect on a large scale
+            return 1 / max(self.null_point.loss, 1e-100)
+        return float(point.curvatures.sum())
 
     def dual_norm(self, point: Point) -> float:
         """Roughly the weighted norm of the slopes, which sets the rounding error of a gradient."""
+        if isinstance(self.kernel, kernels.Piecewise):
+            return math.sqrt(point.slopes @ (point.slopes / np.maximum(self.weights, 1e-300)))
         return math.sqrt(2 * point.loss * self.total_curvature(point))
 
     def weighted_gram(self) -> Hessian:
@@ -135,7 +175,12 @@ class Problem:
                 self._correlations = self.slope_sum(point) * self.data.means - self.gradient(point)
         return self.weighted_gram(), self._correlations
 
-    def intercept_shift(self, coef: Floats) -> float:
+    def intercept_for(self, coef: Floats) -> Intercept:
+        """The intercept that leaves the mean score as it is in the null model."""
+        table = coef.reshape(-1, *np.shape(self.null_intercept))
+        return self.null_intercept - self.data.means @ table
+
+    def intercept_shift(self, coef: Floats) -> Intercept:
         """What to add to an intercept in these coordinates, to get the caller's."""
         shift = self.data.shift
         return self.target_shift - (0.0 if shift is None else float(shift.dot(coef)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.arrays import AnyArray, Floats
+from fastlin.arrays import AnyArray, Floats, Intercept
 from fastlin.certificate import GapKind
 
 
@@ -18,8 +18,8 @@ class Fit(NamedTuple):
 
     Attributes
     ----------
-    coef : array of shape (n_columns,)
-    intercept : float
+    coef : array of shape (n_columns,), or (n_classes, n_columns) for the multinomial loss
+    intercept : float, or array of shape (n_classes,)
     objective : float
     gap : float
         `objective` exceeds the optimum by at most `gap * objective`, up to rounding. An objective
@@ -35,7 +35,7 @@ class Fit(NamedTuple):
     """
 
     coef: Floats
-    intercept: float
+    intercept: Intercept
     objective: float
     gap: float
     gap_kind: GapKind

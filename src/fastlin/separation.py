@@ -6,9 +6,10 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.certificate import MOST_PROJECTED
 from fastlin.hessian import Hessian
+from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Point, Problem
 
-SATURATED_MARGIN = 12.0  # a solver that chases separated rows leaves them far beyond this
+SATURATED_SLOPE = 1e-5  # a solver that chases separated rows leaves them far below this
 NOTABLE_SHARE = 1e-3  # of the largest part of the separating direction, for unit columns
 
 
@@ -18,7 +19,8 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     The candidate is the part of the fitted model that the unsaturated rows do not determine.
     """
     scales, counted = problem.data.scales, problem.weights > 0
-    saturated = counted & (problem.targets * point.scores > SATURATED_MARGIN)
+    saturated = counted & (np.abs(point.slopes) < SATURATED_SLOPE * problem.weights)
+    saturated &= problem.targets * point.scores > 0
     is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (scales > 0)
     if penalty.lower is not None:
         is_free &= np.isinf(np.where(point.coef > 0, penalty.upper, penalty.lower))
@@ -36,9 +38,23 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     margins = (problem.targets * (design.multiply(direction) + intercept))[counted]
     if not (margins.max() > 1 and margins.min() > -1e-8 * margins.max()):
         return free[:0]
-    shares = np.abs(direction) * scales[free]
+    return free[_notable(np.abs(direction) * scales[free])]
+
+
+def columns_of_escape(problem: MultinomialProblem, penalty: kernels.Penalty, coef: Floats, intercept: Floats) -> Indices:
+    """The same for many classes, where the candidate is the fit's last step."""
+    step = problem.table(np.where(penalty.strengths(penalty.l1 + penalty.l2) == 0, coef, 0.0))
+    scores = (problem.design.multiply_block(step) + intercept)[problem.weights > 0]
+    labels = problem.targets[problem.weights > 0].astype(np.intp)
+    margins = np.take_along_axis(scores, labels[:, None], 1) - scores
+    if not (margins.max() > 0.1 and margins.min() > -1e-3 * margins.max()):
+        return np.empty(0, np.intp)
+    return _notable(np.ptp(step, axis=1) * problem.data.scales)
+
+
+def _notable(shares: Floats) -> Indices:
     order = np.argsort(-shares, kind="stable")
-    return free[order[shares[order] > NOTABLE_SHARE * shares.max()]]
+    return order[shares[order] > NOTABLE_SHARE * shares.max()]
 
 
 def _null_part(hessian: Hessian, coef: Floats, scales: Floats) -> Floats:

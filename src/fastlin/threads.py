@@ -55,8 +55,7 @@ class _SerialBlas:
         with self.lock:
             if self.n_holders == 0:
                 self.usual_threads = [library.num_threads for library in self.libraries()]
-                for library in self.libraries():
-                    library.set_num_threads(1)
+                self.allow([1] * len(self.usual_threads))
             self.n_holders += 1
             return min(self.usual_threads, default=None)
 
@@ -64,18 +63,22 @@ class _SerialBlas:
         with self.lock:
             self.n_holders -= 1
             if self.n_holders == 0:
-                self.restore()
+                self.allow(self.usual_threads)
 
-    def restore(self) -> None:
-        for library, count in zip(self.libraries(), self.usual_threads, strict=True):
+    def allow(self, counts: list[int]) -> None:
+        for library, count in zip(self.libraries(), counts, strict=True):
+            # threadpoolctl 3.8 obeys only the first thread that asks, but any may end a hold.
+            release = getattr(library, "clear_controlling_thread", lambda force: None)
+            release(force=True)
             library.set_num_threads(count)
+            release(force=True)
 
     def forget_parent(self) -> None:
         """In a forked child, drop the holds of threads that did not come along."""
         self.lock = threading.Lock()
         if self.n_holders and _team.get() is None:
             self.n_holders = 0
-            self.restore()
+            self.allow(self.usual_threads)
 
 
 _serial_blas = _SerialBlas()

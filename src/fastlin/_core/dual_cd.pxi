@@ -4,7 +4,7 @@ cdef enum:
     LOOKAHEAD = 3  # rows come in random order, so each is fetched this many steps early
 
 cdef struct DualRow:  # together, so that a visit costs one cache miss
-    double target, weight, offset, norm, dual
+    double target, weight, offset, norm, dual, slack
 
 
 def dual_sweep(
@@ -18,7 +18,7 @@ def dual_sweep(
     models will be averaged. Returns an estimate of the gain in the dual objective.
     """
     cdef Py_ssize_t count = len(order), i, k, later
-    cdef DualRow* rows = <DualRow*> doubles(table, 5 * X.n_rows)
+    cdef DualRow* rows = <DualRow*> doubles(table, 6 * X.n_rows)
     cdef const Py_ssize_t* visits = integers(order, count)
     cdef double* v = doubles(model, X.n_columns + 1)
     cdef double* intercept = v + X.n_columns
@@ -31,10 +31,11 @@ def dual_sweep(
                 later = visits[k + 2 * LOOKAHEAD]
                 X.row_prefetch(visits[k + LOOKAHEAD], later)
                 prefetch(&rows[later].target)
-                prefetch(&rows[later].dual)
+                prefetch(&rows[later].slack)
             i = visits[k]
             row = rows + i
             score = inverse_l2 * X.row_dot(i, v, metric) + intercept[0] + row.offset
+            row.slack = loss.slack(row.target, score, row.dual)
             norm = damping * (row.norm + intercept_norm)
             new = loss.dual_step(row.target, score, row.weight * norm, row.dual)
             step = row.weight * (new - row.dual)
@@ -44,3 +45,11 @@ def dual_sweep(
                 intercept[0] -= n_lanes * step * intercept_norm
                 gain += 0.5 * norm * step * step
     return gain
+
+
+def refresh_slacks(Loss loss, table, scores):
+    cdef Py_ssize_t n = len(scores), i
+    cdef DualRow* rows = <DualRow*> doubles(table, 6 * n)
+    cdef const double* z = doubles(scores, n)
+    for i in range(n):
+        rows[i].slack = loss.slack(rows[i].target, z[i], rows[i].dual)

@@ -1,9 +1,19 @@
 # Losses work on runs of rows: targets y, scores z and sample weights s.
 
-from libc.math cimport INFINITY, exp, fabs
+from libc.math cimport INFINITY, exp, fabs, log
 
 cdef enum:
-    LOSS_RUN = 256  # the most rows that one call gets, so that its values fit on the stack
+    LOSS_RUN = 1024  # the most rows that one call gets, so that its values fit on the stack
+    MOST_NEWTON_STEPS = 60
+
+
+cdef inline double step_to_slope(
+    double wanted, double slope, double curvature, double score
+) noexcept nogil:
+    """A Newton step on the logarithm of the slope, which is nearly straight in a link's tails."""
+    cdef double ratio = wanted / slope if slope else -1.0, reach = 4 + fabs(score)
+    cdef double change = slope * log(max(ratio, 1e-9)) if ratio >= 0 else wanted - slope
+    return clip(change / max(curvature, 1e-300), -reach, reach)
 
 
 cdef class Loss:
@@ -16,11 +26,54 @@ cdef class Loss:
     cdef void divergences(
         self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
     ) noexcept nogil:
-        """loss(z) + conjugate(dual) - z dual, which is 0 where dual is the slope at z."""
+        """loss(z) + conjugate(dual) - z dual, which is 0 where dual is the slope at z.
+
+        By default, the score that has this slope is found by Newton's method.
+        """
+        cdef double ones[LOSS_RUN]
+        cdef double scores[LOSS_RUN]
+        cdef double values[LOSS_RUN]
+        cdef double slopes[LOSS_RUN]
+        cdef double curvatures[LOSS_RUN]
+        cdef double steps[LOSS_RUN]
+        cdef Py_ssize_t i, attempt, n_moving
+        for i in range(n):
+            ones[i], scores[i] = 1, z[i]
+        for attempt in range(MOST_NEWTON_STEPS):
+            self.derivatives(n, y, scores, ones, values, slopes, curvatures)
+            n_moving = 0
+            for i in range(n):
+                if attempt == 0:
+                    out[i] = values[i]
+                steps[i] = step_to_slope(dual[i], slopes[i], curvatures[i], scores[i])
+                if fabs(dual[i] - slopes[i]) > 1e-6 * fabs(dual[i]) + 1e-30:
+                    n_moving += 1
+            if n_moving == 0 or attempt == MOST_NEWTON_STEPS - 1:
+                break
+            axpy(n, 1, steps, scores)
+        for i in range(n):
+            out[i] += dual[i] * (scores[i] - z[i]) - values[i]
+            out[i] += fabs(steps[i] * (dual[i] - slopes[i]))  # for the step not taken
+            if fabs(dual[i] - slopes[i]) > 1e-6 * fabs(dual[i]) + 1e-30:
+                out[i] = INFINITY
 
     cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
         """The dual value that is the slope at z - q (value - old)."""
-        return old
+        cdef double one = 1, score = z, low = -INFINITY, high = INFINITY
+        cdef double value = 0, slope = 0, curvature = 0, excess, step = 0
+        for _ in range(MOST_NEWTON_STEPS):
+            self.derivatives(1, &y, &score, &one, &value, &slope, &curvature)
+            excess = score - z + q * (slope - old)
+            step = -excess / (1 + q * curvature)
+            if not fabs(step * curvature) > 0.1 * fabs(slope) and not fabs(step) > 0.1:
+                break
+            low, high = (low, score) if excess > 0 else (score, high)
+            score = score + step if low < score + step < high else (low + high) / 2
+        return slope + curvature * step
+
+    cdef double slack(self, double y, double z, double dual) noexcept nogil:
+        """How far z can move before this dual value has to."""
+        return 0
 
     cdef double total(
         self, Py_ssize_t n, const double* y, const double* z, const double* s,
@@ -64,6 +117,8 @@ cdef class Loss:
                 for k in range(run):
                     unweighted[k] = scale * u[i + k] / max(s[i + k], 1e-300)
                 self.divergences(run, y + i, z + i, unweighted, values)
+                for k in range(run):
+                    values[k] = values[k] if s[i + k] else 0.0
                 total += dot(run, values, s + i)
         return max(total, 0.0)
 

@@ -83,11 +83,16 @@ cdef class Penalty:
         arrays = [a if a is None else a[columns] for a in (self.weights, self.lower, self.upper)]
         return Penalty(len(columns), self.l1, self.l2, *arrays)
 
-    def with_free(self, Py_ssize_t count):
+    def with_free(self, Py_ssize_t count, double lower=-INFINITY):
         """This penalty, followed by `count` coefficients that have none."""
-        tails = (self.strengths(1), 0), (self.lower, -INFINITY), (self.upper, INFINITY)
+        tails = (self.strengths(1), 0), (self.lower, lower), (self.upper, INFINITY)
         arrays = [a if a is None else np.append(a, np.full(count, tail)) for a, tail in tails]
         return Penalty(self.size + count, self.l1, self.l2, *arrays)
+
+    def repeated(self, Py_ssize_t count):
+        """This penalty on `count` coefficients for each of its own, side by side."""
+        arrays = [a if a is None else a.repeat(count) for a in (self.weights, self.lower, self.upper)]
+        return Penalty(self.size * count, self.l1, self.l2, *arrays)
 
     def project(self, coef):
         """The nearest point within the bounds."""
@@ -111,6 +116,23 @@ cdef class Penalty:
                 term = self.term(j)
                 total += (term.l1 + 0.5 * term.l2 * fabs(w[j])) * fabs(w[j])
         return total
+
+    def prox(self, coef, gradient, curvatures):
+        """The minimiser of the penalty plus gradient . d + sum_j curvatures_j d_j^2 / 2."""
+        result = np.empty(self.size)
+        cdef const double* w = doubles(coef, self.size)
+        cdef const double* g = doubles(gradient, self.size)
+        cdef const double* h = doubles(curvatures, self.size)
+        cdef double* out = doubles(result, self.size)
+        cdef Py_ssize_t j
+        with nogil:
+            for j in range(self.size):
+                out[j] = term_minimiser(self.term(j), g[j] - h[j] * w[j] if h[j] else 0.0, h[j])
+        return result
+
+    def scaled(self, double factor):
+        arrays = self.weights, self.lower, self.upper
+        return Penalty(self.size, factor * self.l1, factor * self.l2, *arrays)
 
     def gaps(self, coef, gradient, column_scales, double dual_norm, double curvature):
         """The penalty's share of the duality gap, given X' dual as `gradient`.

@@ -62,6 +62,17 @@ cdef inline double dot(Py_ssize_t n, const double* a, const double* b) noexcept 
     return total
 
 
+cdef inline double total_of(Py_ssize_t n, const double* a) noexcept nogil:
+    cdef Pack sums = zero_pack()
+    cdef Py_ssize_t k
+    for k from 0 <= k <= n - LANES by LANES:
+        sums += load(a + k)
+    cdef double total = lane_sum(&sums)
+    for k in range(n - n % LANES, n):
+        total += a[k]
+    return total
+
+
 cdef inline void axpy(Py_ssize_t n, double a, const double* x, double* y) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(n):

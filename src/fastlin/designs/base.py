@@ -52,6 +52,13 @@ class Design(ABC):
     def take_columns(self, columns: Indices) -> Self: ...
 
     @abstractmethod
+    def with_ones(self) -> Self:
+        """A copy with a last column of ones."""
+
+    @abstractmethod
+    def negative_columns(self) -> Indices: ...
+
+    @abstractmethod
     def to_array(self, start: int, stop: int) -> Floats:
         """A new dense array of these rows."""
 
@@ -100,7 +107,7 @@ class Design(ABC):
         if not self.splits_by_rows:
             return self.T.combine_block(vectors)
         out, rows = np.empty((self.n_rows, vectors.shape[1])), self.rows
-        edges = self._blocks(work=self._block_work(vectors))
+        edges = self._blocks(work=self._block_work(vectors.shape[1]))
         threads.map_blocks(lambda a, b: rows.multiply_block(a, b, vectors, out), edges)
         return out
 
@@ -109,11 +116,11 @@ class Design(ABC):
         if not self.splits_by_rows:
             return self.T.multiply_block(vectors)
         rows = self.rows
-        edges = self._blocks(self.n_columns * vectors.shape[1], self._block_work(vectors))
+        edges = self._blocks(self.n_columns * vectors.shape[1], self._block_work(vectors.shape[1]))
         return threads.sum_blocks(lambda a, b: rows.combine_block(a, b, vectors), edges)
 
-    def _block_work(self, vectors: Floats) -> float:
-        return float(self.pass_work * (1 + vectors.shape[1] / PRODUCTS_PER_READ))
+    def _block_work(self, width: int) -> float:
+        return float(self.pass_work * (1 + (width - 1) / 4))
 
     def moments(self, weights: Floats) -> Floats:
         """The weighted sum of each column, and below it that of its square."""
@@ -121,11 +128,11 @@ class Design(ABC):
             return np.array([self.combine(weights), self.combine(weights, squared=True)])
         return self.sum_pass(type(self.rows).moments, weights)
 
-    def sum_pass(self, kernel: Callable[..., Floats], *arguments: object) -> Floats:
-        """The sum over blocks of rows of `kernel(X, start, stop, *arguments)`."""
-        rows = self.rows
+    def sum_pass(self, kernel: Callable[..., Floats], *arguments: object, width: int = 1) -> Floats:
+        """The sum over blocks of rows of `kernel(X, start, stop, *arguments)`, on `width` vectors."""
+        rows, edges = self.rows, self._blocks(self.n_columns * width, self._block_work(width))
         return threads.sum_blocks(
-            lambda a, b: kernel(rows, a, b, *arguments), self._blocks(self.n_columns)
+            lambda a, b: kernel(rows, a, b, *arguments), edges
         )
 
     def gram(self, weights: Floats, extras: Sequence[Floats | None] = ()) -> Floats:

@@ -76,6 +76,12 @@ class DenseDesign(Design):
         self.gather(columns, gathered, np.arange(len(columns)))
         return type(self)(gathered.T)
 
+    def with_ones(self) -> Self:
+        return type(self)(np.column_stack([self.array, np.ones(self.n_rows, self.array.dtype)]))
+
+    def negative_columns(self) -> Indices:
+        return np.flatnonzero(self.array.min(axis=0) < 0)
+
     def gather(self, columns: Indices, out: Floats, places: Indices) -> None:
         """Copy these columns, shifted, to the rows `places` of `out`."""
         threads.map_blocks(

@@ -154,6 +154,14 @@ class SparseDesign(Design):
             return type(self)({0: self._form().on_columns(columns)})
         return self.T.take_rows(columns).T
 
+    def with_ones(self) -> Self:
+        ones = scipy.sparse.csr_array(np.ones((self.n_rows, 1)))
+        return self.from_scipy(scipy.sparse.hstack([self._form().to_scipy(), ones], format="csr"))
+
+    def negative_columns(self) -> Indices:
+        values, columns, _, _ = self._form()
+        return np.unique(columns[values < 0]).astype(np.intp)
+
     def to_array(self, start: int, stop: int) -> Floats:
         return np.asarray(self._form().to_scipy()[start:stop].toarray(), np.float64)
 

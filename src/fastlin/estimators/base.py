@@ -65,6 +65,10 @@ class LinearModel(Estimator):
     def _scores(self, X: MatrixLike) -> Floats:
         return self._scores_of(self._new_rows(X, "coef_"), self.coef_)
 
+    def _dense_coef(self) -> Floats:
+        coef: Any = self.coef_
+        return coef if isinstance(coef, np.ndarray) else np.asarray(coef.toarray())
+
     def _scores_of(self, X: MatrixLike, coef: Floats) -> Floats:
         return linear_scores(X, coef, self.intercept_, self._n_threads())
 
@@ -90,7 +94,7 @@ class LinearModel(Estimator):
     def _starts(self, n_models: int, n_columns: int) -> Sequence[StartLike | None]:
         """The last fit's models, if a warm start is wanted and they still have the right shape."""
         if checks.check_flag("warm_start", vars(self).get("warm_start", False)):
-            coefs = np.atleast_2d(getattr(self, "coef_", []))
+            coefs = np.atleast_2d(self._dense_coef() if hasattr(self, "coef_") else [])
             if coefs.shape == (n_models, n_columns):
                 intercepts = np.broadcast_to(getattr(self, "intercept_", 0.0), n_models)
                 return list(zip(coefs, intercepts.tolist(), strict=True))

@@ -1,73 +1,26 @@
-"""What linear classifiers share: labels, class weights, and predictions from one score."""
+"""What linear classifiers share: many classes from binary models, and predictions from one score."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from fastlin import checks, threads
-from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
+from fastlin import checks, losses, threads
+from fastlin.arrays import AnyArray, Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import Driver
+from fastlin.estimators import multiclass
 from fastlin.estimators.base import LinearModel, Objective, warn_of
-from fastlin.estimators.inputs import read_dataset, read_features, read_labels
+from fastlin.estimators.inputs import read_dataset, read_features
+from fastlin.estimators.labels import Contest, Labels
 from fastlin.many import solve_each
 from fastlin.penalties import ElasticNet, Penalty
 from fastlin.results import Fit
-
-ClassWeight: TypeAlias = Mapping[Any, float] | str | None
-
-
-class Labels(NamedTuple):
-    classes: AnyArray
-    codes: Indices
-    """Each row's place in `classes`."""
-    weights: Floats | None
-    """The sample weights times the class weights."""
-
-    @classmethod
-    def read(
-        cls, model: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, n_rows: int
-    ) -> "Labels":
-        """Classes whose rows all have weight zero are left out, as those rows are."""
-        classes, codes = read_labels(model, y, n_rows)
-        weights = None
-        if sample_weight is not None:
-            weights = checks.check_sample_weight(sample_weight, n_rows)
-        if getattr(model, "class_weight", None) is not None:
-            totals = np.bincount(codes, weights, len(classes))
-            by_class = class_weights(model.class_weight, classes, totals)[codes]
-            weights = by_class if weights is None else by_class * weights
-        if weights is not None and not (is_kept := np.bincount(codes, weights) > 0).all():
-            classes, codes = classes[is_kept], np.maximum(is_kept.cumsum() - 1, 0)[codes]
-        if len(classes) < 2:
-            raise ValueError(
-                f"y has only one class with positive weight ({classes.tolist()}); two are needed."
-            )
-        return cls(classes, codes, weights)
-
-    def total_weight(self) -> float:
-        return float(len(self.codes) if self.weights is None else self.weights.sum())
-
-    def signs(self, positive: int = 1) -> Floats:
-        return 2.0 * (self.codes == positive) - 1
-
-
-def class_weights(class_weight: ClassWeight, classes: AnyArray, totals: AnyArray) -> Floats:
-    """The weight of each class, given the total weight of its rows."""
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        shares = totals * np.count_nonzero(totals) / totals.sum()
-        return 1 / np.where(totals > 0, shares, np.inf)
-    if not (class_weight is None or isinstance(class_weight, Mapping)):
-        raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
-    given, labels = class_weight or {}, classes.tolist()
-    unknown = given.keys() - set(labels)
-    if unknown and set(labels) - given.keys():  # a fold may lack a class, but this is a misspelling
-        raise ValueError(f"class_weight names {list(unknown)}, but the classes are {labels}.")
-    return checks.check_weights("class_weight", [given.get(label, 1.0) for label in labels])
 
 
 def penalty_of(name: str | None, C: float, l1_ratio: float | None, total_weight: float) -> Penalty:
@@ -75,33 +28,101 @@ def penalty_of(name: str | None, C: float, l1_ratio: float | None, total_weight:
     ratio = 0.0 if l1_ratio is None else checks.check_number("l1_ratio", l1_ratio, high=1.0)
     ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": ratio, "deprecated": ratio, None: 0.0}
     ratio = ratios[checks.check_choice("penalty", name, ratios)]
-    if C != math.inf and checks.check_number("C", C) == 0:
-        raise ValueError("C must be positive; got 0.")
+    if C != math.inf:
+        checks.check_number("C", C, is_open=True)
     return ElasticNet(0.0 if name is None else 1 / (C * total_weight), ratio)
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
-    classes_: AnyArray
+    multi_class: str
+
+    def _scheme(self, n_classes: int) -> str:
+        if self.multi_class == "crammer_singer":
+            raise ValueError("multi_class='crammer_singer' is not supported; use 'ovr' or 'ovo'.")
+        return checks.check_choice("multi_class", self.multi_class, ("ovr", "ovo"))
+
+    def _adopt_classes(self, classes: AnyArray) -> list[Contest]:
+        """Note the classes, and return the binary problems that they pose."""
+        scheme = self._scheme(len(classes))
+        self.classes_, self._fitted_scheme = classes, "binary" if len(classes) == 2 else scheme
+        if self._fitted_scheme in ("binary", "ovo"):
+            return [(second, first) for first, second in multiclass.pairs(len(classes))]
+        return [(code, None) for code in range(len(classes))]
+
+    def _log_odds(self, scores: Floats) -> Floats:
+        return scores
+
+    def _model_scores(self, X: MatrixLike) -> Floats:
+        X = self._new_rows(X, "coef_")
+        coef = self._dense_coef()
+        return self._scores_of(X, coef[0] if len(coef) == 1 else coef)
+
+    def _decide(self, scores: Floats) -> Floats:
+        if getattr(self, "_fitted_scheme", None) == "ovo":
+            return multiclass.votes(scores, len(self.classes_))
+        return scores
 
     def decision_function(self, X: MatrixLike) -> Floats:
         """A score for each class, or for two classes that of `classes_[1]` alone."""
-        X, coef = self._new_rows(X, "coef_"), self.coef_
-        return self._scores_of(X, coef[0] if len(coef) == 1 else coef)
+        return self._decide(self._model_scores(X))
 
     def predict(self, X: MatrixLike) -> AnyArray:
         """The class with the largest score."""
         scores = self.decision_function(X)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
+        check_is_fitted(self)
+        self.coef_ = scipy.sparse.csr_matrix(self.coef_)  # type: ignore[assignment]
+        return self
+
+    def densify(self) -> Self:
+        """Undo `sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
+        return self
+
+    def _probabilities(self, X: MatrixLike, as_logs: bool) -> Floats:
+        scores = self._model_scores(X)
+        log_odds, scheme = self._log_odds(scores), getattr(self, "_fitted_scheme", "multinomial")
+        if scores.ndim == 1:
+            both = np.column_stack([-log_odds, log_odds])
+            values = scipy.special.log_expit(both) if as_logs else scipy.special.expit(both)
+        elif scheme == "ovo":
+            logs = multiclass.coupled_log_probabilities(log_odds, self._decide(scores))
+            values = logs if as_logs else np.exp(logs)
+        else:
+            logs = scipy.special.log_expit(log_odds) if scheme == "ovr" else scores
+            values = (scipy.special.log_softmax if as_logs else scipy.special.softmax)(logs, axis=1)
+        return multiclass.agreeing(values, self._decide(scores))
+
+
+class Probabilities(LinearClassifier):
+    """A classifier whose loss is a link. Its decision function gives the log-odds."""
+
+    def _loss(self) -> losses.Link:
+        raise NotImplementedError
+
+    def _model_scores(self, X: MatrixLike) -> Floats:
+        return self._loss().log_odds(super()._model_scores(X))
+
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """The probability of each class in `classes_`."""
+        return self._probabilities(X, as_logs=False)
+
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """The logarithm of `predict_proba`, which stays finite where that underflows."""
+        return self._probabilities(X, as_logs=True)
+
 
 class ConvexClassifier(LinearClassifier):
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def _objective(self, total_weight: float) -> Objective:
+        """That of one binary problem."""
         raise NotImplementedError
+
+    def _count(self, n_iter: int) -> Any:
+        return np.array([n_iter])
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model.
@@ -116,19 +137,41 @@ class ConvexClassifier(LinearClassifier):
         """
         X = read_features(self, X, is_fit=True)
         labels = Labels.read(self, y, sample_weight, X.shape[0])
-        if len(labels.classes) > 2:
-            raise ValueError("Only binary classification is supported.")
-        objective = self._objective(labels.total_weight())
+        contests = self._adopt_classes(labels.classes)
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(self, X)
-            fits, complaint = solve_each(
-                lambda _: self._driver(data, labels.signs(), objective, labels.weights),
-                self._starts(1, X.shape[1]),
-            )
-        self.classes_ = labels.classes
-        self.coef_ = np.array([fit.coef for fit in fits])
-        self.intercept_ = np.array([fit.intercept for fit in fits])
-        self.n_iter_ = np.array([fit.n_iter for fit in fits])
-        self._certify(fits, [objective.scale])
+            fit = self._fit_together if self._fitted_scheme == "multinomial" else self._fit_apart
+            fits, complaint = fit(data, labels, contests)
+        # Stored by columns, which is how prediction reads several models.
+        self.coef_ = np.column_stack([fit.coef.T for fit in fits]).T
+        self.intercept_ = np.hstack([fit.intercept for fit in fits])
+        self.n_iter_ = self._count(max(fit.n_iter for fit in fits))
         warn_of(complaint)
         return self
+
+    def _fit_together(self, data: Dataset, labels: Labels, contests: list[Contest]) -> tuple[list[Fit], str]:
+        objective = self._objective(labels.total_weight())._replace(loss=losses.Multinomial())
+        driver = self._driver(data, labels.codes, objective, labels.weights)
+        is_warm = self._starts(len(contests), data.shape[1])[0] is not None
+        fit = driver.solve((self._dense_coef(), self.intercept_) if is_warm else None)
+        self._certify([fit], [objective.scale])
+        return [fit], driver.complaint
+
+    def _fit_apart(self, data: Dataset, labels: Labels, contests: list[Contest]) -> tuple[list[Fit], str]:
+        scales = [1.0] * len(contests)
+        if self._fitted_scheme == "ovo":
+            data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
+
+        def driver(k: int) -> Driver:
+            rows, signs, weights = data, labels.signs(*contests[k]), labels.weights
+            if self._fitted_scheme == "ovo":
+                kept = np.flatnonzero(signs)
+                rows, signs = data.on_rows(kept), signs[kept]
+                weights = None if weights is None else weights[kept]
+            objective = self._objective(len(signs) if weights is None else float(weights.sum()))
+            scales[k] = objective.scale
+            return self._driver(rows, signs, objective, weights)
+
+        fits, complaint = solve_each(driver, self._starts(len(contests), data.shape[1]))
+        self._certify(fits, scales)
+        return fits, complaint

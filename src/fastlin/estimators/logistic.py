@@ -1,19 +1,69 @@
-"""Logistic regression."""
-
-import math
+"""Models of the probability of each class: logistic regression, other links, and the noisy OR."""
 
 import numpy as np
-import scipy.special
+from sklearn.utils import Tags
 
 from fastlin import checks, losses, penalties
 from fastlin.arrays import Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.designs import as_array
 from fastlin.driver import Seed
 from fastlin.estimators.base import Objective
-from fastlin.estimators.classifier import ClassWeight, ConvexClassifier, penalty_of
+from fastlin.estimators.classifier import ConvexClassifier, Probabilities, penalty_of
+from fastlin.estimators.inputs import read_dataset
+from fastlin.estimators.labels import ClassWeight
+from fastlin.rates import refuse_negative
+
+LINKS: dict[str, losses.Link] = {
+    "logit": losses.Logistic(),
+    "probit": losses.Probit(),
+    "cloglog": losses.CLogLog(),
+    "loglog": losses.LogLog(),
+    "cauchit": losses.Cauchit(),
+}
 
 
-class LogisticRegression(ConvexClassifier):
-    """Minimises ``(Σ sᵢ loss(yᵢ, xᵢ·w + b) + (r ‖w‖₁ + (1 - r) ‖w‖² / 2) / C) / Σ sᵢ``."""
+class LogisticRegression(Probabilities, ConvexClassifier):
+    """Minimises ``(Σ sᵢ lossᵢ + (r ‖w‖₁ + (1 - r) ‖w‖² / 2) / C) / Σ sᵢ``.
+
+    The loss is minus the logarithm of the probability that the model gives to the row's class.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        Overrides `l1_ratio`, or with None, `C`.
+    C : float
+        ``np.inf`` means no penalty.
+    l1_ratio : float
+        r, from 0 to 1.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit"} or fastlin.losses.Link
+        How a score becomes the probability of `classes_[1]`. "cloglog" suits data where that class
+        is the majority, and "loglog" data where it is rare. "cauchit" and `losses.Gosset` are not
+        convex: they start from the logit fit, and reach a stationary point.
+    multi_class : {"auto", "multinomial", "ovr", "ovo"}
+        For three classes or more. "auto" is "multinomial" for the logit link, and else "ovr".
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weights sᵢ.
+    fit_intercept, tol, max_iter, warm_start, random_state, n_jobs
+        As in `ElasticNet`.
+    dual, intercept_scaling, solver, verbose
+        Change nothing.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    coef_, intercept_ : arrays of shape (n_models, n_features) and (n_models,)
+        One model for two classes, one per pair of classes for "ovo", and else one per class.
+    objective_, gap_, converged_, n_iter_
+        As in `LinearRegression`.
+
+    Examples
+    --------
+    >>> from fastlin import LogisticRegression
+    >>> model = LogisticRegression(C=float("inf")).fit([[0]] * 4 + [[1]] * 4, list("aaabbbba"))
+    >>> model.predict_proba([[1]]).round(6)
+    array([[0.25, 0.75]])
+    """
 
     def __init__(
         self,
@@ -21,6 +71,8 @@ class LogisticRegression(ConvexClassifier):
         *,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
+        link: str | losses.Link = "logit",
+        multi_class: str = "auto",
         dual: bool = False,
         tol: float = 1e-6,
         fit_intercept: bool = True,
@@ -28,7 +80,7 @@ class LogisticRegression(ConvexClassifier):
         class_weight: ClassWeight = None,
         random_state: Seed | None = None,
         solver: str = "lbfgs",
-        max_iter: int = 100,
+        max_iter: int = 1000,
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -36,6 +88,8 @@ class LogisticRegression(ConvexClassifier):
         self.penalty = penalty
         self.C = C
         self.l1_ratio = l1_ratio
+        self.link = link
+        self.multi_class = multi_class
         self.dual = dual
         self.tol = tol
         self.fit_intercept = fit_intercept
@@ -48,13 +102,98 @@ class LogisticRegression(ConvexClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    def _loss(self) -> losses.Link:
+        if isinstance(self.link, losses.Link):
+            return self.link
+        return LINKS[checks.check_choice("link", self.link, LINKS)]
+
+    def _scheme(self, n_classes: int) -> str:
+        name = checks.check_choice("multi_class", self.multi_class, ("auto", "multinomial", "ovr", "ovo"))
+        is_logit = self._loss() == losses.Logistic()
+        if name == "multinomial" and n_classes > 2 and not is_logit:
+            raise ValueError("multi_class='multinomial' needs link='logit'; use 'ovr' or 'ovo'.")
+        return name if name != "auto" else "multinomial" if is_logit else "ovr"
+
     def _objective(self, total_weight: float) -> Objective:
-        return Objective(losses.Logistic(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight))
+        return Objective(self._loss(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight))
 
-    def predict_proba(self, X: MatrixLike) -> Floats:
-        """The probability of each class in `classes_`."""
-        return np.exp(self.predict_log_proba(X))
 
-    def predict_log_proba(self, X: MatrixLike) -> Floats:
-        """The logarithm of `predict_proba`, which stays finite where that underflows."""
-        return scipy.special.log_expit(np.outer(self.decision_function(X), [-1, 1]))
+class NoisyOrClassifier(Probabilities, ConvexClassifier):
+    """Each cause that is present makes the outcome happen with its own, independent probability.
+
+    ``P(y = classes_[1]) = 1 - (1 - leak) Π (1 - pⱼ)^xⱼ = 1 - exp(-x·w - b)``, with X, w, b ≥ 0.
+    It minimises the mean of minus the log-likelihood, plus the penalty of `ElasticNet`.
+
+    Parameters
+    ----------
+    alpha, l1_ratio : float
+    fit_intercept : bool
+        Whether there is a leak: a chance of the outcome when no cause is present.
+    multi_class : {"ovr", "ovo"}
+    class_weight, tol, max_iter, warm_start, n_jobs
+        As in `LogisticRegression`.
+
+    Attributes
+    ----------
+    cause_probabilities_ : array of shape (n_features,)
+        pⱼ, the chance that one unit of cause j is enough. It has a row per model if there are several.
+    leak_ : float, or an array if there are several models
+    classes_, coef_, intercept_, objective_, gap_, converged_, n_iter_
+        As in `LogisticRegression`.
+
+    Examples
+    --------
+    >>> from fastlin import NoisyOrClassifier
+    >>> model = NoisyOrClassifier().fit([[0]] * 4 + [[1]] * 4, [0, 0, 1, 1, 0, 1, 1, 1])
+    >>> model.cause_probabilities_.round(6), round(model.leak_, 6)
+    (array([0.5]), 0.5)
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.0,
+        *,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        multi_class: str = "ovr",
+        class_weight: ClassWeight = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = tags.classifier_tags.poor_score = True
+        return tags
+
+    def _loss(self) -> losses.Link:
+        return losses.NoisyOr()
+
+    def _objective(self, total_weight: float) -> Objective:
+        return Objective(self._loss(), penalties.ElasticNet(self.alpha, self.l1_ratio))
+
+    def _scores_of(self, X: MatrixLike, coef: Floats) -> Floats:
+        scores = super()._scores_of(X, coef)
+        refuse_negative(read_dataset(self, X))
+        return scores
+
+    @property
+    def cause_probabilities_(self) -> Floats:
+        chances: Floats = -np.expm1(-self.coef_)
+        return chances[0] if len(chances) == 1 else chances
+
+    @property
+    def leak_(self) -> Floats | float:
+        chances: Floats = -np.expm1(-self.intercept_)
+        return float(chances[0]) if len(chances) == 1 else chances

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import ClassVar, NamedTuple
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Intercept
 from fastlin.certificate import GapKind
 from fastlin.problem import Point, Problem
 
 
 class Iterate(NamedTuple):
     coef: Floats
-    intercept: float
+    intercept: Intercept
     objective: float
     gap: float
     """Absolute."""
@@ -36,7 +36,8 @@ class Iterate(NamedTuple):
 class Solver(ABC):
     """One method on one problem. It keeps what it can reuse from one penalty to the next."""
 
-    name: ClassVar[str]
+    name: str
+    promises_gap: ClassVar[bool] = True
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         self.problem, self.tol, self.seed = problem, tol, seed
@@ -63,24 +64,22 @@ class Solver(ABC):
         coef = penalty.project(problem.null_point.coef)
         if penalty.lower is None or not coef.any():
             return problem.null_point
-        return problem.evaluate(coef, problem.null_intercept - float(problem.data.means @ coef))
+        return problem.evaluate(coef, problem.intercept_for(coef))
 
 
 class Relay(Solver):
-    """Runs one solver until it gives up, and another from there on."""
+    """Runs one solver until it gives up or has had `patience` iterations, and another from there on."""
 
-    def __init__(self, first: Solver, make_second: Callable[[], Solver]) -> None:
+    def __init__(self, first: Solver, make_second: Callable[[], Solver], patience: int | None = None) -> None:
         super().__init__(first.problem, first.tol, first.seed)
-        self._current = first
+        self._current, self._patience = first, patience
         self._make_second: Callable[[], Solver] | None = make_second
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self._current.name
-
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        for start in self._current.iterate(penalty, start):  # noqa: B020
-            yield start
-        if self._make_second is not None:
-            self._current, self._make_second = self._make_second(), None
-            yield from self._current.iterate(penalty, start)
+        while True:
+            for start in itertools.islice(self._current.iterate(penalty, start), self._patience):  # noqa: B020
+                self.name = self._current.name
+                yield start
+            if self._make_second is None:
+                return
+            self._current, self._make_second, self._patience = self._make_second(), None, None

@@ -17,7 +17,7 @@ from fastlin.solvers.working_set import DenseWorkingSet, SparseWorkingSet, Worki
 
 ROUGH_ACCURACY = 0.1  # enough while columns that should be in the set are still missing
 FINEST_ACCURACY = 1e-6  # that is asked of sweeps in one iteration
-LARGEST_GRAM = 4000  # columns
+LARGEST_GRAM = 6000  # columns
 CHEAP_GRAM_WORK = 2_000_000  # no more than the Python around a few dozen sweeps
 MOST_SWEEPS = 200  # in one iteration
 LARGEST_GATHERED_SHARE = 0.15  # of tall dense X, beyond which its whole Gram matrix is better
@@ -77,7 +77,7 @@ class CoordinateDescent(ScreeningSolver):
             )
             if problem.loss.is_quadratic:  # one Gram matrix would serve every later step
                 self._swept_work += n_sweeps * sweep_work
-            self._prefers_gram = n_sweeps >= affordable or self._swept_work > gram_work
+            self._prefers_gram = n_sweeps >= min(affordable, MOST_SWEEPS) or self._swept_work > gram_work
 
         coef = point.coef.copy()
         coef[columns] = new

@@ -1,8 +1,8 @@
 """Coordinate descent on a quadratic model that is read from the columns of X.
 
-Sweeps keep to the coefficients that are in use, and return to the others now and then. They go in
-random order, as a fixed one crawls on columns that share a direction. Every few sweeps, Anderson
-extrapolation combines the last iterates, and is kept if it helps.
+Sweeps keep to the coefficients that are in use, and return to the others now and then. Every few
+sweeps, Anderson extrapolation combines the last iterates, and is kept if it helps. Then the order is
+shuffled, as a fixed one crawls on columns that share a direction.
 """
 
 from typing import NamedTuple
@@ -60,11 +60,11 @@ class ColumnModel:
         self, penalty: kernels.Penalty, start: Floats, accuracy: float, most_sweeps: float
     ) -> Descent:
         """Sweep until the moves are `accuracy` times those of the first sweep."""
-        coef, everything = start.copy(), np.arange(len(start))
+        coef, everything = start.copy(), self._random.permutation(len(start))
         decrease = self._sweep(penalty, coef, everything)
         goal, n_sweeps = accuracy**2 * decrease, 1
         while decrease > goal and n_sweeps < most_sweeps:
-            in_use = coef.nonzero()[0]
+            in_use = self._random.permutation(coef.nonzero()[0])
             coefs, states = [coef.copy()], []
             while decrease > goal and len(states) < ANDERSON_SWEEPS:
                 decrease = self._sweep(penalty, coef, in_use)
@@ -77,7 +77,6 @@ class ColumnModel:
         return Descent(coef, self._state[:-1], self._means, n_sweeps)
 
     def _sweep(self, penalty: kernels.Penalty, coef: Floats, order: Indices) -> float:
-        order = self._random.permutation(order)
         pieces = np.array_split(order, self._n_pieces) if self._n_pieces > 1 else [order]
         return sum(self._quadratic.sweep(penalty, coef, piece, self._dual_norm) for piece in pieces)
 

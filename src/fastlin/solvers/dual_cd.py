@@ -17,9 +17,10 @@ import numpy as np
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.certificate import duality_gap
 from fastlin.problem import Problem
+from fastlin.shuffling import shuffled
 from fastlin.solvers.base import Iterate, Solver
 
 INTERCEPT_SHARE = 0.1  # the intercept's squared size as a feature, over that of a typical row
@@ -27,30 +28,38 @@ MOST_SWEEPS_PER_GAP = 25
 LANE_WORK = 2_000_000  # from here, two lanes repay their merging
 LANE_DAMPING = {1: 1.0, 2: 1.15}  # a lane sees its steps doubled, so undamped they could oscillate
 ROUND_WORK, WORK_PER_MERGED = 500_000, 100  # between merges: in all, and per coefficient
-RUN = 4  # neighbouring rows that are visited together, which memory serves a quarter faster
-TARGET, WEIGHT, OFFSET, NORM, DUAL = range(5)  # the columns of the kernel's table
+TARGET, WEIGHT, OFFSET, NORM, DUAL, SLACK = range(6)  # the columns of the kernel's table
 
 
 def coupling(problem: Problem, penalty: kernels.Penalty) -> float:
     """A row's typical curvature over the penalty's. The number of sweeps grows with it."""
     data = problem.data
     squared_norm = float(np.sum((data.scales**2 + data.means**2) / penalty.strengths(penalty.l2)))
+    if not problem.loss.is_smooth:
+        return squared_norm * problem.total_curvature(problem.null_point) * float(problem.weights @ problem.weights)
     return squared_norm * float(problem.null_point.curvatures @ problem.weights)
+
+
+def _unsettled(table: Floats, rows: Indices) -> Indices:
+    """The rows that are not held at a limit by more than the others still move (shrinking)."""
+    slacks = table[rows, SLACK]
+    return rows[slacks <= max(-0.5 * float(slacks.min(initial=0.0)), 0.0)]
 
 
 class DualCD(Solver):
     name = "dual_cd"
 
-    def __init__(self, problem: Problem, tol: float, seed: int, gives_up: bool = False) -> None:
+    def __init__(self, problem: Problem, tol: float, seed: int, patience: float = math.inf) -> None:
+        """It gives up after more than `patience` iterations that use all their sweeps."""
         super().__init__(problem, tol, seed)
-        self._gives_up = gives_up
+        self._patience, self._n_slow = patience, 0
         self._rows = problem.design.by_rows()
         self._random = np.random.default_rng(seed)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, design = self.problem, self.problem.design
-        metric = 1 / penalty.strengths(penalty.l2)
-        table = np.zeros((design.n_rows, 5))
+        metric, is_piecewise = 1 / penalty.strengths(penalty.l2), isinstance(problem.kernel, kernels.Piecewise)
+        table = np.zeros((design.n_rows, 6))
         table[:, TARGET], table[:, WEIGHT] = problem.targets, problem.weights
         table[:, OFFSET] = 0.0 if problem.offset is None else problem.offset
         table[:, NORM] = design.multiply(metric, squared=True)
@@ -60,40 +69,59 @@ class DualCD(Solver):
         inverse_weights = None if penalty.weights is None else 1 / penalty.weights
         settings = inverse_weights, 1 / penalty.l2, intercept_norm
 
-        # Measuring the gap takes two passes, so first the gain of a sweep has to predict success.
+        # Measuring the gap takes a pass or two, so first the gain of a sweep has to predict success.
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5
+        everything = active = np.flatnonzero(problem.weights)
         while True:
-            for _ in range(MOST_SWEEPS_PER_GAP):
+            budget = MOST_SWEEPS_PER_GAP * len(everything)
+            while budget > 0:
                 model[-1] -= intercept_norm * float(problem.weights @ table[:, DUAL])
-                gain = self._sweep(table, model, settings)
-                if is_promising := gap_per_gain * gain <= self.target(objective):
+                gain = self._sweep(table, active, model, settings)
+                budget -= max(len(active), len(everything) // 20)
+                merit = gain if problem.loss.is_smooth else self._violation(table, active)
+                if is_promising := gap_per_gain * merit <= self.target(objective):
                     break
+                active = _unsettled(table, active) if is_piecewise else active
             found = self._certified(penalty, model, metric, table)
             yield found
-            if self._gives_up and not (is_promising and gain > 0):
+            self._n_slow += not (is_promising and merit > 0)
+            if self._n_slow > self._patience:
                 return
             objective = found.objective
-            gap_per_gain = max(found.gap / gain if gain else math.inf, 1.2 * gap_per_gain)
+            gap_per_gain = min(max(found.gap / merit if merit else 1.0, gap_per_gain), 4 * gap_per_gain)
+            if is_piecewise:  # a row that was set aside may have to move after all
+                assert found.point is not None
+                kernels.refresh_slacks(problem.kernel, table, found.point.scores)
+                active = _unsettled(table, everything)
 
-    def _sweep(self, table: Floats, model: Floats, settings: tuple[Any, ...]) -> float:
-        design, kernel, gain = self.problem.design, self.problem.kernel, 0.0
-        n_lanes = 2 if design.pass_work >= LANE_WORK else 1
-        n_rounds = 1 + int(design.pass_work / max(WORK_PER_MERGED * len(model), ROUND_WORK))
-        n_rounds = min(n_rounds, 8 + int(8 * design.pass_work / threads.LONGEST_BLOCK_WORK))
-        run = RUN if n_lanes > 1 else 1
-        order = (run * self._random.permutation(design.n_rows // run + 1)[:, None] + range(run)).ravel()
-        pieces = iter(np.array_split(order[order < design.n_rows], n_rounds * n_lanes))
-        for _ in range(n_rounds):
-            lanes = [(next(pieces), model.copy()) for _ in range(n_lanes)]
-            gains = threads.map_tasks(
-                lambda k, lanes=lanes: kernels.dual_sweep(  # type: ignore[misc]
-                    self._rows, kernel, table, *lanes[k], *settings, n_lanes, LANE_DAMPING[n_lanes]
-                ),
-                n_lanes,
-            )
-            model[:] = (lanes[0][1] + lanes[-1][1]) / 2
-            gain += sum(gains)
+    def _violation(self, table: Floats, active: Indices) -> float:
+        """The gap that these rows had when they were last visited, roughly."""
+        return -float(self.problem.weights[active] @ np.minimum(table[active, SLACK], 0)) / 2
+
+    def _sweep(self, table: Floats, rows: Indices, model: Floats, settings: tuple[Any, ...]) -> float:
+        work, gain = self.problem.design.pass_work * len(rows) / len(table), 0.0
+        n_lanes = 2 if work >= max(LANE_WORK, WORK_PER_MERGED * len(model) / 4) else 1
+        n_rounds = 1 + min(int(work / max(WORK_PER_MERGED * len(model), ROUND_WORK)), 7) * (n_lanes - 1)
+        n_rounds += int(8 * work / threads.LONGEST_BLOCK_WORK)
+        order = rows[shuffled(self._random, len(rows))]
+        for piece in np.array_split(order, n_rounds) if n_rounds > 1 else [order]:
+            gain += self._round(table, piece, model, settings, n_lanes)
         return gain
+
+    def _round(self, table: Floats, order: Indices, model: Floats, settings: tuple[Any, ...], n_lanes: int) -> float:
+        threads.checkpoint()
+        edges, start = threads.even_edges(len(order), n_lanes), model.copy() if n_lanes > 1 else model
+        models, fixed = (model, start), (self._rows, self.problem.kernel, table)
+        gains = threads.map_tasks(
+            lambda k: kernels.dual_sweep(
+                *fixed, order[edges[k] : edges[k + 1]], models[k], *settings, n_lanes, LANE_DAMPING[n_lanes]
+            ),
+            n_lanes,
+        )
+        if n_lanes > 1:
+            model += start
+            model /= 2
+        return sum(gains)
 
     def _start(
         self, penalty: kernels.Penalty, start: Iterate | None, table: Floats, metric: Floats
@@ -114,9 +142,12 @@ class DualCD(Solver):
         problem = self.problem
         point = problem.evaluate(model[:-1] * metric, float(model[-1]))
         dual, gradient = problem.weights * table[:, DUAL], -model[:-1]
-        if problem.fit_intercept:
+        if problem.fit_intercept and not isinstance(problem.kernel, kernels.Piecewise):
             excess = dual.sum() / problem.total_curvature(point)
             dual -= excess * point.curvatures
             is_known = problem.loss.is_quadratic
             gradient -= excess * (problem.data.means if is_known else problem.design.combine(point.curvatures))
-        return Iterate.at(point, penalty, duality_gap(problem, penalty, point, dual, gradient)[0])
+        gap, _ = duality_gap(problem, penalty, point, dual, gradient)
+        if not problem.loss.is_smooth:
+            point.slopes = dual
+        return Iterate.at(point, penalty, gap)

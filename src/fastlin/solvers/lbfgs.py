@@ -24,20 +24,6 @@ class Lbfgs:
         if curvature > 1e-300:
             self._pairs.append((step, change, curvature))
 
-    def solve(self, vector: Floats, precondition: Callable[[Floats], Floats]) -> Floats:
-        """The inverse of the model times `vector`, by Nocedal's two loops."""
-        vector, shares = vector.copy(), []
-        for step, change, curvature in reversed(self._pairs):
-            shares.append(float(step @ vector) / curvature)
-            vector -= shares[-1] * change
-        vector = precondition(vector)
-        if self._pairs:
-            _, change, curvature = self._pairs[-1]
-            vector *= curvature / max(float(change @ precondition(change)), 1e-300)
-        for (step, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
-            vector += (share - float(change @ vector) / curvature) * step
-        return vector
-
     def minimise(
         self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, diagonal: Floats, spikes: Floats
     ) -> Floats:

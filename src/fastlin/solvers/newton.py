@@ -61,7 +61,8 @@ class Newton(Solver):
                 decrease = math.inf
             last_decrease = decrease
 
-            if gap == math.inf and decrease <= problem.floor:
+            is_stationary = not problem.loss.is_convex and decrease <= self.target(objective) / 1000
+            if gap == math.inf and (decrease <= problem.floor or is_stationary):
                 yield Iterate.at(point, penalty, decrease, "decrement")
             elif problem.is_small:  # keeping the gap from before the step buys one more step
                 yield Iterate.at(point, penalty, gap)

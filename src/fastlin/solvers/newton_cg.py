@@ -15,6 +15,7 @@ from fastlin.arrays import Floats
 from fastlin.certificate import ASSUMED_CURVATURE, certify
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 from fastlin.solvers.line_search import backtrack
 
 FIRST_STEP_LIMIT = 100  # conjugate gradient steps; doubled each time, as a restart loses ground
@@ -56,8 +57,8 @@ class NewtonCG(Solver):
                 means,
                 ridge,
                 -(gradient + ridge * point.coef),
-                _inverse(metric),
-                _inverse(np.maximum(ridge, ASSUMED_CURVATURE * diagonal)),
+                inverse(metric),
+                inverse(np.maximum(ridge, ASSUMED_CURVATURE * diagonal)),
                 objective,
                 min(FIRST_STEP_LIMIT << count, LAST_STEP_LIMIT),
             )
@@ -79,7 +80,7 @@ class NewtonCG(Solver):
         point: Point,
         means: Floats,
         ridge: Floats,
-        residual: Floats,
+        right: Floats,
         preconditioner: Floats,
         gap_weights: Floats,
         objective: float,
@@ -87,34 +88,22 @@ class NewtonCG(Solver):
     ) -> Floats:
         """Solve for the Newton step, until its residual would close the gap or is small enough."""
         problem = self.problem
-        step, direction = np.zeros(len(residual)), residual * preconditioner
-        size = first_size = float(residual @ direction)
-        decrease = 0.0
-        for _ in range(most_steps):
-            product = problem.design.sum_pass(
-                kernels.hessian_pass, point.curvatures, direction, -float(means @ direction)
-            )
-            product += ridge * direction
+
+        def multiply(direction: Floats) -> Floats:
             self._passes_left -= 1
-            curvature = float(direction @ product)
-            if not curvature > 0:
-                break
-            length = size / curvature
-            step += length * direction
-            residual -= length * product
-            decrease += length * size / 2
-            preconditioned = residual * preconditioner
-            last_size, size = size, float(residual @ preconditioned)
+            constant = -float(means @ direction)
+            product = problem.design.sum_pass(kernels.hessian_pass, point.curvatures, direction, constant)
+            product += ridge * direction
+            return product
+
+        steps = conjugate_gradients(multiply, lambda vector: vector * preconditioner, right)
+        for step, residual, decrease, shrinkage in itertools.islice(steps, most_steps):  # noqa: B007
+            if not decrease:
+                continue
             if float(residual @ (residual * gap_weights)) <= self.target(objective - decrease):
                 break
             # Far from the optimum, the model is too rough to be worth solving accurately.
-            forcing = 1e-24 if problem.loss.is_quadratic else min(0.03, decrease / objective)
-            if size <= max(forcing, 1e-24) * first_size or self._passes_left <= 0:
+            forcing = 0.0 if problem.loss.is_quadratic else min(0.03, decrease / objective)
+            if shrinkage <= max(forcing, 1e-24) or self._passes_left <= 0:
                 break
-            direction *= size / last_size
-            direction += preconditioned
         return step
-
-
-def _inverse(values: Floats) -> Floats:
-    return 1 / np.where(values > 1e-300, values, math.inf)

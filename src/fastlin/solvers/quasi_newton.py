@@ -6,12 +6,14 @@ those columns, by rows: several times cheaper than a sweep of coordinate descent
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.arrays import Indices
 from fastlin.problem import Point, Problem
+from fastlin.solvers.frame import Frame
 from fastlin.solvers.lbfgs import Lbfgs
 from fastlin.solvers.line_search import backtrack
 from fastlin.solvers.screening import ScreeningSolver, Selection
@@ -19,23 +21,25 @@ from fastlin.solvers.screening import ScreeningSolver, Selection
 WIDE_MARGIN = 0.9  # of the L1 weight; a new working set costs five steps, so it has some to spare
 FIRST_GAP = 0.02  # relative; by then it shows which columns are missing
 MOST_STEPS = 30  # in one iteration
-SLOW_PROGRESS = 0.02  # of the gap, over those steps; coordinate descent does better than this
+SLOW_PROGRESS = 0.002  # of the gap, over those steps; coordinate descent does better than this
 
 
 class QuasiNewton(ScreeningSolver):
     name = "quasi_newton"
 
-    def __init__(self, problem: Problem, tol: float, seed: int, gives_up: bool = False) -> None:
+    def __init__(self, problem: Problem, tol: float, seed: int, gives_up: Callable[[Problem, int, int], bool] = lambda *_: False) -> None:
+        """Once progress is slow, it asks `gives_up`, with the counts of coefficients and steps."""
         super().__init__(problem, tol, seed)
-        self._gives_up, self._is_slow = gives_up, False
+        self._gives_up, self._is_slow, self._n_steps = gives_up, False, 0
         self._first_l1: float | None = None
         self._columns: Indices = np.empty(0, np.intp)
         self._reduced, self._model = problem, Lbfgs(seed)
 
     def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
         self._first_l1 = self._first_l1 or penalty.l1
+        # Along a path of least squares, one Gram matrix would serve every alpha.
         on_path = self.problem.loss.is_quadratic and penalty.l1 != self._first_l1
-        if self._gives_up and (self._is_slow or on_path):  # one Gram matrix serves a whole path
+        if (self._is_slow or on_path) and self._gives_up(self.problem, len(chosen.columns), self._n_steps):
             return None
         goal = self.target(chosen.objective) / 2
         if not chosen.is_complete or chosen.gap > chosen.objective / 5:
@@ -57,11 +61,13 @@ class QuasiNewton(ScreeningSolver):
     def _descend(self, penalty: kernels.Penalty, point: Point, goal: float) -> tuple[Point, float]:
         """Step until the gap on the working set is about `goal`, and return that gap too."""
         problem = self._reduced
-        frame = Frame(problem, point)
-        extended, gradient, gap = frame.penalty(penalty), frame.gradient(point), math.inf
+        frame = Frame(problem)
+        shape = frame.spiked_diagonal(point)
+        extended, gradient, gap = penalty.with_free(frame.n_outputs), frame.gradient(point), math.inf
         for _ in range(MOST_STEPS):
             position = frame.position(point)
-            proposal = self._model.minimise(extended, position, gradient, frame.diagonal, frame.spikes)
+            self._n_steps += 1
+            proposal = self._model.minimise(extended, position, gradient, *shape)
             moved = backtrack(problem, penalty, point, problem.evaluate_with_gradient(*frame.model(proposal)))
             if moved is point:
                 self._model = Lbfgs(self.seed)
@@ -72,37 +78,3 @@ class QuasiNewton(ScreeningSolver):
             if (gap := min(plain, shrunken + (1 - factor) ** 2 * point.loss)) <= goal:
                 break
         return point, gap
-
-
-class Frame:
-    """Coordinates in which the Hessian is nearly diagonal: w, then the score at the mean row."""
-
-    def __init__(self, problem: Problem, point: Point) -> None:
-        self._problem = problem
-        self._means, scales, sums = problem.data.columns()
-        total = problem.total_curvature(point)
-        self._n_outputs = outputs = np.size(point.intercept)
-        if problem.fit_intercept:
-            variances, self.spikes = scales**2, np.empty((0, len(point.coef) + outputs))
-        else:  # with no intercept to absorb them, the means are one strong direction
-            variances = np.maximum(scales**2 - sums**2, 1e-3 * scales**2)
-            self.spikes = math.sqrt(total) * np.kron(np.append(sums, 0), np.eye(outputs))
-        self.diagonal: Floats = total * np.append(variances, problem.fit_intercept).repeat(outputs)
-
-    def penalty(self, penalty: kernels.Penalty) -> kernels.Penalty:
-        return penalty.with_free(self._n_outputs)
-
-    def _mean_score(self, coef: Floats) -> Floats:
-        return self._means @ coef.reshape(-1, *np.shape(self._problem.null_intercept))
-
-    def position(self, point: Point) -> Floats:
-        return np.append(point.coef, point.intercept + self._mean_score(point.coef))
-
-    def model(self, position: Floats) -> tuple[Floats, Intercept]:
-        coef, centre = np.split(position, [-self._n_outputs])
-        return coef, centre.reshape(np.shape(self._problem.null_intercept)) - self._mean_score(coef)
-
-    def gradient(self, point: Point) -> Floats:
-        slope_sum = self._problem.slope_sum(point)
-        centred = self._problem.gradient(point) - np.outer(self._means, slope_sum).ravel()
-        return np.append(centred, slope_sum)

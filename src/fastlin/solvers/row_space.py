@@ -74,8 +74,11 @@ class RowSpace(Solver):
         problem = self.problem
         reduced_penalty = kernels.Penalty(len(self._weights), 0.0, penalty.l2, self._weights)
         found = self._last = self._solver.run(reduced_penalty, self._last, MOST_REDUCED_STEPS)
+        self.name = self._solver.name
         intercept = found.intercept + self._reduced.intercept_shift(found.coef)
         point = problem.evaluate(self._expand(found.coef), intercept)
+        if found.point is not None and not problem.loss.is_smooth:
+            point.slopes = found.point.slopes
         gap, kind, _ = certify(problem, penalty, point, self.target(found.objective), None)
         yield Iterate.at(point, penalty, gap, kind)
 

@@ -1,6 +1,6 @@
 """A weighted sample of the rows of tall data, whose Hessian stands in for the full one."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.designs import Design
 from fastlin.problem import Point, Problem
+
+AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
 ROWS_PER_COLUMN = 150  # each Newton step then cuts the gap about a hundredfold
 FEWEST_ROWS_PER_COLUMN = 40
@@ -22,11 +24,13 @@ class Sample(NamedTuple):
     """How many rows each one stands for."""
     design: Design
 
-    def problem(self, full: Problem) -> Problem:
+    def problem(self, full: AnyProblem, recentres: bool = True) -> AnyProblem:
+        """The problem on these rows. Unless it `recentres`, it has the coordinates of `full`."""
         weights = full.weights[self.rows] * self.multipliers
-        data = Centred(self.design, weights / weights.sum(), full.fit_intercept)
-        offset = None if full.offset is None else full.offset[self.rows]
-        return Problem(data, full.loss, full.targets[self.rows], offset)
+        data = Centred(self.design, weights / weights.sum(), full.fit_intercept and recentres)
+        problem = full.on_rows(data, self.rows)
+        problem.fit_intercept = full.fit_intercept
+        return problem
 
 
 class Sampler:
@@ -35,10 +39,10 @@ class Sampler:
     That keeps the rows of rare classes and of rare dummies, which a uniform sample would miss.
     """
 
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: Problem, seed: int, n_outputs: int = 1) -> None:
         self._problem, self._seed = problem, seed
         n, p = problem.design.n_rows, problem.design.n_columns
-        self._size = min(max(ROWS_PER_COLUMN * p, FEWEST_ROWS), LARGEST_SHARE * n)
+        self._size = min(max(ROWS_PER_COLUMN * p, FEWEST_ROWS) * max(n_outputs / 3, 1), LARGEST_SHARE * n)
         self._is_worthwhile = self._size >= max(FEWEST_ROWS_PER_COLUMN * p, FEWEST_ROWS)
         self._n_draws = 0
         self._leverages: Floats | float | None = None
@@ -49,12 +53,20 @@ class Sampler:
         if not self._is_worthwhile or self._n_draws == 2:
             return None
         self._n_draws += 1
-        if self._leverages is None:
-            self._leverages = self._find_leverages()
-        expected = (np.abs(point.slopes) + point.curvatures) * self._leverages
+        pulls = np.abs(point.slopes)
+        if len(pulls) > len(problem.weights):
+            pulls = np.einsum("ik->i", pulls.reshape(len(problem.weights), -1))
+        elif problem.loss.is_smooth:
+            pulls += point.curvatures
+        expected = (pulls + 0.05 * pulls.sum() * problem.weights + 1e-200 * problem.weights) * self.leverages()
         expected *= self._size / expected.sum()
         rows = np.flatnonzero(np.random.default_rng(self._seed).random(len(expected)) < expected)
         return Sample(rows, 1 / np.minimum(expected[rows], 1), problem.design.take_rows(rows))
+
+    def leverages(self) -> Floats | float:
+        if self._leverages is None:
+            self._leverages = self._find_leverages()
+        return self._leverages
 
     def _find_leverages(self) -> Floats | float:
         """They take a pass, which is saved if evenly spaced rows already represent each column."""

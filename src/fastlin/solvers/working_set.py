@@ -108,6 +108,9 @@ class SparseWorkingSet(WorkingSet):
         self._work_per_entry = source.pass_work / source.n_rows  # of a product: it reads a row
 
     def include(self, wanted: Indices) -> None:
+        if not self.problem.loss.is_quadratic:  # then nothing is gained by keeping others
+            self._slot_of[self.columns] = -1
+            self.columns, self._is_stale = self.columns[:0], self._is_stale[:0]
         super().include(np.union1d(wanted, self._settled) if len(self._settled) else wanted)
 
     def _admit(self, newcomers: Indices, slots: Indices, size: int) -> None:
@@ -139,7 +142,7 @@ class SparseWorkingSet(WorkingSet):
 
     def costs(self) -> tuple[float, float]:
         n_stored = float(self._sizes[self.columns].sum())
-        return WORK_PER_STORED * (n_stored + len(self.columns)), self._pairs_work()
+        return 3 * WORK_PER_STORED * (n_stored + len(self.columns)), self._pairs_work()
 
     def _pairs_work(self) -> float:
         n_rows, n_stored = self._source.n_rows, float(self._sizes[self.columns].sum())

@@ -1,0 +1,96 @@
+# Hinge, Huber, quantile and epsilon-insensitive losses are one loss, with one dual.
+
+cdef class Piecewise(Loss):
+    """The largest u (z - y) - epsilon |u| - smoothing u^2 / 2, for u from lower to upper.
+
+    With `is_of_margin`, those limits are for the label +1, and are mirrored for -1.
+    """
+
+    cdef readonly double lower, upper, epsilon, smoothing
+    cdef readonly bint is_of_margin
+    cdef double lean  # moves a smoothed band from one side of its kink to the middle
+
+    def __init__(
+        self, double lower, double upper, double epsilon, double smoothing, bint is_of_margin
+    ):
+        self.lower, self.upper, self.is_of_margin = lower, upper, is_of_margin
+        self.epsilon, self.smoothing = epsilon, smoothing
+
+    def smoothed(self, double reach):
+        """This loss with each kink rounded over `reach` on both sides."""
+        cdef double smoothing = 2 * reach / (self.upper - (0 if self.epsilon else self.lower))
+        cdef Piecewise loss = Piecewise(
+            self.lower, self.upper, max(self.epsilon - reach, 0), smoothing, self.is_of_margin
+        )
+        loss.lean = smoothing / 2
+        return loss
+
+    cdef inline Interval box(self, double y) noexcept nogil:
+        cdef Interval box
+        cdef bint is_mirrored = self.is_of_margin & (y < 0)
+        box.low = -self.upper if is_mirrored else self.lower
+        box.high = -self.lower if is_mirrored else self.upper
+        return box
+
+    cdef inline double best_dual(self, double y, double error, double stiffness) noexcept nogil:
+        cdef Interval box = self.box(y)
+        cdef double excess = error - clip(error, -self.epsilon, self.epsilon)
+        return clip(excess / max(stiffness, 1e-200), box.low, box.high)
+
+    cdef inline double payoff(self, double u, double error) noexcept nogil:
+        return u * (error - 0.5 * self.smoothing * u) - self.epsilon * fabs(u)
+
+    cdef void derivatives(
+        self, Py_ssize_t n, const double* y, const double* z, const double* s,
+        double* values, double* slopes, double* curvatures,
+    ) noexcept nogil:
+        cdef double curvature = 1 / self.smoothing if self.smoothing else 1.0, error, u
+        cdef Interval box
+        cdef Py_ssize_t i
+        cdef bint is_curved
+        for i in range(n):
+            box = self.box(y[i])
+            error = z[i] - y[i] + (self.lean * (box.low + box.high) if self.lean else 0.0)
+            u = self.best_dual(y[i], error, self.smoothing)
+            is_curved = (box.low < u) & (u < box.high) & (fabs(error) >= self.epsilon)
+            values[i], slopes[i] = self.payoff(u, error), s[i] * u
+            # The floor keeps Newton steps finite where the loss is a straight line.
+            curvatures[i] = s[i] * (curvature if is_curved else 1e-10 * curvature)
+
+    cdef void divergences(
+        self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double error, best
+        for i in range(n):
+            error = z[i] - y[i]
+            best = self.best_dual(y[i], error, self.smoothing)
+            out[i] = self.payoff(best, error) - self.payoff(dual[i], error)
+
+    cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
+        return self.best_dual(y, z - y + q * old, self.smoothing + q)
+
+    cdef double slack(self, double y, double z, double dual) noexcept nogil:
+        cdef Interval box = self.box(y)
+        cdef double error = z - y - self.smoothing * dual
+        cdef double rise = INFINITY, fall = INFINITY
+        if dual < box.high:
+            rise = (self.epsilon if dual >= 0 else -self.epsilon) - error
+        if dual > box.low:
+            fall = error + (self.epsilon if dual <= 0 else -self.epsilon)
+        return min(rise, fall)
+
+    def confine(self, targets, weights, dual):
+        """The nearest weighted dual point within the limits."""
+        cdef Py_ssize_t n = len(targets), i
+        confined = np.empty(n)
+        cdef const double* y = doubles(targets, n)
+        cdef const double* s = doubles(weights, n)
+        cdef const double* u = doubles(dual, n)
+        cdef double* out = doubles(confined, n)
+        cdef Interval box
+        with nogil:
+            for i in range(n):
+                box = self.box(y[i])
+                out[i] = clip(u[i], s[i] * box.low, s[i] * box.high) if s[i] else 0.0
+        return confined

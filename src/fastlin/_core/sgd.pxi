@@ -1,0 +1,114 @@
+# Stochastic gradient steps, in the lazy form of dual averaging (Xiao, 2010).
+#
+# Each feature keeps its `pull`, minus the weighted sum of its gradients, and the run keeps `mass`,
+# the sum of those weights. A coefficient is the minimiser of
+#     -pull w + mass penalty(w) + stiffness w^2 / 2,
+# so the penalty needs no update, and a step costs only the row's non-zeros.
+
+cdef enum:
+    SAMPLED_FEATURES = 64  # per step, on average, for the average of the models
+
+cdef struct Feature:
+    double pull, stiffness
+
+cdef struct Shrinkage:
+    double threshold, ridge  # mass times l1, and times l2
+    const double* weights
+
+
+cdef inline double read_feature(
+    const Feature* features, Py_ssize_t j, double x, Shrinkage by, double* norm
+) noexcept nogil:
+    """x times coefficient j. Adds to `norm` how far a unit step would move that."""
+    cdef double weight = by.weights[j] if by.weights else 1.0
+    cdef double threshold = weight * by.threshold, pull = features[j].pull
+    cdef double share = x / (features[j].stiffness + weight * by.ridge)
+    norm[0] = share * x
+    return share * (pull - clip(pull, -threshold, threshold))
+
+
+cdef inline double dense_score(
+    Py_ssize_t p, double* row, const Feature* features, Shrinkage by, double* norm
+) noexcept nogil:
+    """`row` has room for two more vectors after it."""
+    cdef Py_ssize_t j
+    for j in range(p):
+        row[p + j] = read_feature(features, j, row[j], by, row + 2 * p + j)
+    norm[0] = total_of(p, row + 2 * p)
+    return total_of(p, row + p)
+
+
+cdef inline double sparse_score(
+    Compressed x, Py_ssize_t i, const Feature* features, Shrinkage by, double* norm
+) noexcept nogil:
+    cdef double score = 0, total = 0, part
+    cdef Py_ssize_t k
+    for k in range(row_start(x, i), row_start(x, i + 1)):
+        score += read_feature(features, column_at(x, k), value_at(x, k, False), by, &part)
+        total += part
+    norm[0] = total
+    return score
+
+
+def sgd_steps(
+    Matrix X, Loss loss, Penalty penalty, table, order, rates, state, double mass,
+    bint is_implicit, model_sums,
+):
+    """Take a step on each row in `order`, and return the new mass.
+
+    `table` has each row's target, weight and offset, and receives the score that it met. `state`
+    has a `Feature` per column and one for the intercept. An implicit step has its rate as its
+    weight, and uses the slope at the score where it ends. A plain step has a weight that undoes
+    the growth of the ridge. `model_sums`, unless None, gains samples of the model and their count.
+    """
+    cdef Py_ssize_t count = len(order), p = X.n_columns, i, j, k, m
+    cdef const Py_ssize_t* visits = integers(order, count)
+    cdef const double* rate = doubles(rates, count)
+    cdef double* rows = doubles(table, 4 * X.n_rows)
+    cdef Feature* features = <Feature*> doubles(state, 2 * (p + 1))
+    cdef bint is_sparse = isinstance(X, Sparse)
+    cdef Scratch scratch = Scratch(0 if is_sparse else 3 * p)
+    cdef double* copy = scratch.numbers()
+    cdef double* row
+    cdef double* sums = doubles(model_sums, p + 2)
+    cdef double step, norm = 0, score, slope, part
+    cdef Py_ssize_t interval = 1 + p // SAMPLED_FEATURES
+    cdef Compressed x = (<Sparse> X).x if is_sparse else Compressed(NULL, NULL, NULL, 0, 0)
+    cdef Shrinkage by = Shrinkage(0, 0, penalty.weight_of)
+    with nogil:
+        for k in range(count):
+            if k + 2 * LOOKAHEAD < count:
+                X.row_prefetch(visits[k + LOOKAHEAD], visits[k + 2 * LOOKAHEAD])
+                prefetch(rows + 4 * visits[k + 2 * LOOKAHEAD])
+            i, row = visits[k], rows + 4 * visits[k]
+            by.threshold, by.ridge = mass * penalty.l1, mass * penalty.l2
+            if is_sparse:
+                score = sparse_score(x, i, features, by, &norm)
+            else:
+                (<Dense> X).copy_rows(i, i + 1, copy)
+                score = dense_score(p, copy, features, by, &norm)
+            row[3] = score = score + features[p].pull / features[p].stiffness + row[2]
+            step = rate[k] if is_implicit else rate[k] * (features[0].stiffness + by.ridge)
+            norm = step * row[1] * (norm + 1 / features[p].stiffness) if is_implicit else 0.0
+            mass += step
+            slope = row[1] * loss.dual_step(row[0], score, norm, 0)
+            features[p].pull -= rate[k] * slope
+            step *= -slope
+            if step != 0 and is_sparse:
+                for m in range(row_start(x, i), row_start(x, i + 1)):
+                    features[column_at(x, m)].pull += step * value_at(x, m, False)
+            elif step != 0:
+                for j in range(p):
+                    features[j].pull += step * copy[j]
+            if mass * penalty.l2 > 1e50 and not is_implicit:  # rescale before it overflows
+                mass *= 1e-50
+                for j in range(p):
+                    features[j].pull *= 1e-50
+                    features[j].stiffness *= 1e-50
+            if sums and (k % interval == interval - 1 or k == count - 1):
+                by.threshold, by.ridge, step = mass * penalty.l1, mass * penalty.l2, 1 + k % interval
+                for j in range(p):
+                    sums[j] += step * read_feature(features, j, 1, by, &part)
+                sums[p] += step * features[p].pull / features[p].stiffness
+                sums[p + 1] += step
+    return mass

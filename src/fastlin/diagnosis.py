@@ -1,0 +1,55 @@
+"""Telling the caller why a problem has no usable optimum."""
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.certificate import may_be_unbounded
+from fastlin.checks import LARGEST_MAGNITUDE
+from fastlin.layout import Layout
+from fastlin.multinomial.problem import MultinomialProblem
+from fastlin.problem import Problem
+from fastlin.separation import columns_of_escape, separating_columns
+from fastlin.solvers.base import Iterate
+
+SMALLEST = 1 / LARGEST_MAGNITUDE
+MOST_NAMED_COLUMNS = 20
+
+
+def refuse_underflow(problem: Problem, penalty: kernels.Penalty, layout: Layout) -> None:
+    """Tiny columns and targets vanish from sums of squares, which is right only by a penalty."""
+    if problem.null_point.loss < SMALLEST and problem.loss.is_of_residual:
+        size = np.abs(problem.targets[problem.weights > 0]).max()
+        if 0 < size < SMALLEST:
+            raise ValueError(f"y is too small to square safely (below {SMALLEST:g}); rescale it.")
+    if len(tiny := problem.data.underflowing_columns()):
+        strengths = penalty.strengths(penalty.l1 + penalty.l2)[:: np.size(problem.null_intercept)]
+        if len(columns := tiny[strengths[tiny] < SMALLEST]):
+            raise ValueError(
+                f"Column {layout.names(columns)[0]!r} of X is too small to square "
+                f"safely (it varies by less than {SMALLEST:g}); rescale it."
+            )
+
+
+def separation(
+    problem: Problem, penalty: kernels.Penalty, layout: Layout, found: Iterate, previous: Iterate | None
+) -> str:
+    """The complaint if free columns separate the classes, and otherwise an empty string."""
+    if not may_be_unbounded(problem, penalty):
+        return ""
+    if not isinstance(problem, MultinomialProblem):
+        point = found.point or problem.evaluate(found.coef, found.intercept)
+        columns = separating_columns(problem, penalty, point)
+    elif previous is not None:
+        step = found.coef - previous.coef, found.intercept - previous.intercept
+        columns = columns_of_escape(problem, penalty, *step)
+    else:
+        return ""
+    if not len(columns):
+        return ""
+    named = layout.names(np.sort(columns[:MOST_NAMED_COLUMNS]))
+    more = f" and {len(columns) - len(named)} more" if len(columns) > len(named) else ""
+    return (
+        f"The classes show complete or quasi-complete separation by columns {named}{more}, so "
+        "no finite optimum exists and their coefficients are arbitrary. Add a penalty, or "
+        "remove those columns."
+    )

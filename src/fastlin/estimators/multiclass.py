@@ -1,0 +1,44 @@
+"""Many classes from binary models: one against the rest, or one against one."""
+
+import itertools
+
+import numpy as np
+import scipy.special
+
+from fastlin.arrays import Floats
+
+
+def pairs(n_classes: int) -> list[tuple[int, int]]:
+    """The classes of each one-vs-one model. A positive score favours the second."""
+    return list(itertools.combinations(range(n_classes), 2))
+
+
+def votes(scores: Floats, n_classes: int) -> Floats:
+    """Each class's wins, plus under a third of a vote that grows with its summed scores."""
+    wins, sums = np.zeros((2, n_classes, len(scores)))
+    for (first, second), column in zip(pairs(n_classes), scores.T, strict=True):
+        wins[first] += column <= 0
+        wins[second] += column > 0
+        sums[first] -= column
+        sums[second] += column
+    return (wins + sums / (3 * (np.abs(sums) + 1))).T
+
+
+def coupled_log_probabilities(log_odds: Floats, tally: Floats) -> Floats:
+    """From pairwise odds by the formula of Price et al. (1995), in the order of the votes' `tally`."""
+    n_classes = tally.shape[1]
+    losses = np.zeros((n_classes, len(log_odds)))
+    for (first, second), column in zip(pairs(n_classes), log_odds.T, strict=True):
+        losses[first] = np.logaddexp(losses[first], column)
+        losses[second] = np.logaddexp(losses[second], -column)
+    logs: Floats = scipy.special.log_softmax(-losses.T, axis=1)
+    np.put_along_axis(logs, tally.argsort(axis=1), np.sort(logs, axis=1), 1)
+    return logs
+
+
+def agreeing(values: Floats, scores: Floats) -> Floats:
+    """Break the ties that rounding leaves in `values`, in favour of the largest score."""
+    best = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+    rows = np.flatnonzero(values.argmax(axis=1) != best)
+    values[rows, best[rows]] = np.nextafter(values[rows].max(axis=1), np.inf)
+    return values

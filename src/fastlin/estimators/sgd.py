@@ -1,0 +1,288 @@
+"""Linear models trained by stochastic gradient descent, in memory or on a stream."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
+
+from fastlin import checks, losses
+from fastlin.arrays import Floats, MatrixLike
+from fastlin.driver import Seed
+from fastlin.estimators.base import LinearRegressor, warn_of
+from fastlin.estimators.classifier import LinearClassifier, Probabilities
+from fastlin.estimators.inputs import read_features, read_labels, read_targets
+from fastlin.estimators.labels import ClassWeight, Labels, class_weights
+from fastlin.estimators.multiclass import agreeing
+from fastlin.stochastic.run import Run
+from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
+
+
+class SGDRegressor(LinearRegressor, StochasticModel):
+    """Descends ``Σ sᵢ loss(yᵢ, xᵢ·w + b) / n + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)``, row by row.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive"}
+    penalty : {"l2", "l1", "elasticnet", None}
+        Sets r to 0, 1 or `l1_ratio`, or leaves the penalty out.
+    alpha, l1_ratio : float
+    epsilon : float
+        Where Huber's loss turns straight, or up to where the insensitive losses are zero.
+    learning_rate : {"auto", "constant", "optimal", "invscaling", "adaptive"}
+        "auto" needs no scaling of X or y. The others are scikit-learn's schedules, with `eta0` and
+        `power_t`, and raise a ValueError if they diverge.
+    max_iter : int
+        The most passes.
+    tol : float or None
+        The fit stops once `n_iter_no_change` passes in a row improve the objective by less than
+        this share of it. With `early_stopping` it follows the score on `validation_fraction` of
+        the rows instead.
+    average : bool or int
+        Whether to return the mean of the models along the way, or from which step.
+    shuffle, fit_intercept, warm_start : bool
+    random_state : int or generator, optional
+        The default is a fixed seed.
+    n_jobs : int, optional
+    verbose
+        Changes nothing.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays of shape (n_features,) and (1,)
+    n_iter_, t_
+        The passes of the last call, and one more than the steps so far.
+    objective_, gap_
+        The objective, and a bound on its relative distance from the optimum, which is often loose.
+        Both are NaN after `partial_fit`.
+    converged_ : bool
+        False if `max_iter` cut the fit short.
+
+    Examples
+    --------
+    >>> from fastlin import SGDRegressor
+    >>> X = [[1000.0 * k] for k in range(200)]
+    >>> SGDRegressor().fit(X, range(200)).predict([[50_000.0]]).round(1)
+    array([50.])
+    """
+
+    _LOSSES = REGRESSION_LOSSES
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        n_jobs: int | None = None,
+        random_state: Seed | None = None,
+        learning_rate: str = "auto",
+        eta0: float = 0.01,
+        power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        warm_start: bool = False,
+        average: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.average = average
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model, from zero or from the given start."""
+        X = read_features(self, X, is_fit=True)
+        warn_of(self._learn(X, y, sample_weight, self._start_runs(1, coef_init, intercept_init), False))
+        return self
+
+    def partial_fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Take one pass over these rows, and keep none of them."""
+        X = read_features(self, X, is_fit=not hasattr(self, "_runs"))
+        self._learn(X, y, sample_weight, self._next_runs(1), True)
+        return self
+
+    def _learn(self, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None, runs: list[Run], is_partial: bool) -> str:
+        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
+        checked = None if weights is None else checks.check_sample_weight(weights, X.shape[0])
+        complaint = self._train(X, runs, lambda _: targets, checked, is_partial)
+        self.coef_ = self.coef_[0]
+        return complaint
+
+    def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
+        spread = weights @ (targets - np.average(targets, weights=weights)) ** 2
+        return float(1 - weights @ (targets - scores) ** 2 / (spread or 1.0))
+
+
+def _has_probabilities(model: "SGDClassifier") -> bool:
+    return model.loss in ("log_loss", "modified_huber")
+
+
+class SGDClassifier(LinearClassifier, StochasticModel):
+    """`SGDRegressor` for classes, one against the rest if there are more than two.
+
+    Parameters
+    ----------
+    loss : {"hinge", "log_loss", "modified_huber", "squared_hinge"}, or one for regression
+    class_weight : dict or "balanced", optional
+        Multiplies the sample weights.
+    multi_class : {"ovr", "ovo"}
+    **others
+        As in `SGDRegressor`. Early stopping follows the accuracy.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        As in `LogisticRegression`.
+    n_iter_, t_, objective_, gap_, converged_
+        As in `SGDRegressor`.
+
+    Examples
+    --------
+    >>> from fastlin import SGDClassifier
+    >>> model = SGDClassifier()
+    >>> for _ in range(20):
+    ...     _ = model.partial_fit([[1990], [2020]], ["old", "new"], classes=["old", "new"])
+    >>> model.predict([[1980], [2030]]).tolist()
+    ['old', 'new']
+    """
+
+    _LOSSES: ClassVar = {
+        "hinge": lambda epsilon: losses.Hinge(),
+        "log_loss": lambda epsilon: losses.Logistic(),
+        "modified_huber": lambda epsilon: losses.ModifiedHuber(),
+        "squared_hinge": lambda epsilon: losses.SquaredHinge(),
+        **REGRESSION_LOSSES,
+    }
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        n_jobs: int | None = None,
+        random_state: Seed | None = None,
+        learning_rate: str = "auto",
+        eta0: float = 0.01,
+        power_t: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: ClassWeight = None,
+        multi_class: str = "ovr",
+        warm_start: bool = False,
+        average: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.multi_class = multi_class
+        self.warm_start = warm_start
+        self.average = average
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model, from zero or from the given start."""
+        X = read_features(self, X, is_fit=True)
+        labels = Labels.read(self, y, sample_weight, X.shape[0])
+        contests = self._adopt_classes(labels.classes)
+        runs = self._start_runs(len(contests), coef_init, intercept_init)
+        warn_of(self._train(X, runs, lambda k: labels.signs(*contests[k]), labels.weights, False, labels.codes))
+        return self
+
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Take one pass over these rows, and keep none of them. The first call must list `classes`."""
+        is_first = not hasattr(self, "_runs")
+        if is_first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        known = self.classes_ if classes is None else np.unique(classes)
+        if not (is_first or np.array_equal(known, self.classes_)):
+            raise ValueError(f"classes is {known.tolist()}, but was {self.classes_.tolist()} before.")
+        X = read_features(self, X, is_fit=is_first)
+        labels = Labels.among(known, self, y, sample_weight, X.shape[0])
+        contests = self._adopt_classes(known)
+        self._train(X, self._next_runs(len(contests)), lambda k: labels.signs(*contests[k]), labels.weights, True)
+        return self
+
+    def _row_weights(self, targets: Floats, weights: Floats) -> Floats:
+        return weights * (targets != 0)
+
+    def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
+        return float(weights @ (targets * scores > 0) / (weights.sum() or 1.0))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """The probability of each class, for the log and modified Huber losses."""
+        return self._probabilities(X, as_logs=False)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return self._probabilities(X, as_logs=True)
+
+    def _log_odds(self, scores: Floats) -> Floats:
+        if self.loss == "log_loss":
+            return scores
+        return 2 * np.arctanh(np.clip(scores, -1 + 1e-16, 1 - 1e-16))  # P(+1) is (1 + z) / 2

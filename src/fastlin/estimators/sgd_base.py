@@ -1,0 +1,181 @@
+"""What the two stochastic estimators share: reading their parameters, and training the runs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin import checks, losses, threads
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices, MatrixLike
+from fastlin.centring import Centred
+from fastlin.certificate import certify
+from fastlin.dataset import Dataset
+from fastlin.designs import as_design
+from fastlin.estimators.base import LinearModel
+from fastlin.problem import Problem
+from fastlin.solvers.base import Iterate
+from fastlin.stochastic.run import Run
+from fastlin.stochastic.training import SCHEDULES, Schedule, Training
+
+REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
+    "squared_error": lambda epsilon: losses.Squared(),
+    "huber": losses.Huber,
+    "epsilon_insensitive": losses.EpsilonInsensitive,
+    "squared_epsilon_insensitive": losses.SquaredEpsilonInsensitive,
+}
+
+
+class StochasticModel(LinearModel):
+    _LOSSES: ClassVar[dict[str, Callable[[float], losses.Loss]]]
+    loss: str
+    penalty: str | None
+    alpha: float
+    l1_ratio: float | None
+    max_iter: int
+    tol: float | None
+    shuffle: bool
+    epsilon: float
+    random_state: Any
+    learning_rate: str
+    eta0: float
+    power_t: float
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
+    warm_start: bool
+    average: bool | int
+    _runs: list[Run]
+
+    def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
+        """The score on held-out rows that early stopping follows."""
+        raise NotImplementedError
+
+    def _row_weights(self, targets: Floats, weights: Floats) -> Floats:
+        return weights
+
+    def _next_runs(self, n_models: int) -> list[Run]:
+        return self._runs if hasattr(self, "_runs") else self._start_runs(n_models, None, None)
+
+    def _chosen_loss(self) -> losses.Loss:
+        if self.loss == "perceptron":
+            raise ValueError("loss='perceptron' is not supported; use loss='hinge'.")
+        make = self._LOSSES[checks.check_choice("loss", self.loss, self._LOSSES)]
+        return make(checks.check_number("epsilon", self.epsilon))
+
+    def _chosen_penalty(self, n_columns: int) -> kernels.Penalty:
+        alpha = checks.check_number("alpha", self.alpha) * (self.penalty is not None)
+        ratios = {"l2": 0.0, "l1": 1.0, "elasticnet": self.l1_ratio, None: 0.0}
+        if self.l1_ratio is not None or self.penalty == "elasticnet":
+            checks.check_number("l1_ratio", self.l1_ratio, high=1.0)
+        ratio = ratios[checks.check_choice("penalty", self.penalty, ratios)] or 0.0
+        return kernels.Penalty(n_columns, alpha * ratio, alpha * (1 - ratio))
+
+    def _training(self, seed: Sequence[int], is_partial: bool) -> Training:
+        name = checks.check_choice("learning_rate", self.learning_rate, SCHEDULES)
+        if name == "optimal":
+            checks.check_number("alpha, for learning_rate='optimal',", self.alpha, is_open=True)
+        eta0 = checks.check_number("eta0", self.eta0, is_open=name not in ("auto", "optimal"))
+        power = checks.check_number("power_t", self.power_t, -math.inf)
+        tol = None if self.tol is None else checks.check_number("tol", self.tol)
+        return Training(
+            Schedule(name, eta0, power, self.alpha),
+            np.random.default_rng(seed),
+            checks.check_flag("shuffle", self.shuffle),
+            checks.check_number("average", int(self.average) if isinstance(self.average, bool | np.bool_) else self.average) or math.inf,
+            None if is_partial else tol,
+            checks.check_count("n_iter_no_change", self.n_iter_no_change),
+        )
+
+    def _start_runs(self, n_models: int, coef: ArrayLike | None, intercept: ArrayLike | None) -> list[Run]:
+        n_columns, fit_intercept = self.n_features_in_, checks.check_flag("fit_intercept", self.fit_intercept)
+        if coef is None and self._starts(n_models, n_columns)[0] is not None:
+            coef, intercept = self._dense_coef(), self.intercept_
+        runs = [Run(self._chosen_loss(), self._chosen_penalty(n_columns), fit_intercept) for _ in range(n_models)]
+        if coef is not None or intercept is not None:
+            coefs = _shaped("coef_init", coef, n_models * n_columns).reshape(n_models, -1)
+            for run, w, b in zip(runs, coefs, _shaped("intercept_init", intercept, n_models), strict=True):
+                run.set_model(w, b)
+        return runs
+
+    def _train(
+        self, X: MatrixLike, runs: list[Run], targets: Callable[[int], Floats], weights: Floats | None,
+        is_partial: bool, strata: Indices | None = None,
+    ) -> str:  # fmt: skip
+        """Take the passes, set the fitted attributes, and return any complaint."""
+        n_rows, most = X.shape[0], checks.check_count("max_iter", self.max_iter)
+        seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
+        if checks.check_flag("early_stopping", self.early_stopping) and is_partial:
+            raise ValueError("early_stopping should be False with partial_fit.")
+        row_weights = np.ones(n_rows) if weights is None else weights
+        used, held_out = self._split(np.flatnonzero(row_weights), strata, seed)
+        with threads.team(self._n_threads(), X.size):
+            design = X.full_design if isinstance(X, Dataset) else as_design(X)
+            shares = None if weights is None else weights / weights.sum()
+            data = Centred(design, shares, runs[0].fit_intercept)
+            data.columns()  # which checks X, before the threads need it
+            validation = design.take_rows(held_out) if len(held_out) else None
+
+            def train(k: int) -> tuple[int, bool, Iterate]:
+                run, y = runs[k], targets(k)
+                training = self._training([seed, k, run.n_steps], is_partial)
+                run.configure(self._chosen_loss(), self._chosen_penalty(design.n_columns))
+                own = self._row_weights(y, row_weights)
+                rows = run.read(data, y, own, None, self.learning_rate == "auto")
+
+                def validate() -> float:
+                    assert validation is not None
+                    coef, intercept = run.model(averaged=True)
+                    return self._merit(y[held_out], validation.multiply(coef) + intercept, own[held_out])
+
+                passes = training.passes(run, rows, used[own[used] > 0], validate if validation else None)
+                count = sum(1 for _ in zip(range(1 if is_partial else most), passes, strict=False))
+                is_done = training.has_settled or training.tol is None
+                return count, is_done, _measured(run, data, y, own, is_partial)
+
+            counts, are_done, reached = zip(*threads.map_tasks(train, len(runs)), strict=True)
+        coefs, intercepts = zip(*(run.model(averaged=True) for run in runs), strict=True)
+        self._runs, self.coef_, self.intercept_ = runs, np.array(coefs), np.array(intercepts)
+        self.n_iter_, self.t_ = max(counts), 1.0 + max(run.n_steps for run in runs)
+        self.objective_ = sum(found.objective for found in reached)
+        self.gap_ = max(found.gap / (found.objective or 1.0) for found in reached)
+        self.converged_ = all(are_done)
+        return "" if self.converged_ else (
+            f"SGD was still improving when max_iter={most} was reached, with a relative gap of {self.gap_:.2e}."
+        )
+
+    def _split(self, rows: Indices, strata: Indices | None, seed: int) -> tuple[Indices, Indices]:
+        """The rows to train on, and those held out: evenly spaced in a shuffle of each class."""
+        share = checks.check_number("validation_fraction", self.validation_fraction, high=1.0, is_open=True)
+        if not self.early_stopping:
+            return rows, rows[:0]
+        rows = np.random.default_rng(seed).permutation(rows)
+        if strata is not None:
+            rows = rows[strata[rows].argsort(kind="stable")]
+        is_held = np.diff(np.floor(share * np.arange(len(rows) + 1) + 0.5)) > 0
+        if is_held.all() or not is_held.any():
+            raise ValueError(f"validation_fraction={share} of {len(rows)} rows leaves one part empty.")
+        return np.sort(rows[~is_held]), np.sort(rows[is_held])
+
+
+def _shaped(name: str, values: ArrayLike | None, size: int) -> Floats:
+    vector = np.zeros(size) if values is None else checks.check_vector(name, np.ravel(values))
+    if len(vector) != size:
+        raise ValueError(f"{name} has {len(vector)} entries, but the model has {size}.")
+    return vector
+
+
+def _measured(run: Run, data: Centred, targets: Floats, weights: Floats, is_partial: bool) -> Iterate:
+    """The objective and gap of the run's model. A stream has neither: its rows are gone."""
+    coef, intercept = run.model(averaged=True)
+    if is_partial:
+        return Iterate(coef, intercept, math.nan, math.nan)
+    if not np.array_equal(weights > 0, data.weights > 0):  # a contest of two classes among more
+        data = Centred(data.unshifted_design, weights / weights.sum(), data.fit_intercept)
+    mean_weight = float(weights[weights > 0].mean())
+    problem, penalty = Problem(data, run.loss, targets, None), run.penalty().scaled(1 / mean_weight)
+    point = problem.evaluate(coef, intercept - problem.intercept_shift(coef))
+    found = Iterate.at(point, penalty, *certify(problem, penalty, point, 0.0, None)[:2])
+    return Iterate(coef, intercept, mean_weight * found.objective, mean_weight * found.gap)

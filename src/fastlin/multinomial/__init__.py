@@ -1,0 +1,1 @@
+"""Multinomial logistic regression, where each column has a coefficient per class."""

@@ -1,0 +1,130 @@
+"""The multinomial problem, in the form of any other: its arrays are flat, classes side by side."""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from fastlin import threads
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.centring import Centred
+from fastlin.losses import Loss
+from fastlin.problem import ROUNDING_FLOOR, SMALL_ENTRIES, Point, Problem
+
+WORK_PER_SCORE = 20
+
+
+class MultinomialProblem(Problem):
+    def __init__(
+        self, data: Centred, loss: Loss, targets: Floats, offset: Floats | None, width: int = 0
+    ) -> None:
+        """`width` is the number of classes. It need be given only if some may have no rows."""
+        self.data, self.design, self.weights = data, data.design, data.weights
+        self.loss, self.kernel, self.fit_intercept = loss, loss.kernel(), data.fit_intercept
+        self.targets = self.unshifted_targets = targets
+        self.offset, self.target_shift = offset, 0.0
+        self.null_intercept = np.zeros(width) if width else loss.best_constant(targets, self.weights)
+        self.null_intercept = self.null_intercept * self.fit_intercept
+        self.width = len(self.null_intercept)
+        self.is_small = self.design.n_stored * self.width <= SMALL_ENTRIES
+        self._scales: Floats | None = None
+        self.null_point = self.evaluate(np.zeros(self.design.n_columns * self.width), self.null_intercept)
+        self.floor = ROUNDING_FLOOR * self.null_point.loss
+
+    @property
+    def scales(self) -> Floats:
+        if self._scales is None:
+            self._scales = self.data.scales.repeat(self.width)
+        return self._scales
+
+    def table(self, flat: Floats) -> Floats:
+        return flat.reshape(-1, self.width)
+
+    def on_columns(self, coefficients: Indices) -> tuple[Self, Indices]:
+        part, columns = copy.copy(self), np.unique(coefficients // self.width)
+        part.data = self.data.on_columns(columns)
+        part.design, part._scales = part.data.design, None
+        part.null_point = self.null_point.with_coef(np.zeros(len(columns) * self.width))
+        return part, (columns[:, None] * self.width + np.arange(self.width)).ravel()
+
+    def on_rows(self, data: Centred, rows: Indices) -> Self:
+        offset = None if self.offset is None else self.table(self.offset)[rows].ravel()
+        return type(self)(data, self.loss, self.targets[rows], offset, self.width)
+
+    def _edges(self) -> list[int]:
+        n_rows = len(self.targets)
+        return threads.even_edges(n_rows, threads.count_blocks(WORK_PER_SCORE * n_rows * self.width))
+
+    def point(self, coef: Floats, intercept: Intercept, scores: Floats) -> Point:
+        point = Point(coef, intercept, scores, has_curvatures=False)
+        rows = self.width, self.targets, scores, self.weights, point.slopes
+        point.loss = sum(threads.map_blocks(lambda a, b: kernels.softmax_loss(a, b, *rows), self._edges()))
+        return point
+
+    def evaluate(self, coef: Floats, intercept: Intercept) -> Point:
+        if coef.any():
+            scores = (self.design.multiply_block(self.table(coef)) + intercept).ravel()
+        else:
+            scores = np.tile(intercept, len(self.targets))
+        return self.point(coef, intercept, scores if self.offset is None else scores + self.offset)
+
+    def evaluate_with_gradient(self, coef: Floats, intercept: Intercept) -> Point:
+        point = Point(coef, intercept, np.empty(len(self.targets) * self.width), has_curvatures=False)
+        sums = self._pass(self.offset, coef, intercept, point.scores, point.slopes)
+        point.gradient, point.loss = sums[: len(coef)], float(sums[-1])
+        return point
+
+    def curve(self, point: Point, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """The Hessian at `point` times a change in the coefficients and the intercepts."""
+        sums = self._pass(None, coef, intercept, None, point.slopes)
+        return sums[: len(coef)], sums[len(coef) : -1] * self.fit_intercept
+
+    def _pass(self, *arguments: Floats | None) -> Floats:
+        return self.design.sum_pass(kernels.softmax_pass, self.targets, self.weights, *arguments, width=self.width)
+
+    def slope_change(self, point: Point, coef: Floats, intercept: Floats) -> Floats:
+        """What such a change does to the slopes, to first order."""
+        change = np.tile(intercept, len(self.targets))
+        if coef.any():
+            change += self.design.multiply_block(self.table(coef)).ravel()
+        kernels.softmax_change(self.width, self.targets, self.weights, point.slopes, change)
+        return change
+
+    def chances(self, point: Point) -> Floats:
+        """Each row's probabilities, times its weight."""
+        chances = self.table(point.slopes).copy()
+        chances[np.arange(len(chances)), self.targets.astype(np.intp)] += self.weights
+        return np.maximum(chances, 0, out=chances)
+
+    def class_curvature(self, point: Point) -> Floats:
+        """The Hessian in the intercepts."""
+        chances = self.chances(point)
+        matrix = -(chances.T @ (chances / np.maximum(self.weights, 1e-300)[:, None]))
+        np.fill_diagonal(matrix, 0)
+        np.fill_diagonal(matrix, -matrix.sum(axis=1))
+        return matrix
+
+    def combine(self, dual: Floats) -> Floats:
+        return self.design.combine_block(self.table(dual)).ravel()
+
+    def slope_sum(self, point: Point) -> Intercept:
+        return np.einsum("ik->k", self.table(point.slopes)) * self.fit_intercept
+
+    def total_curvature(self, point: Point) -> float:
+        return max(min(point.loss, 1 - 1 / self.width), 1e-300) / self.width
+
+    def balanced_slopes(self, point: Point, slopes: Floats | None = None) -> Floats:
+        slopes = point.slopes if slopes is None else slopes
+        if not self.fit_intercept:
+            return slopes
+        excess = np.einsum("ik->k", self.table(slopes))
+        step = np.linalg.lstsq(self.class_curvature(point), -excess, 1e-14)[0]
+        return slopes + self.slope_change(point, point.coef[:0], step)
+
+    def loss_gap(self, point: Point, dual: Floats, scale: float) -> float:
+        rows = self.width, self.targets, point.scores, self.weights, dual, scale
+        return max(sum(threads.map_blocks(lambda a, b: kernels.softmax_gap(a, b, *rows), self._edges())), 0.0)
+
+    def intercept_shift(self, coef: Floats) -> Intercept:
+        return 0.0 if self.data.shift is None else -(self.data.shift @ self.table(coef))

@@ -1,0 +1,101 @@
+"""Minimising the loss within a ball: penalty(w) <= limit, for the L1 or L2 penalty of strength 1.
+
+Both solvers certify by Lagrangian duality. For any multiplier, the penalised optimum minus
+multiplier * limit is a lower bound.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.certificate import certify
+from fastlin.problem import Point, Problem
+from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.prox_grad import ProxGrad
+
+MOST_INNER_ITERATIONS = 200
+WIDENING = 8.0  # of the multiplier, until the ball's surface lies between two solutions
+
+
+def project(
+    unit: kernels.Penalty, limit: float, coef: Floats, gradient: Floats, metric: Floats
+) -> tuple[Floats, float]:
+    """The proximal step that ends in the ball, and its multiplier.
+
+    Newton's method rises to the multiplier from below: in finitely many steps for L1 (Michelot,
+    1986), and for L2 on the reciprocal of the norm, which is concave (Moré and Sorensen, 1983).
+    """
+    weights, multiplier = unit.strengths(1.0), 0.0
+    for _ in range(200):
+        new = unit.scaled(multiplier).prox(coef, gradient, metric)
+        size = unit.value(new)
+        if size <= limit * (1 + 1e-14):
+            break
+        used = np.flatnonzero(new * metric)
+        if unit.l1:
+            multiplier += (size - limit) / float(np.sum(weights[used] ** 2 / metric[used]))
+        else:
+            pulls, stiffness = (weights * new)[used], (metric + multiplier * weights)[used]
+            multiplier += 2 * size * (math.sqrt(size / limit) - 1) / float(pulls @ (pulls / stiffness))
+    return new, multiplier
+
+
+def _in_ball(point: Point, lower_bound: float) -> Iterate:
+    return Iterate(point.coef, point.intercept, point.loss, min(max(point.loss - lower_bound, 0.0), point.loss), point=point)
+
+
+class ProjectedGradient(ProxGrad):
+    def __init__(self, problem: Problem, tol: float, seed: int, limit: float) -> None:
+        super().__init__(problem, tol, seed)
+        self._limit, self._multiplier = limit, 0.0
+
+    def _prox(self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats) -> Floats:
+        new, self._multiplier = project(penalty, self._limit, position, gradient, metric)
+        return new
+
+    def _certified(self, penalty: kernels.Penalty, point: Point) -> Iterate:
+        lagrangian = penalty.scaled(self._multiplier)
+        gap, kind, _ = certify(self.problem, lagrangian, point, self.target(point.loss), None)
+        slack = self._multiplier * self._limit - lagrangian.value(point.coef)
+        return _in_ball(point, point.loss - gap - slack)._replace(kind=kind)
+
+
+class MultiplierSearch(Solver):
+    """Solves the penalised problem, by any solver, at multipliers that close in on the surface."""
+
+    def __init__(
+        self, problem: Problem, tol: float, seed: int, limit: float, make: Callable[[kernels.Penalty, float], Solver]
+    ) -> None:
+        super().__init__(problem, tol, seed)
+        self._limit, self._make, self.name = limit, make, "auto"
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        problem, limit = self.problem, self._limit
+        multiplier = (problem.null_point.loss or 1.0) / limit / WIDENING
+        solver = self._make(penalty.scaled(multiplier), self.tol / 20)
+        sides: dict[bool, tuple[float, float, Point]] = {}  # by whether the point is inside
+        lower_bound, found, last_side, n_repeats = 0.0, start, None, 0
+        while True:
+            found = solver.run(penalty.scaled(multiplier), found, MOST_INNER_ITERATIONS)
+            self.name, point = solver.name, solver.starting_point(penalty, found)
+            lower_bound = max(lower_bound, found.objective - found.gap - multiplier * limit)
+            size = penalty.value(found.coef)
+            sides[size <= limit] = math.log(multiplier), size - limit, point
+            n_repeats = n_repeats + 1 if last_side == (size <= limit) else 0
+            last_side = size <= limit
+            if len(sides) == 1:
+                multiplier *= (1 / WIDENING if last_side else WIDENING) ** (1 + n_repeats // 2)
+                if last_side:
+                    yield _in_ball(point, lower_bound)
+                continue
+            (inner_log, under, inner), (outer_log, over, outer) = sides[True], sides[False]
+            share = under / (under - over)  # by convexity, this mixture is in the ball
+            parts = [(getattr(inner, name), getattr(outer, name)) for name in ("coef", "intercept", "scores")]
+            yield _in_ball(problem.point(*(a + share * (b - a) for a, b in parts)), lower_bound)
+            if n_repeats:  # false position stalls on one side, so lean away from it
+                odds = share / (1 - share) * (3.0 if last_side else 1 / 3) ** n_repeats
+                share = min(max(odds / (1 + odds), share, 0.0), 0.5) if last_side else max(odds / (1 + odds), min(share, 0.5))
+            multiplier = math.exp(inner_log + min(max(share, 1e-3), 1 - 1e-3) * (outer_log - inner_log))

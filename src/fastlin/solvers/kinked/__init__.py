@@ -1,0 +1,1 @@
+"""Second-order methods for the hinge, quantile and ε-insensitive losses."""

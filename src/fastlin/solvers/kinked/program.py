@@ -1,0 +1,125 @@
+"""A piecewise loss and a penalty as one sum of kinks, in theta = (w, b):
+
+    sum_k max{u r_k - smoothing_k u² / 2 : low_k <= u <= high_k} + ridge . theta² / 2
+
+with r = A theta - targets. A has a row per row of X, or two for an ε-insensitive loss. It has one
+for each L1 term and each bound, and one that stands for all the rows of X that were left out.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.problem import Problem
+from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
+
+LARGEST_FACTOR = 5000  # columns; past it, systems are solved by conjugate gradients
+LEAST_DAMPING = 1e-14
+
+
+class Program:
+    def __init__(
+        self, problem: Problem, penalty: kernels.Penalty, rows: Indices, others: tuple[Floats, float] | None = None
+    ) -> None:
+        """The loss of the rows that are left out is at least others[0] . theta - others[1]."""
+        kernel = problem.kernel
+        assert isinstance(kernel, kernels.Piecewise)
+        is_whole = len(rows) == problem.design.n_rows
+        self.design = problem.design if is_whole else problem.design.take_rows(rows)
+        self.is_live = np.append(problem.data.scales > 0, problem.fit_intercept)
+        self.ridge = np.append(penalty.strengths(penalty.l2), 0.0)
+        self.is_linear = not (penalty.l2 or kernel.smoothing)
+        targets, weights = problem.targets[rows], problem.weights[rows]
+        signs = targets if kernel.is_of_margin else 1.0
+        low, high = np.sort([kernel.lower * signs * weights, kernel.upper * signs * weights], axis=0)
+        targets = targets if problem.offset is None else targets - problem.offset[rows]
+        blocks = [(targets, low, high)]
+        if kernel.epsilon:
+            blocks = [(targets - kernel.epsilon, low, 0 * low), (targets + kernel.epsilon, 0 * low, high)]
+        self._n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
+
+        self._summary = np.empty((0, penalty.size + 1)) if others is None else others[0][None]
+        if others is not None:  # as a hinge, since no loss is negative: that keeps the sum bounded
+            blocks.append((np.array([others[1]]), np.zeros(1), np.ones(1)))
+        self.first_term = self.n_data + len(self._summary)
+        self.term_columns, terms = self._penalty_rows(problem, penalty, max(-kernel.lower, kernel.upper))
+        self.targets, self.low, self.high = map(np.concatenate, zip(*blocks, *terms, strict=True))
+        self.shares = np.full(len(self.targets), weights.mean())
+        self.shares[: self.n_data] = np.tile(weights, self._n_copies)
+        self.smoothing = np.where(np.arange(len(self.shares)) < self.n_data, kernel.smoothing / self.shares, 0.0)
+
+    def _penalty_rows(
+        self, problem: Problem, penalty: kernels.Penalty, steepest: float
+    ) -> tuple[Indices, list[tuple[Floats, Floats, Floats]]]:
+        l1, zeros = penalty.strengths(penalty.l1), np.zeros(penalty.size)
+        kinds = [(l1 > 0, zeros, -l1, l1)]
+        if penalty.lower is not None and penalty.upper is not None:
+            # A wall steeper than anything that can push against it is as good as a bound.
+            rest = np.abs(penalty.project(zeros))
+            wall = 2 * (steepest * problem.data.scales + l1 + self.ridge[:-1] * rest)
+            kinds.append((np.isfinite(penalty.lower), penalty.lower, -wall, zeros))
+            kinds.append((np.isfinite(penalty.upper), penalty.upper, zeros, wall))
+        chosen = [np.flatnonzero(kind[0] & self.is_live[:-1]) for kind in kinds]
+        terms = [(a[j], b[j], c[j]) for (_, a, b, c), j in zip(kinds, chosen, strict=True)]
+        return np.concatenate(chosen), terms
+
+    def apply(self, theta: Floats) -> Floats:
+        scores = self.design.multiply(theta[:-1]) + theta[-1]
+        return np.concatenate([scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]])
+
+    def per_row(self, values: Floats) -> Floats:
+        """The sum of the values that belong to each row of X."""
+        return values[: self.n_data] if self._n_copies == 1 else np.add(*np.split(values[: self.n_data], 2))
+
+    def _per_column(self, values: Floats) -> Floats:
+        sums = np.bincount(self.term_columns, values[self.first_term :], len(self.ridge))
+        return sums.astype(np.float64, copy=False)
+
+    def adjoint(self, dual: Floats) -> Floats:
+        on_rows = self.per_row(dual)
+        result = np.append(self.design.combine(on_rows), on_rows.sum()) + self._per_column(dual)
+        result += dual[self.n_data : self.first_term] @ self._summary
+        return result * self.is_live
+
+    def value(self, theta: Floats, residuals: Floats) -> float:
+        best = np.clip(residuals / np.maximum(self.smoothing, 1e-200), self.low, self.high)
+        return float(best @ (residuals - self.smoothing * best / 2) + self.ridge @ theta**2 / 2)
+
+    def solver(self, weights: Floats) -> Callable[[Floats], Floats]:
+        """Multiplication by the inverse of A' diag(weights) A + diag(ridge)."""
+        on_rows, diagonal = self.per_row(weights), self.ridge + self._per_column(weights)
+        if self.design.n_columns > LARGEST_FACTOR:
+            diagonal += np.append(self.design.combine(on_rows, squared=True), on_rows.sum())
+            return lambda right: self._solve_iteratively(weights, inverse(diagonal) * self.is_live, right)
+        matrix = self.design.gram(on_rows, (None,))
+        if len(self._summary):
+            matrix += weights[self.n_data] * self._summary.T * self._summary
+        diagonal += matrix.diagonal()
+        scales, damping = np.sqrt(inverse(diagonal)) * self.is_live, LEAST_DAMPING
+        matrix *= scales
+        matrix *= scales[:, None]
+        while True:
+            np.fill_diagonal(matrix, 1 + damping)
+            triangle, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
+            if not failed or damping > 1:
+                return lambda right: scales * lapack.dpotrs(triangle, scales * right, lower=True)[0]
+            damping *= 100
+
+    def _solve_iteratively(self, weights: Floats, scales: Floats, right: Floats) -> Floats:
+        steps = conjugate_gradients(
+            lambda v: self.adjoint(weights * self.apply(v)) + self.ridge * v, lambda v: v * scales, right
+        )
+        for progress in itertools.islice(steps, 2000):
+            if progress.shrinkage < 1e-16:
+                break
+        return progress.solution
+
+    def to_array(self) -> Floats:
+        n_rows = self.design.n_rows
+        block = np.column_stack([self.design.to_array(0, n_rows), np.ones(n_rows)])
+        terms = self.term_columns[:, None] == np.arange(len(self.ridge))
+        return np.vstack([block] * self._n_copies + [self._summary, terms]) * self.is_live

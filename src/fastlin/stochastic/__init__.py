@@ -1,0 +1,1 @@
+"""Stochastic gradient descent, which can be fed a stream."""

@@ -1,0 +1,185 @@
+"""The state of stochastic gradient descent on one linear model, and its steps.
+
+The default rule needs no scaling and no tuning. Each column is measured in its own spread. Steps
+are implicit (Toulis and Airoldi, 2017), so none overshoots. A step moves its row's score by about
+1 / sqrt(t / d) of the way that the loss's curvature suggests, where d counts the coefficients that
+the data decide and the penalty does not. Where the penalty decides, the rate becomes 1 / (alpha t).
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin import threads
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.centring import Centred
+from fastlin.losses import Loss
+from fastlin.stochastic.stream import Moments, minus_centre
+
+TARGET, WEIGHT, OFFSET, SCORE = range(4)  # the columns of the kernel's table
+PULL, STIFFNESS = range(2)  # and of its state
+STEP_SHARE = 0.5
+FASTEST_GROWTH = 1.25  # weights grow at most as t^(this - 1), which forgets the first steps
+STAGE_GROWTH = 0.5  # of the steps so far; the rate is set afresh for each stage
+LONGEST_STAGE = 100_000  # rows; Ctrl-C is noticed between stages
+LANE_ROWS = 8000  # from here, two lanes take half of a stage each, and are averaged
+CURVATURE_ROWS = 500
+IMMOVABLE = 1e300  # a stiffness
+
+
+class Rows(NamedTuple):
+    """A batch that is ready for steps."""
+
+    matrix: kernels.Matrix
+    table: Floats
+
+
+class Run:
+    def __init__(self, loss: Loss, penalty: kernels.Penalty, fit_intercept: bool) -> None:
+        self.loss, self.fit_intercept, self.n_steps = loss, fit_intercept, 0
+        self._strengths = penalty.l1, penalty.l2, penalty.weights
+        self._state = np.zeros((penalty.size + 1, 2))
+        self._state[:, STIFFNESS] = np.append(np.ones(penalty.size), 1 if fit_intercept else IMMOVABLE)
+        self._centre, self._squares = np.zeros(penalty.size), np.ones(penalty.size)
+        self._mass = self._rate = 0.0
+        self._moments, self._n_seen = Moments(penalty.size), 0
+        self._secant = np.zeros(2)  # a running ratio, which stands in for the loss's curvature
+        self._sums = np.zeros(penalty.size + 2)  # of the models so far, and their count
+
+    def configure(self, loss: Loss, penalty: kernels.Penalty) -> None:
+        """Carry on from the same model, with a loss and a penalty that may have changed."""
+        self.loss = loss
+        if (penalty.l1, penalty.l2) != self._strengths[:2]:
+            model, self._strengths = self.model(), (penalty.l1, penalty.l2, penalty.weights)
+            self.set_model(*model)
+
+    def penalty(self) -> kernels.Penalty:
+        return kernels.Penalty(len(self._centre), *self._strengths)
+
+    def _shrinkage(self) -> tuple[Floats | float, Floats | float]:
+        l1, l2, weights = self._strengths
+        masses = self._mass if weights is None else self._mass * weights
+        return l1 * masses, l2 * masses
+
+    def _centred_model(self) -> Floats:
+        (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
+        coef = (pulls - np.clip(pulls, -threshold, threshold)) / (stiffness + ridge)
+        intercept = self._state[-1, PULL] / self._state[-1, STIFFNESS] if self.fit_intercept else 0
+        return np.append(np.where(stiffness < IMMOVABLE, coef, 0.0), intercept)
+
+    def model(self, averaged: bool = False) -> tuple[Floats, float]:
+        if averaged and self._sums[-1]:
+            return self._sums[:-2] / self._sums[-1], float(self._sums[-2] / self._sums[-1])
+        model = self._centred_model()
+        return model[:-1], float(model[-1] - self._centre @ model[:-1])
+
+    def set_model(self, coef: Floats, intercept: float) -> None:
+        (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
+        moved = coef * (np.where(stiffness < IMMOVABLE, stiffness, 0) + ridge) + np.sign(coef) * threshold
+        pulls[:] = np.where(coef == 0, np.clip(pulls, -threshold, threshold), moved)
+        if self.fit_intercept:
+            self._state[-1, PULL] = (intercept + self._centre @ coef) * self._state[-1, STIFFNESS]
+
+    def read(
+        self, data: Centred, targets: Floats, weights: Floats, offset: Floats | None, rescales: bool
+    ) -> Rows:
+        """Prepare a batch. If it `rescales`, the columns' spreads so far become the coordinates."""
+        data.columns()  # which checks X
+        if rescales and weights.any():
+            model = self.model()
+            if self.n_steps == 0 and self.loss.is_of_residual and not (model[0].any() or model[1]):
+                model = model[0], self.loss.best_constant(targets, weights / weights.sum())
+            self._moments.add(data, float(weights.sum()))
+            self._n_seen += np.count_nonzero(weights)
+            self._centre, self._squares = self._moments.frame(self.fit_intercept)
+            self._state[:-1, STIFFNESS] = np.where(self._squares > 1e-200, self._squares, IMMOVABLE)
+            self.set_model(*model)
+        table = np.zeros((len(targets), 4))
+        table[:, TARGET], table[:, WEIGHT] = targets, weights
+        table[:, OFFSET] = 0.0 if offset is None else offset
+        return Rows(minus_centre(data.unshifted_design, self._centre).by_rows(), table)
+
+    def steps(
+        self,
+        rows: Rows,
+        order: Indices,
+        schedule: Callable[[Floats], Floats] | None = None,
+        average_from: float = math.inf,
+    ) -> None:
+        """Step on these rows, by the default rule or at the rates `schedule` gives for each t."""
+        if schedule is None and self.n_steps == 0 and len(order):
+            rows.table[:, SCORE] = self.model()[1] + rows.table[:, OFFSET]
+            self._measure_curvature(rows.table[order[:CURVATURE_ROWS]])
+        while len(order):
+            length = max(STAGE_GROWTH * self.n_steps, 16, len(self._centre) / 100)
+            if self.n_steps + 1 < average_from:
+                length = min(length, average_from - 1 - self.n_steps)
+            stage, order = np.split(order, [int(min(length, LONGEST_STAGE))])
+            if schedule is None:
+                rates = np.full(len(stage), self._default_rate(len(stage)))
+            else:
+                rates = schedule(self.n_steps + 1.0 + np.arange(len(stage)))
+            self._stage(rows, stage, rates, schedule is None, self.n_steps + 1 >= average_from)
+            self.n_steps += len(stage)
+            if schedule is None:
+                self._measure_curvature(rows.table[stage[-CURVATURE_ROWS:]])
+
+    def _stage(
+        self, rows: Rows, order: Indices, rates: Floats, is_default: bool, averages: bool
+    ) -> None:
+        n_lanes = 2 if is_default and len(order) >= LANE_ROWS else 1
+        states = [self._state, self._state.copy()] if n_lanes == 2 else [self._state]
+        sums = [np.zeros(len(self._sums)) if averages else None for _ in states]
+        kernel, penalty = self.loss.kernel(), self.penalty()
+
+        def lane(k: int) -> float:
+            part = slice(k * len(order) // n_lanes, (k + 1) * len(order) // n_lanes)
+            return kernels.sgd_steps(
+                rows.matrix, kernel, penalty, rows.table, order[part], n_lanes * rates[part],
+                states[k], self._mass, is_default, sums[k],
+            )  # fmt: skip
+
+        threads.checkpoint()
+        self._mass = sum(threads.map_tasks(lane, n_lanes)) / n_lanes
+        if n_lanes == 2:
+            self._state += states[1]
+            self._state /= 2
+        for part in sums:
+            if part is not None:
+                part[-2] -= self._centre @ part[:-2]
+                self._sums += part
+
+    def _measure_curvature(self, table: Floats) -> None:
+        targets, weights, _, scores = np.ascontiguousarray(table.T)
+        slopes = np.empty(len(table))
+        self.loss.kernel().evaluate(targets, scores, np.ones(len(table)), slopes, slopes.copy())
+        force = weights @ np.abs(slopes)
+        if self.loss.is_of_residual:
+            distance = weights @ np.abs((scores - targets) * (slopes != 0))
+        else:  # margins have a natural scale, which grows as the classes come apart
+            force, distance = force + 0.05 * weights.sum(), 2 * weights.sum()
+        self._secant = self._secant * 0.5 ** (len(table) / CURVATURE_ROWS) + (force, distance)
+
+    def _default_rate(self, length: int) -> float:
+        """The weight of each step in the next stage. Also sets the intercept's stiffness."""
+        (threshold, ridge), t = self._shrinkage(), self.n_steps + length / 2
+        shares = self._squares / (self._state[:-1, STIFFNESS] + ridge)
+        if self._strengths[0] and self._mass:
+            shares *= np.abs(self._state[:-1, PULL]) >= threshold / 2
+        norm = max(float(shares.sum()), 1e-300)
+        freedom = 1 + norm**2 / max(float(shares @ shares), 1e-300)
+        curvature = self._secant[0] / self._secant[1] if self._secant.all() else 1.0
+        curvature *= self._moments.total / self._n_seen
+        reach = STEP_SHARE / curvature / math.sqrt(1 + t / freedom)
+        rate = reach / norm * (1 - 1 / freedom) if norm > 1e-300 else self._rate or reach
+        if self._mass:
+            growth = (t / self.n_steps) ** (FASTEST_GROWTH - 1)
+            ceiling = FASTEST_GROWTH * growth * self._mass / self.n_steps
+            rate = min(rate, max(ceiling, 2 * self._rate if self._strengths[1] == 0 else reach / freedom))
+        if self.fit_intercept:
+            self._state[-1] *= rate / (reach / min(freedom, 20)) / self._state[-1, STIFFNESS]
+        self._rate = rate
+        return rate

@@ -1,0 +1,41 @@
+"""Running moments of the columns of a stream, from which SGD takes its coordinates."""
+
+import numpy as np
+
+from fastlin.arrays import Floats
+from fastlin.centring import Centred
+from fastlin.designs import DenseDesign, Design, SparseDesign
+
+FAR_MEAN = 4.0  # spreads; only columns that are nearly full get this far, so centring adds little
+
+
+class Moments:
+    def __init__(self, n_columns: int) -> None:
+        self.total = 0.0
+        self.means, self.variances = np.zeros(n_columns), np.zeros(n_columns)
+
+    def add(self, data: Centred, total: float) -> None:
+        """Take in rows of this total weight."""
+        means, scales, sums = data.columns()
+        variances = np.maximum(scales**2 + (means**2 - sums**2), 0)
+        distance = (sums if data.shift is None else sums + data.shift) - self.means
+        self.total += total
+        share = total / self.total
+        self.means += share * distance
+        self.variances += share * (variances - self.variances + (1 - share) * distance**2)
+
+    def frame(self, fit_intercept: bool) -> tuple[Floats, Floats]:
+        """A centre for the columns that are far from zero, and the mean squares about it."""
+        is_far = fit_intercept & (self.means**2 > FAR_MEAN**2 * self.variances)
+        is_constant = is_far & (self.variances <= (1e-15 * self.means) ** 2)
+        squares = np.where(is_constant, 0.0, self.variances + np.where(is_far, 0.0, self.means**2))
+        return np.where(is_far, self.means, 0.0), squares
+
+
+def minus_centre(design: Design, centre: Floats) -> Design:
+    if not centre.any():
+        return design
+    if isinstance(design, DenseDesign):
+        return DenseDesign(design.array, centre)
+    assert isinstance(design, SparseDesign)
+    return design.shifted(centre)
