@@ -74,6 +74,36 @@ def labels(make):
     return make_labels
 
 
+def classes(make, count):
+    """Classes drawn from a multinomial model on the same X."""
+
+    def make_classes(setup):
+        X, rng = make(setup)[0], np.random.default_rng(setup.seed + 1)
+        scores = [response(X, rng, min(X.shape[1] // 2, 50), noise=0) for _ in range(count)]
+        return X, np.argmax(1.5 * np.array(scores) + rng.gumbel(size=(count, len(X))), axis=0)
+
+    return make_classes
+
+
+def heavy_tailed(make):
+    def make_heavy(setup):
+        X, y = make(setup)
+        return X, y + np.random.default_rng(setup.seed + 1).standard_t(2, len(y)) / 2
+
+    return make_heavy
+
+
+def contaminated(make, share=0.25):
+    """With this share of the rows moved to a cluster of bad leverage points."""
+
+    def make_contaminated(setup):
+        X, y = make(setup)
+        is_bad = np.random.default_rng(setup.seed + 1).random(len(y)) < share
+        return X + 5 * is_bad[:, None], y + 20 * is_bad
+
+    return make_contaminated
+
+
 def real(name):
     """`name.npz` holds X and y, or y and the arrays of a CSR matrix of word counts."""
 

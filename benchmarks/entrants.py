@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from benchmarks.task import EPSILON
+
 TOLERANCES = tuple(10.0**-k for k in range(1, 15))
 MANY = 100_000  # iterations
 
@@ -77,10 +79,18 @@ def path_function(name, module, tolerances=TOLERANCES, **fixed):
     return Entrant(name, module.split(".")[0], run, tolerances)
 
 
+class Ungrouped(np.ndarray):
+    """adelie multiplies groups by the number of classes to tie them, which a lasso must not."""
+
+    def __mul__(self, other):
+        return np.asarray(self)
+
+
 def run_adelie(task, tol, n_threads):
     import adelie
 
     X, y, is_path = task.X, task.y, np.ndim(task.alpha) == 1
+    options = {"lmda_path": np.atleast_1d(task.alpha)}
     if sp.issparse(X):
         X = adelie.matrix.sparse(X.tocsc(), n_threads=n_threads)
     else:
@@ -89,13 +99,14 @@ def run_adelie(task, tol, n_threads):
         family = adelie.glm.gaussian(y)
     elif task.loss == "multinomial":
         family = adelie.glm.multinomial(np.equal.outer(y, np.unique(y)).astype(float))
+        count = len(np.unique(y))  # it divides this loss by the number of classes
+        options = {"groups": np.arange(task.X.shape[1] * count).view(Ungrouped), "lmda_path": [task.alpha / count]}
     else:
         family = adelie.glm.binomial((y + 1) / 2, link=task.loss.replace("logistic", "logit"))
-    groups = {"groups": "ungrouped"} if task.loss == "multinomial" else {}
     state = adelie.grpnet(
-        X, family, alpha=float(task.l1), lmda_path=np.atleast_1d(task.alpha), tol=tol,
+        X, family, alpha=float(task.l1), **options, tol=tol,
         irls_tol=tol, intercept=task.intercept, early_exit=False, progress_bar=False,
-        n_threads=n_threads, **groups,
+        n_threads=n_threads,
     )  # fmt: skip
     kept = slice(None) if is_path else slice(-1, None)
     return state.betas[kept].toarray().T, state.intercepts[kept]
@@ -108,13 +119,13 @@ def liblinear(solver):
     def run(task, tol, n_threads):
         from liblinear.liblinearutil import train
 
-        model = train(task.y, task.X, f"-s {solver} -c {task.C} -e {tol} -m {n_threads} -q")
+        model = train(task.y, task.X, f"-s {solver} -c {task.C} -p {EPSILON} -e {tol} -m {n_threads} -q")
         labels = np.array(model.get_labels())
         shape = task.X.shape[1], 1 if len(labels) == 2 else len(labels)
         coef = np.ctypeslib.as_array(model.w, shape)
         return (coef * labels[0] if len(labels) == 2 else coef[:, labels.argsort()]), 0.0
 
-    threads = (1,) if solver == 7 else (2,)
+    threads = (1,) if solver in (7, 12, 13) else (2,)
     return Entrant(f"LIBLINEAR -s {solver}", "liblinear", run, (1.0, *TOLERANCES), threads)
 
 
@@ -131,7 +142,8 @@ def snapml(kind, **fixed):
 def cyanure(loss, name="cyanure", **fixed):
     def parameters(task):
         penalty = "l1" if task.l1 else "l2"
-        return {"loss": loss, "penalty": penalty, "lambda_1": task.alpha, "max_iter": MANY} | {
+        named = {} if loss == "square" else {"loss": loss}
+        return {**named, "penalty": penalty, "lambda_1": task.alpha, "max_iter": MANY} | {
             "fit_intercept": task.intercept, "verbose": False, **fixed,
         }  # fmt: skip
 
@@ -166,3 +178,45 @@ def r_package(name, call, tolerances=(None,)):
         return SelfTimed((table[1:], table[0]), numbers[0])
 
     return Entrant(f"R {name}", "Rscript", run, tolerances)
+
+
+def run_rehline(task, tol, n_threads):
+    from rehline import plqERM_Ridge
+
+    loss = {"name": "svm"} if task.loss == "hinge" else {"name": "SVR", "epsilon": EPSILON}
+    model = plqERM_Ridge(loss, C=task.C, tol=tol, max_iter=MANY)
+    model.fit(task.X, task.y)
+    return model.coef_, 0.0
+
+
+def run_statsmodels(task, tol, n_threads):
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    design = np.column_stack([np.ones(len(task.y)), task.X])
+    found = QuantReg(task.y, design).fit(p_tol=tol, max_iter=MANY).params
+    return found[1:], found[0]
+
+
+def run_skglm_fista(task, tol, n_threads):
+    from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
+
+    datafit = datafits.Quadratic() if task.loss == "squared" else datafits.Logistic()
+    solver = solvers.FISTA(max_iter=MANY, tol=tol)
+    return GeneralizedLinearEstimator(datafit, penalties.L1(task.alpha), solver).fit(task.X, task.y).coef_, 0.0
+
+
+def engine(solver):
+    def run(task, tol, n_threads):
+        from fastlin import losses, penalties, solve
+
+        loss = losses.Squared() if task.loss == "squared" else losses.Logistic()
+        options = {"fit_intercept": task.intercept, "solver": solver}
+        fit = solve(task.X, task.y, loss, penalties.L1(task.alpha), **options)
+        return fit.coef, fit.intercept
+
+    return Entrant("fastlin", "fastlin", run, (None,))
+
+
+REHLINE = Entrant("ReHLine", "rehline", run_rehline, (10.0, 1.0, *TOLERANCES))
+STATSMODELS = Entrant("statsmodels", "statsmodels", run_statsmodels, (100.0, 10.0, 1.0, *TOLERANCES))
+SKGLM_FISTA = Entrant("skglm FISTA", "skglm", run_skglm_fista, TOLERANCES[1:])

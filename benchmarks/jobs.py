@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.data import SMALL, TALL, TEXT, WIDE, labels, real
+from benchmarks.data import SMALL, TALL, TEXT, WIDE, classes, contaminated, dense, heavy_tailed, labels, real, text
 from benchmarks.entrants import (
     ADELIE,
-    MANY,
+    MANY, REHLINE, SKGLM_FISTA, STATSMODELS, engine,
     TOLERANCES,
     Entrant,
     by_alpha,
@@ -22,7 +22,7 @@ from benchmarks.entrants import (
     r_package,
     snapml,
 )
-from benchmarks.task import Task, l1, l2
+from benchmarks.task import EPSILON, fixed, l1, l2
 
 REAL_DATA = "riboflavin", "adult", "usps", "news20", "diamonds"
 
@@ -33,6 +33,8 @@ class Job(NamedTuple):
     task: Callable
     entrants: list[Entrant]
     accuracy: float = 1e-6
+    is_search: bool = False
+    """The peer runs as it is, and sets the target for fastlin."""
 
     @property
     def is_generated(self):
@@ -52,13 +54,6 @@ def sklearn_logistic(solver):
     return sklearn("LogisticRegression", by_C(solver=solver, max_iter=MANY), solver)
 
 
-def run_solve(task, tol, n_threads):
-    import fastlin
-
-    fit = fastlin.solve(task.X, task.y, penalty=fastlin.penalties.L1(task.alpha))
-    return fit.coef, fit.intercept
-
-
 EXACT = {"tolerances": (None,)}
 PATH = np.geomspace(1, 0.01, 100)
 LASSO = ours("Lasso", by_alpha())
@@ -74,10 +69,20 @@ GLMNET = r_package(
     "coef(glmnet(X, y, lambda=alpha, thresh=tol, standardize=FALSE, intercept=FALSE, maxit=1e8))",
     TOLERANCES[5:],
 )
+FIVE_PASSES = {"max_iter": 5, "tol": None, "random_state": 0}
+HINGE, SVR = by_C(loss="hinge"), by_C(epsilon=EPSILON)
+LAD = ours("LADRegressor", lambda task: {})
+QUANTREG = r_package("quantreg", 'rq.fit(cbind(1, X), y, method="pfn")$coefficients')
+
+
+def sgd(loss):
+    parameters = by_alpha(loss=loss, **FIVE_PASSES)
+    return [ours("SGDClassifier", parameters), sklearn("SGDClassifier", parameters, **EXACT)]
+
 
 # fmt: off
 JOBS = [
-    Job("Least squares, tall", TALL, lambda X, y: Task(X, y, "squared"), [
+    Job("Least squares, tall", TALL, fixed("squared"), [
         ours("LinearRegression", lambda task: {}),
         intelex("linear_model.LinearRegression", lambda task: {}, **EXACT),
         sklearn("Ridge", by_alpha(solver="cholesky"), "cholesky", **EXACT),
@@ -94,7 +99,7 @@ JOBS = [
     Job("Lasso, text", TEXT, l1("squared", 0.01), [LASSO, SKGLM, ADELIE]),
     Job("Lasso, 100 × 10", SMALL, l1("squared", 0.1), [LASSO, SKLEARN_LASSO]),
     Job("Lasso, 100 × 10, solve", SMALL, l1("squared", 0.1), [
-        Entrant("fastlin", "fastlin", run_solve, (None,)), SKLEARN_LASSO,
+        engine("auto"), SKLEARN_LASSO,
     ]),
     Job("Path of 100, wide", WIDE, l1("squared", PATH, False), [LASSO_PATH, ADELIE]),
     Job("Path of 100, text", TEXT, l1("squared", PATH, False), [LASSO_PATH, ADELIE]),
@@ -116,5 +121,49 @@ JOBS = [
     Job("L1 logistic, wide", labels(WIDE), l1("logistic", 0.01, False), [
         L1_LOGISTIC, ADELIE, liblinear(6),
     ]),
+    Job("SGD, text", labels(TEXT), fixed("hinge", 1e-5), sgd("hinge"), 0.01, is_search=True),
+    Job("SGD, tall", labels(TALL), fixed("logistic", 1e-4), sgd("log_loss"), 0.01, is_search=True),
+    Job("Proximal gradient, lasso", dense(20_000, 500), l1("squared", 0.01, False), [
+        engine("prox_grad"), cyanure("square", "cyanure FISTA", solver="fista"), SKGLM_FISTA,
+    ]),
+    Job("Proximal gradient, L1 logistic", labels(text(30_000, 30_000)), l1("logistic", 0.02, False), [
+        engine("prox_grad"), cyanure("logistic", "cyanure FISTA", solver="fista"), SKGLM_FISTA,
+    ]),
+    Job("Probit, tall", labels(TALL), l2("probit"), [
+        ours("LogisticRegression", by_C(link="probit")), ADELIE,
+    ]),
+    Job("Multinomial, tall", classes(dense(200_000, 60), 8), l2("multinomial"), [
+        LOGISTIC, INTELEX_LOGISTIC, sklearn_logistic("lbfgs"),
+    ]),
+    Job("Multinomial, usps", real("usps"), l2("multinomial"), [
+        LOGISTIC, sklearn_logistic("newton-cg"), cyanure("multiclass-logistic"), INTELEX_LOGISTIC,
+    ]),
+    Job("Multinomial, news20", real("news20"), l2("multinomial"), [
+        LOGISTIC, sklearn_logistic("sag"), sklearn_logistic("newton-cg"),
+    ]),
+    Job("L1 multinomial", classes(dense(10_000, 500), 5), l1("multinomial", 0.03), [
+        L1_LOGISTIC, sklearn("LogisticRegression", by_C(solver="saga", l1_ratio=1.0, max_iter=MANY), "saga"), ADELIE,
+    ]),
+    Job("One-vs-rest, news20", real("news20"), l2("ovr_squared_hinge", intercept=False), [
+        ours("LinearSVC", by_C()), liblinear(1), liblinear(2),
+    ]),
+    Job("Hinge SVM, text", labels(TEXT), l2("hinge", intercept=False), [
+        ours("LinearSVC", HINGE), snapml("SupportVectorMachine"), liblinear(3),
+    ], 1e-4),
+    Job("Squared hinge, text", labels(TEXT), l2("squared_hinge", intercept=False), [
+        ours("LinearSVC", by_C()), liblinear(1), snapml("SupportVectorMachine", loss="squared_hinge"), liblinear(2),
+    ]),
+    Job("Hinge SVM, tall", labels(dense(200_000, 50)), l2("hinge", 0.1, False), [
+        ours("LinearSVC", HINGE), REHLINE, liblinear(3),
+    ], 1e-4),
+    Job("Linear SVR, tall", dense(200_000, 50), l2("epsilon_insensitive", 0.1, False), [
+        ours("LinearSVR", SVR), REHLINE, liblinear(13),
+    ], 1e-4),
+    Job("LAD, tall", heavy_tailed(dense(200_000, 50)), fixed("absolute"), [LAD, QUANTREG, STATSMODELS]),
+    Job("LAD, raw diamonds", real("diamonds"), fixed("absolute"), [LAD, STATSMODELS, QUANTREG]),
+    Job("Least trimmed squares", contaminated(dense(50_000, 15)), fixed("trimmed"), [
+        ours("LeastTrimmedSquares", lambda task: {"reweight": False}),
+        r_package("robustbase", "ltsReg(X, y, mcd=FALSE)$raw.coefficients"),
+    ], 0.01, is_search=True),
 ]
 # fmt: on

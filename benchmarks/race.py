@@ -89,6 +89,7 @@ def race(job_index, setup, limit, with_peers):
         task_file.write_bytes(pickle.dumps(task))
         seconds, objective = best_run(job_index, 0, task_file, math.inf, 600)
         goal, best_known, peers = objective * (1 + job.accuracy), objective, {}
+        goal = math.inf if job.is_search else goal
         for index, peer in enumerate(job.entrants[1:] if with_peers else [], 1):
             if peer.is_installed:
                 fastest = min(filter(None, peers.values()), default=limit)

@@ -25,8 +25,23 @@ EXACT = [
     fastlin.LinearSVC(penalty="l1"),
     fastlin.LinearSVC(loss="hinge"),
     fastlin.LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive"),
+    fastlin.LADRegressor(),
+    fastlin.QuantileRegressor(quantile=0.31, alpha=0.01),
 ]
-ALL = [*EXACT, fastlin.LinearSVR(), fastlin.SGDRegressor(), fastlin.SGDClassifier("log_loss")]
+SEARCHES = [
+    fastlin.LeastTrimmedSquares(),
+    fastlin.LeastMedianOfSquares(),
+    fastlin.TruncatedSquaresRegressor(),
+    fastlin.OutlierRemovalRegressor(),
+]
+ALL = [
+    *EXACT,
+    *SEARCHES,
+    fastlin.LinearSVR(),
+    fastlin.HuberRegressor(),
+    fastlin.SGDRegressor(),
+    fastlin.SGDClassifier("log_loss"),
+]
 
 
 def each(models, only=lambda model: True):

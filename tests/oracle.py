@@ -62,6 +62,13 @@ def objective(X, y, loss, penalty, coef, intercept, sample_weight=None, offset=N
     return float(mean_loss + l1 @ np.abs(coef) + l2 @ coef**2 / 2)
 
 
+def minimum(expression, constraints=(), **options):
+    problem = cp.Problem(cp.Minimize(expression), list(constraints))
+    with warnings.catch_warnings(action="ignore"):
+        problem.solve(cp.CLARABEL, **options)
+    return problem.solution.opt_val
+
+
 def optimum(X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=True, bounds=None):
     """The objective at cvxpy's solution, which is at or just above the true optimum."""
     X = dense(X)
@@ -90,11 +97,7 @@ def optimum(X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=
         for sign, limit in ((-1, lower), (1, upper))
         if (finite := np.isfinite(limit)).any()
     ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cp.Problem(cp.Minimize(total), constraints).solve(
-            cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12
-        )
+    minimum(total, constraints, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
     coef = np.clip(scaled.value / scale, lower, upper)
     best_intercept = float(intercept.value) * fit_intercept - centre.astype(np.longdouble) @ coef
     return objective(X, y, loss, penalty, coef, best_intercept, sample_weight, offset)

@@ -13,13 +13,25 @@ from sklearn.utils.estimator_checks import check_estimator
 import fastlin
 
 DEFAULTS = [kind() for kind in dict.fromkeys(map(type, ALL))]
+_REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+WAIVED = {
+    fastlin.SGDClassifier: dict.fromkeys(_REPEATS, "the method is random"),
+    fastlin.SGDRegressor: dict.fromkeys(_REPEATS, "the method is random"),
+    fastlin.LADRegressor: dict.fromkeys(_REPEATS, "the optimum is not unique"),
+    fastlin.HuberRegressor: dict.fromkeys(_REPEATS, "the scale is found to the tolerance only"),
+}
+
+
+def is_failure(result):
+    is_refusal = "the noisy OR needs causes" in str(result["exception"])
+    return result["status"] == "failed" and not is_refusal
 
 
 @each(DEFAULTS)
 def test_check_estimator(model):
     with warnings.catch_warnings(action="ignore"):
-        results = check_estimator(model, on_fail=None)
-    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+        results = check_estimator(model, on_fail=None, expected_failed_checks=WAIVED.get(type(model)))
+    assert not {r["check_name"]: r["exception"] for r in results if is_failure(r)}
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,8 @@ class Centred:
     on first use, by the Gram matrix if that comes first, which also checks that X is finite.
     """
 
-    def __init__(self, design: Design, weights: Floats | None, fit_intercept: bool) -> None:
-        """`weights` must sum to 1."""
+    def __init__(self, design: Design, weights: Floats | None, fit_intercept: bool, is_shifted: bool = False) -> None:
+        """`weights` must sum to 1. If `design` `is_shifted` already, it stays as it is."""
         self.fit_intercept, self.is_uniform = fit_intercept, weights is None
         if weights is None:
             weights = np.empty(design.n_rows)
@@ -50,11 +50,14 @@ class Centred:
         self.hessian: Hessian | None = None  # that of the squared loss, once it has been needed
         self.row_space: tuple[Factor, Centred] | None = None  # see solvers/row_space.py
         self._columns: _Columns | None = None
+        self._row_norms: Floats | None = None
 
-        if fit_intercept and isinstance(design, DenseDesign):
+        if is_shifted or not fit_intercept:
+            return
+        if isinstance(design, DenseDesign):
             self.shift = self._typical_row(design)
             self.design = DenseDesign(design.array, self.shift)
-        elif fit_intercept and isinstance(design, SparseDesign):
+        elif isinstance(design, SparseDesign):
             self._shift_far_columns(design)
 
     def _typical_row(self, design: DenseDesign) -> Floats:
@@ -74,6 +77,13 @@ class Centred:
     def scales(self) -> Floats:
         return self.columns().scales
 
+    @property
+    def row_norms(self) -> Floats:
+        """Squared."""
+        if self._row_norms is None:
+            self._row_norms = self.design.multiply(np.ones(self.design.n_columns), squared=True)
+        return self._row_norms
+
     def columns(self) -> _Columns:
         """Raises if X has an entry that is not finite."""
         return self._columns or self._adopt(self.design.moments(self.weights))
@@ -90,7 +100,7 @@ class Centred:
         """A copy of these columns, with what is known of them."""
         part = copy.copy(self)
         part.design = part.unshifted_design = self.design.take_columns(columns)
-        part.shift = part.hessian = part.row_space = None
+        part.shift = part.hessian = part.row_space = part._row_norms = None
         part._columns = _Columns(*(values[columns] for values in self.columns()))
         return part
 

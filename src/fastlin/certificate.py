@@ -91,6 +91,8 @@ def certify(
     `gradient` saves a pass, if the caller has it from an earlier certificate at this point.
     """
     dual = problem.balanced_slopes(point)
+    if (repaired := _repaired(problem, dual)) is not None:
+        dual, gradient = repaired, None
     if gradient is None:
         gradient = problem.gradient(point) if dual is point.slopes else problem.combine(dual)
     gap, promised = duality_gap(problem, penalty, point, dual, gradient)

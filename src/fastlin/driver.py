@@ -85,7 +85,7 @@ class Driver:
         return self.layout.penalty(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio))
 
     def starting_iterate(self, start: StartLike | None, alpha: float) -> Iterate | None:
-        """The caller's start in the solvers' coordinates, or None if the null model is better."""
+        """The caller's start in the solvers' coordinates, or None if a convex fit is better off without."""
         if start is None:
             return None
         intercept = None
@@ -96,7 +96,8 @@ class Driver:
         penalty = self.penalty(alpha)
         point = self.problem.evaluate(*self.layout.read(start, intercept, penalty))
         iterate = Iterate.at(point, penalty, math.inf)
-        return iterate if iterate.objective < self.problem.null_point.loss else None
+        is_better = iterate.objective < self.problem.null_point.loss
+        return iterate if is_better or not self.problem.loss.is_convex else None
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
         problem, aim, name = self.problem, self._tol, self._solver_name

@@ -18,7 +18,7 @@ from fastlin.checks import check_number
 __all__ = [
     "Absolute", "CLogLog", "Cauchit", "EpsilonInsensitive", "Gosset", "Hinge", "Huber", "Link",
     "LogLog", "Logistic", "Loss", "ModifiedHuber", "Multinomial", "NoisyOr", "Probit", "Quantile",
-    "Squared", "SquaredEpsilonInsensitive", "SquaredHinge",
+    "Squared", "SquaredEpsilonInsensitive", "SquaredHinge", "TruncatedSquared",
 ]  # fmt: skip
 
 TYPICAL_ROWS = 2000  # enough to find a starting value
@@ -134,6 +134,20 @@ class SquaredEpsilonInsensitive(_Insensitive):
 
     def kernel(self) -> kernels.Loss:
         return kernels.Piecewise(-math.inf, math.inf, self.epsilon, 0.5, False)
+
+
+@dataclass(frozen=True)
+class TruncatedSquared(_Robust):
+    """min((y - z)², C). It is not convex."""
+
+    C: float = 1.0
+    is_convex = is_smooth = False
+
+    def __post_init__(self) -> None:
+        check_number("C", self.C, is_open=True)
+
+    def kernel(self) -> kernels.Loss:
+        return kernels.TruncatedSquared(self.C)
 
 
 class _Binary(Loss):

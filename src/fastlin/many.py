@@ -17,6 +17,7 @@ def solve_each(
     """A fit for each start, and a complaint if some did not converge."""
 
     def outcome(driver: Driver, index: int) -> tuple[Fit, str]:
+        driver.problem.is_one_of_many = len(starts) > 2
         return driver.solve(starts[index]), driver.complaint
 
     def run_batch(first: int) -> list[tuple[Fit, str]]:

@@ -38,6 +38,9 @@ class Point:
 
 
 class Problem:
+    is_one_of_many = False
+    """Other fits keep the threads busy, so its solver should not spend work to use them."""
+
     def __init__(self, data: Centred, loss: Loss, targets: Floats, offset: Floats | None) -> None:
         self.data, self.design, self.weights = data, data.design, data.weights
         self.loss, self.kernel = loss, loss.kernel()

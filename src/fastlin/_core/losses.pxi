@@ -46,15 +46,15 @@ cdef class Loss:
                 if attempt == 0:
                     out[i] = values[i]
                 steps[i] = step_to_slope(dual[i], slopes[i], curvatures[i], scores[i])
-                if fabs(dual[i] - slopes[i]) > 1e-6 * fabs(dual[i]) + 1e-30:
+                if fabs(dual[i] - slopes[i]) > 0.01 * fabs(dual[i]) + 1e-30:
                     n_moving += 1
             if n_moving == 0 or attempt == MOST_NEWTON_STEPS - 1:
                 break
             axpy(n, 1, steps, scores)
         for i in range(n):
             out[i] += dual[i] * (scores[i] - z[i]) - values[i]
-            out[i] += fabs(steps[i] * (dual[i] - slopes[i]))  # for the step not taken
-            if fabs(dual[i] - slopes[i]) > 1e-6 * fabs(dual[i]) + 1e-30:
+            out[i] += fabs(steps[i] * (dual[i] - slopes[i]))  # twice what one more step gains
+            if fabs(dual[i] - slopes[i]) > 0.01 * fabs(dual[i]) + 1e-30:
                 out[i] = INFINITY
 
     cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
@@ -147,6 +147,25 @@ cdef class Squared(Loss):
 
     cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
         return (z - y + q * old) / (1 + q)
+
+
+cdef class TruncatedSquared(Loss):
+    cdef double cap
+
+    def __init__(self, double cap):
+        self.cap = cap
+
+    cdef void derivatives(
+        self, Py_ssize_t n, const double* y, const double* z, const double* s,
+        double* values, double* slopes, double* curvatures,
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double error, cap = self.cap
+        for i in range(n):
+            error = z[i] - y[i]
+            values[i] = min(error * error, cap)
+            curvatures[i] = 2 * s[i] if error * error < cap else 0.0
+            slopes[i] = curvatures[i] * error
 
 
 cdef inline double logistic_tail(double margin) noexcept nogil:

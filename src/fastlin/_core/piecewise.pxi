@@ -44,18 +44,22 @@ cdef class Piecewise(Loss):
         self, Py_ssize_t n, const double* y, const double* z, const double* s,
         double* values, double* slopes, double* curvatures,
     ) noexcept nogil:
-        cdef double curvature = 1 / self.smoothing if self.smoothing else 1.0, error, u
-        cdef Interval box
+        cdef double curvature = 1 / self.smoothing if self.smoothing else 1.0
+        cdef double steepness = 1 / max(self.smoothing, 1e-200), half = 0.5 * self.smoothing
+        cdef double epsilon = self.epsilon, lean = self.lean, error, excess, u, low, high, weight
+        cdef Interval plus = self.box(1), minus = self.box(-1)
+        cdef double plus_shift = lean * (plus.low + plus.high) if lean else 0.0
+        cdef double minus_shift = lean * (minus.low + minus.high) if lean else 0.0
         cdef Py_ssize_t i
-        cdef bint is_curved
-        for i in range(n):
-            box = self.box(y[i])
-            error = z[i] - y[i] + (self.lean * (box.low + box.high) if self.lean else 0.0)
-            u = self.best_dual(y[i], error, self.smoothing)
-            is_curved = (box.low < u) & (u < box.high) & (fabs(error) >= self.epsilon)
-            values[i], slopes[i] = self.payoff(u, error), s[i] * u
+        for i in range(n):  # on local copies and without calls, so that it vectorises
+            low, high = minus.low if y[i] < 0 else plus.low, minus.high if y[i] < 0 else plus.high
+            error, weight = z[i] - y[i] + (minus_shift if y[i] < 0 else plus_shift), s[i]
+            excess = (error - clip(error, -epsilon, epsilon)) * steepness
+            u = clip(excess, low, high)
+            values[i], slopes[i] = u * (error - half * u) - epsilon * fabs(u), weight * u
+            excess = min(excess - low, high - excess, fabs(error) - epsilon + 1e-300)
             # The floor keeps Newton steps finite where the loss is a straight line.
-            curvatures[i] = s[i] * (curvature if is_curved else 1e-10 * curvature)
+            curvatures[i] = weight * (curvature if excess > 0 else 1e-10 * curvature)
 
     cdef void divergences(
         self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out

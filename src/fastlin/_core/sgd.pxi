@@ -24,7 +24,7 @@ cdef inline double read_feature(
     cdef double threshold = weight * by.threshold, pull = features[j].pull
     cdef double share = x / (features[j].stiffness + weight * by.ridge)
     norm[0] = share * x
-    return share * (pull - clip(pull, -threshold, threshold))
+    return share * copysign(max(fabs(pull) - threshold, 0.0) if by.threshold else pull, pull)
 
 
 cdef inline double dense_score(

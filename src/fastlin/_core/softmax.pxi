@@ -154,3 +154,69 @@ def softmax_gap(
             for i in range(count):
                 total += s[first + i] * total_of(width, terms + i * width)
     return total if least >= -1e-15 else INFINITY
+
+
+def softmax_dual_sweep(
+    Matrix X, labels, weights, offset, norms, order, chances, coef, intercept, double inverse_l2,
+    double intercept_norm,
+):
+    """As `dual_sweep`, where a row's dual value is its `chances`, less 1 for its label."""
+    cdef Py_ssize_t width = len(intercept), count = len(order), n = X.n_rows, i, k, visit
+    cdef const double* y = doubles(labels, n)
+    cdef const double* s = doubles(weights, n)
+    cdef const double* shift = doubles(offset, n * width)
+    cdef const double* norm = doubles(norms, n)
+    cdef const Py_ssize_t* visits = integers(order, count)
+    cdef double* all_chances = doubles(chances, n * width)
+    cdef double* w = doubles(coef, X.n_columns * width)
+    cdef double* b = doubles(intercept, width)
+    cdef Scratch scratch = Scratch(3 * width + X.buffer_size())
+    cdef double* z = scratch.numbers()
+    cdef double* new = z + width
+    cdef double* old
+    cdef double gain = 0, q
+    with nogil:
+        for visit in range(count):
+            i = visits[visit]
+            X.row_prefetch(visits[min(visit + 1, count - 1)], visits[min(visit + 2, count - 1)])
+            X.block_dots(i, i + 1, width, w, z, z + 3 * width)
+            old, q = all_chances + i * width, s[i] * (norm[i] + intercept_norm)
+            for k in range(width):
+                z[k] += b[k] + q * old[k] + (shift[i * width + k] if shift else 0.0)
+            damped_softmax(width, z, q, new, z + 2 * width)
+            for k in range(width):
+                z[k], old[k] = s[i] * (old[k] - new[k]), new[k]
+                b[k] += intercept_norm * z[k]
+                gain += 0.5 * (norm[i] + intercept_norm) * z[k] * z[k]
+                z[k] *= inverse_l2
+            X.block_axpys(i, i + 1, width, z, w, z + 3 * width, True)
+    return gain
+
+
+cdef void damped_softmax(
+    Py_ssize_t width, const double* z, double q, double* chances, double* logs
+) noexcept nogil:
+    """Solve chances = softmax(z - q chances), by Newton's method on their logarithms."""
+    cdef Py_ssize_t k
+    cdef double top = z[0], total, level, spread, largest, step
+    for k in range(width):
+        top = max(top, z[k])
+    for k in range(width):
+        logs[k] = z[k] - top
+    for attempt in range(MOST_NEWTON_STEPS):
+        for k in range(width):
+            chances[k] = vector_exp(clip(logs[k], -300, 300))
+        total = total_of(width, chances)
+        level = spread = largest = 0
+        for k in range(width):
+            chances[k] /= total
+            step = chances[k] / (1 + q * chances[k])
+            level += step * (z[k] - q * chances[k] - logs[k])
+            spread += step
+        if attempt and top < 1e-4:
+            break
+        for k in range(width):
+            step = (z[k] - q * chances[k] - logs[k] - level / spread) / (1 + q * chances[k])
+            logs[k] += clip(step, -2, 2)
+            largest = max(largest, fabs(step))
+        top = largest * largest  # roughly the error that is left

@@ -112,10 +112,14 @@ cdef class Sparse(Matrix):
         double* buffer,
     ) noexcept nogil:
         cdef Compressed x = self.x
-        cdef Py_ssize_t i, k
+        cdef Py_ssize_t i, k, line, last = row_start(x, stop) - 1
+        cdef const double* ahead
         memset(out, 0, (stop - start) * width * sizeof(double))
         for i in range(start, stop):
             for k in range(row_start(x, i), row_start(x, i + 1)):
+                ahead = V + column_at(x, min(k + 6, last)) * width
+                for line from 0 <= line < min(width, 32) + 7 by 8:
+                    prefetch(ahead + line)
                 axpy(width, value_at(x, k, False), V + column_at(x, k) * width, out)
             out += width
 

@@ -54,7 +54,7 @@ class KroneckerNewton(Solver):
             point = min(trial, point, key=lambda option: option.loss + penalty.value(option.coef))
             del reduced, sample
             sample = sampler.draw(point)
-        curved = problem if sample is None else sample.problem(problem, recentres=False)
+        curved = problem if sample is None else sample.problem(problem)
         last_decrease = math.inf
         while self._products_left > 0:
             objective = point.loss + penalty.value(point.coef)

@@ -8,6 +8,7 @@ from fastlin._core import kernels
 from fastlin.certificate import may_be_unbounded
 from fastlin.designs import DenseDesign
 from fastlin.designs.base import packed_gram_work
+from fastlin.multinomial.dual_cd import BlockDualCD
 from fastlin.multinomial.newton import ExactNewton
 from fastlin.multinomial.newton_cg import KroneckerNewton
 from fastlin.multinomial.problem import MultinomialProblem
@@ -21,6 +22,7 @@ from fastlin.solvers.prox_grad import ProxGrad
 from fastlin.solvers.sgd import SGD
 from fastlin.solvers.base import Relay, Solver
 from fastlin.solvers.cd import CoordinateDescent
+from fastlin.solvers.concentration import Concentration
 from fastlin.solvers.dual_cd import DualCD, coupling
 from fastlin.solvers.gram_cd import GramCD
 from fastlin.solvers.least_squares import LeastSquares
@@ -81,6 +83,8 @@ def _automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
     design, kernel = problem.design, problem.kernel
     if isinstance(problem, MultinomialProblem):
         return _multinomial(problem, penalty, tol, seed)
+    if not (problem.loss.is_smooth or problem.loss.is_convex):
+        return Concentration(problem, tol, seed, _automatic)
     if not problem.loss.is_smooth:
         return _kinked(problem, penalty, tol, seed)
     solver = _smooth(problem, penalty, tol, seed)
@@ -140,6 +144,9 @@ def _multinomial(problem: MultinomialProblem, penalty: kernels.Penalty, tol: flo
     if not penalty.is_smooth:
         return Relay(QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact)
     if size > LARGEST_GRAM:
+        is_sparse_ridge = penalty.l2 and penalty.weights is None and not isinstance(problem.design, DenseDesign)
+        if is_sparse_ridge and coupling(problem, penalty) <= WEAK_COUPLING:
+            return Relay(BlockDualCD(problem, tol, seed), lambda: KroneckerNewton(problem, tol, seed))
         return KroneckerNewton(problem, tol, seed)
     products = 10 * exact_work / (problem.design.pass_work * (1 + problem.width / 4))
     return Relay(KroneckerNewton(problem, tol, seed, max(products, 100)), lambda: exact, 12 if may_be_unbounded(problem, penalty) else None)
@@ -251,5 +258,5 @@ _NAMED = {
     "interior_point": _Named(_interior_point, (_BOUNDED_SLOPE,)),
     "quasi_newton": _Named(_just(QuasiNewton), (_SMOOTH,)),
     "prox_grad": _Named(_just(ProxGrad), (_SMOOTH, _DEFINED_EVERYWHERE)),
-    "sgd": _Named(_just(SGD), (_ONE_SCORE, _UNBOUNDED)),
+    "sgd": _Named(_just(SGD), (_ONE_SCORE, _UNBOUNDED, _CONVEX)),
 }

@@ -33,11 +33,11 @@ TARGET, WEIGHT, OFFSET, NORM, DUAL, SLACK = range(6)  # the columns of the kerne
 
 def coupling(problem: Problem, penalty: kernels.Penalty) -> float:
     """A row's typical curvature over the penalty's. The number of sweeps grows with it."""
-    data = problem.data
-    squared_norm = float(np.sum((data.scales**2 + data.means**2) / penalty.strengths(penalty.l2)))
-    if not problem.loss.is_smooth:
-        return squared_norm * problem.total_curvature(problem.null_point) * float(problem.weights @ problem.weights)
-    return squared_norm * float(problem.null_point.curvatures @ problem.weights)
+    data, point = problem.data, problem.null_point
+    ridge = penalty.strengths(penalty.l2)[:: np.size(point.intercept)]
+    squared_norm = float(np.sum((data.scales**2 + data.means**2) / ridge))
+    curvature = problem.total_curvature(point) if len(point.curvatures) else 0.25
+    return squared_norm * curvature * float(problem.weights @ problem.weights)
 
 
 def _unsettled(table: Floats, rows: Indices) -> Indices:
@@ -62,7 +62,10 @@ class DualCD(Solver):
         table = np.zeros((design.n_rows, 6))
         table[:, TARGET], table[:, WEIGHT] = problem.targets, problem.weights
         table[:, OFFSET] = 0.0 if problem.offset is None else problem.offset
-        table[:, NORM] = design.multiply(metric, squared=True)
+        if penalty.weights is None:
+            table[:, NORM] = problem.data.row_norms / penalty.l2
+        else:
+            table[:, NORM] = design.multiply(metric, squared=True)
         typical_norm = max(float(problem.weights @ table[:, NORM]), 1.0)
         intercept_norm = INTERCEPT_SHARE * typical_norm if problem.fit_intercept else 0.0
         model = self._start(penalty, start, table, metric)
@@ -100,7 +103,8 @@ class DualCD(Solver):
 
     def _sweep(self, table: Floats, rows: Indices, model: Floats, settings: tuple[Any, ...]) -> float:
         work, gain = self.problem.design.pass_work * len(rows) / len(table), 0.0
-        n_lanes = 2 if work >= max(LANE_WORK, WORK_PER_MERGED * len(model) / 4) else 1
+        is_long = work >= max(LANE_WORK, WORK_PER_MERGED * len(model) / 4)
+        n_lanes = 2 if is_long and not self.problem.is_one_of_many else 1
         n_rounds = 1 + min(int(work / max(WORK_PER_MERGED * len(model), ROUND_WORK)), 7) * (n_lanes - 1)
         n_rounds += int(8 * work / threads.LONGEST_BLOCK_WORK)
         order = rows[shuffled(self._random, len(rows))]

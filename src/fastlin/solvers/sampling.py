@@ -24,13 +24,10 @@ class Sample(NamedTuple):
     """How many rows each one stands for."""
     design: Design
 
-    def problem(self, full: AnyProblem, recentres: bool = True) -> AnyProblem:
-        """The problem on these rows. Unless it `recentres`, it has the coordinates of `full`."""
+    def problem(self, full: AnyProblem) -> AnyProblem:
         weights = full.weights[self.rows] * self.multipliers
-        data = Centred(self.design, weights / weights.sum(), full.fit_intercept and recentres)
-        problem = full.on_rows(data, self.rows)
-        problem.fit_intercept = full.fit_intercept
-        return problem
+        data = Centred(self.design, weights / weights.sum(), full.fit_intercept, is_shifted=True)
+        return full.on_rows(data, self.rows)
 
 
 class Sampler:

@@ -4,7 +4,7 @@ Each residual is split into `above - below`, which complement the dual value's r
 fall. An iteration costs one weighted Gram matrix, and about fifteen reach any tolerance.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ class _Step(NamedTuple):
 
 class _Path:
     def __init__(self, program: Program, theta: Floats, typical_loss: float) -> None:
-        self.program, self.theta = program, theta.copy()
+        self.program, self.theta, self.typical_loss = program, theta.copy(), typical_loss
         self.residuals = program.apply(theta) - program.targets
         self.headroom = (program.high - program.low) / 2
         self.footroom = self.headroom.copy()
@@ -50,14 +50,14 @@ class _Path:
     def gap(self) -> float:
         return float(self.above @ self.headroom + self.below @ self.footroom)
 
-    def linearise(self) -> tuple[Floats, Callable[[Floats], Floats]]:
+    def weights(self) -> Floats:
         resistance = self.above / self.headroom + self.below / self.footroom
-        weights = 1 / (self.program.smoothing + resistance)
-        return weights, self.program.solver(weights)
+        return 1 / (self.program.smoothing + resistance)
 
     def advance(self) -> None:
         program, dual = self.program, self.dual
-        weights, solve = self.linearise()
+        weights = self.weights()
+        solve = program.solver(weights)
         errors = self.residuals - program.smoothing * dual
 
         def step_towards(upper: Floats | float, lower: Floats | float) -> _Step:
@@ -93,8 +93,10 @@ class _Path:
 
     def feasible_dual(self) -> Floats:
         """The dual point, with what is left of its residual moved onto the rows at a kink."""
-        program, dual, (weights, solve) = self.program, self.dual, self.linearise()
-        theta = self.theta.copy()
+        program, dual, theta = self.program, self.dual, self.theta.copy()
+        # Capped, as the weights at the kinks would by now magnify rounding errors.
+        weights = np.minimum(self.weights(), 1e5 * (program.high - program.low) / self.typical)
+        solve = program.solver(weights)
         for _ in range(3):
             step = solve(program.adjoint(dual) + program.ridge * theta)
             dual -= weights * program.apply(step)
@@ -105,7 +107,9 @@ class _Path:
         """Theta, with the coefficients that are heading for a zero or a bound put there."""
         program, theta = self.program, self.theta.copy()
         room = np.minimum(self.headroom, self.footroom) / (program.high - program.low)
-        is_tight = (np.abs(self.residuals) < room * self.typical)[program.first_term :]
+        terms = slice(program.first_term, None)
+        typical = np.minimum(self.typical[terms], self.typical_loss / program.scales[program.term_columns])
+        is_tight = np.abs(self.residuals[terms]) < np.minimum(room[terms], 1e-5) * typical
         theta[program.term_columns[is_tight]] = program.targets[program.first_term :][is_tight]
         return theta
 

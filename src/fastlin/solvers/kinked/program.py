@@ -30,7 +30,8 @@ class Program:
         assert isinstance(kernel, kernels.Piecewise)
         is_whole = len(rows) == problem.design.n_rows
         self.design = problem.design if is_whole else problem.design.take_rows(rows)
-        self.is_live = np.append(problem.data.scales > 0, problem.fit_intercept)
+        self.scales = np.append(problem.data.scales, problem.fit_intercept)
+        self.is_live = self.scales > 0
         self.ridge = np.append(penalty.strengths(penalty.l2), 0.0)
         self.is_linear = not (penalty.l2 or kernel.smoothing)
         targets, weights = problem.targets[rows], problem.weights[rows]

@@ -1,0 +1,193 @@
+"""Convex regression that resists outliers in y. For outliers in X too, see `high_breakdown`."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin import checks, losses, penalties, threads
+from fastlin.arrays import MatrixLike
+from fastlin.driver import Driver, StartLike
+from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective, warn_of
+from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.prediction import linear_scores
+from fastlin.robust import huber
+
+
+class LADRegressor(ConvexRegressor):
+    """Least absolute deviations: minimises ``Σ sᵢ |yᵢ - xᵢ·w - b| / Σ sᵢ`` plus a penalty.
+
+    Parameters
+    ----------
+    alpha, l1_ratio : float
+        The penalty of `ElasticNet`. By default there is none.
+    fit_intercept, tol, max_iter, warm_start, n_jobs
+        As in `ElasticNet`.
+
+    Attributes
+    ----------
+    coef_, intercept_, objective_, gap_, converged_, n_iter_
+        As in `LinearRegression`. A small problem with no L2 penalty lands on a vertex: the fit
+        passes exactly through as many rows as it has free coefficients.
+
+    Examples
+    --------
+    >>> from fastlin import LADRegressor
+    >>> LADRegressor().fit([[0], [1], [2], [3], [4]], [0, 2, 99, 6, 8]).coef_.round(9)
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.0,
+        *,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        return [Objective(losses.Absolute(), penalties.ElasticNet(self.alpha, self.l1_ratio))]
+
+
+class QuantileRegressor(ConvexRegressor):
+    """Minimises the weighted mean of `losses.Quantile`, plus the penalty of `ElasticNet`.
+
+    Parameters
+    ----------
+    quantile : float
+        Between 0 and 1.
+    alpha, l1_ratio, fit_intercept, tol, max_iter, warm_start, n_jobs
+        As in `LADRegressor`, but `alpha` is 1 by default, as in scikit-learn.
+    solver, solver_options
+        Change nothing.
+
+    Attributes
+    ----------
+    coef_, intercept_, objective_, gap_, converged_, n_iter_
+        As in `LADRegressor`.
+
+    Examples
+    --------
+    >>> from fastlin import QuantileRegressor
+    >>> QuantileRegressor(quantile=0.9).fit([[0]] * 11, range(11)).predict([[0]]).round(9)
+    array([9.])
+    """
+
+    def __init__(
+        self,
+        *,
+        quantile: float = 0.5,
+        alpha: float = 1.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        solver: str = "highs",
+        solver_options: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.quantile = quantile
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.solver_options = solver_options
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        penalty = penalties.ElasticNet(self.alpha, self.l1_ratio)
+        return [Objective(losses.Quantile(self.quantile), penalty)]
+
+
+class HuberRegressor(LinearRegressor):
+    """Minimises ``Σ sᵢ (scale + scale H(rᵢ / scale)) + alpha ‖w‖²`` over w, b and the scale.
+
+    rᵢ is the residual. H(t) is t² up to ``|t| = epsilon``, and a straight line beyond.
+
+    Parameters
+    ----------
+    epsilon : float
+        At least 1. A smaller value is more robust.
+    alpha : float
+    max_iter : int
+        The most scales to try.
+    fit_intercept, tol, warm_start, n_jobs
+        As in `ElasticNet`.
+
+    Attributes
+    ----------
+    scale_ : float
+    outliers_ : boolean array of shape (n_samples,)
+        The rows whose residual exceeds ``epsilon * scale_``.
+    coef_, intercept_, objective_, gap_, converged_, n_iter_
+        As in `LinearRegression`.
+
+    Examples
+    --------
+    >>> from fastlin import HuberRegressor
+    >>> y = [0.1, 0.9, 2.1, 2.9, 50.0, 5.1, 5.9, 7.1]
+    >>> HuberRegressor().fit([[k] for k in range(8)], y).coef_.round(1)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 1.35,
+        max_iter: int = 100,
+        alpha: float = 1e-4,
+        warm_start: bool = False,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.max_iter = max_iter
+        self.alpha = alpha
+        self.warm_start = warm_start
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, as `LinearRegression.fit` does."""
+        X = read_features(self, X, is_fit=True)
+        n_rows, n_columns = X.shape
+        targets = checks.check_vector("y", read_targets(self, y), n_rows, "row")
+        weights = np.ones(n_rows) if sample_weight is None else checks.check_sample_weight(sample_weight, n_rows)
+        epsilon, total = checks.check_number("epsilon", self.epsilon, 1.0), float(weights.sum())
+        alpha, tol = checks.check_number("alpha", self.alpha), checks.check_number("tol", self.tol)
+        most, first = checks.check_count("max_iter", self.max_iter), self._starts(1, n_columns)[0]
+
+        def solve(scale: float, start: StartLike | None) -> huber.Trial:
+            objective = losses.Huber(epsilon * scale), penalties.L2(alpha * scale / total)
+            shares = None if sample_weight is None else weights
+            driver = Driver(data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000)
+            fit = driver.solve(first if start is None else start)
+            return huber.Trial(scale, fit, targets - linear_scores(data, fit.coef, fit.intercept, None))
+
+        with threads.team(self._n_threads(), X.size):
+            data = read_dataset(self, X)
+            best, self.gap_, self.n_iter_ = huber.minimise(solve, targets, weights / total, epsilon, tol, most)
+        self.coef_, self.intercept_, self.scale_ = best.fit.coef, best.fit.intercept, best.scale
+        self.objective_, self.converged_ = total * best.value, self.gap_ <= tol
+        self.outliers_ = np.abs(best.residuals) > epsilon * best.scale
+        if not self.converged_:
+            warn_of(f"The fit did not converge: its relative gap is {self.gap_:.2e} against tol={tol:g}.")
+        return self

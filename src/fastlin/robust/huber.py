@@ -1,0 +1,82 @@
+"""Huber's joint estimate of the coefficients and the scale (Owen, 2007). It minimises
+
+    mean(scale + 2 huber(r, epsilon scale) / scale) + ridge |w|²
+
+The least value over w and b is convex in the scale. A secant method finds its minimum, and the
+values on either side of that bound the gap.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.arrays import Floats
+from fastlin.results import Fit
+
+SMALLEST_SCALE = 1e-13  # of y's; the optimum is at 0 if most rows can be fitted exactly
+ROUNDING = 1e-11  # of y's scale
+
+
+class Trial(NamedTuple):
+    scale: float
+    fit: Fit
+    residuals: Floats
+
+    @property
+    def value(self) -> float:
+        return self.scale + 2 * self.fit.objective / self.scale
+
+    @property
+    def least(self) -> float:
+        """A lower bound on the value at this scale."""
+        return self.value - 2 * self.fit.gap * self.fit.objective / self.scale
+
+
+def best_scale(residuals: Floats, shares: Floats, epsilon: float, guess: float) -> float:
+    """Solves mean(min(r² / scale², epsilon²)) = 1, by finding which rows are clipped."""
+    squares, variance = residuals**2, guess**2
+    for _ in range(100):
+        is_clipped = squares > epsilon**2 * variance
+        room = 1 - epsilon**2 * float(shares @ is_clipped)
+        last, variance = variance, float(shares @ (squares * ~is_clipped)) / room if room > 1e-9 else 4 * variance
+        if variance in (last, 0):
+            break
+    return math.sqrt(variance)
+
+
+def minimise(
+    solve: Callable[[float, Fit | None], Trial], y: Floats, shares: Floats, epsilon: float, tol: float, most: int
+) -> tuple[Trial, float, int]:
+    """The best trial, its relative gap, and how many there were. `solve` takes a scale and a start."""
+    spread = float(shares @ np.abs(y - np.median(y))) or float(np.abs(y).max()) or 1.0
+    width, smallest = math.sqrt(tol) / 2 + 1e-7, SMALLEST_SCALE * spread
+    trials, last = [solve(spread, None)], None
+    low, high = math.log(smallest) - 1, math.log(2 * trials[0].value)
+    while len(trials) < most:
+        trial, x = trials[-1], math.log(trials[-1].scale)
+        pull = math.log(max(best_scale(trial.residuals, shares, epsilon, trial.scale), trial.scale / 100)) - x
+        low, high = (x, high) if pull > 0 else (low, x)
+        step = pull
+        if last is not None and x != last[0]:  # the plain step is slow where few rows are unclipped
+            rate = (last[1] - pull) / (x - last[0])
+            step = max(min(pull / rate if rate > 1e-9 else 1e9 * pull, 4), -4)
+        is_negligible = pull < 0 and trial.scale <= max(smallest, tol * trial.value / (4 * epsilon**2))
+        if abs(step) <= width / 5 or high - low <= width / 5 or is_negligible:
+            break
+        last, x = (x, pull), x + step if low < x + step < high else (low + high) / 2
+        trials.append(solve(max(math.exp(x), smallest), trial.fit))
+    best = trials[-1]
+    sides = [solve(best.scale * (1 + side * width), best.fit) for side in (-1, 1)]
+    gap = best.value - _lower_bound(sides[0], best, sides[1])
+    return best, max(gap, 0.0) / max(best.value, ROUNDING * spread / 1e-6), len(trials)
+
+
+def _lower_bound(left: Trial, middle: Trial, right: Trial) -> float:
+    """A convex function lies above the extension of each of its chords."""
+    step = middle.scale - left.scale
+    between = middle.least - max(left.value - middle.least, right.value - middle.least, 0)
+    before = left.least - min(max(middle.value - left.least, 0) / step, 1) * left.scale
+    beyond = right.least - max(middle.value - right.least, 0) / step * middle.value
+    return max(min(between, before, beyond), 0.0)
