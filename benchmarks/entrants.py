@@ -100,7 +100,10 @@ def run_adelie(task, tol, n_threads):
     elif task.loss == "multinomial":
         family = adelie.glm.multinomial(np.equal.outer(y, np.unique(y)).astype(float))
         count = len(np.unique(y))  # it divides this loss by the number of classes
-        options = {"groups": np.arange(task.X.shape[1] * count).view(Ungrouped), "lmda_path": [task.alpha / count]}
+        options = {
+            "groups": np.arange(task.X.shape[1] * count).view(Ungrouped),
+            "lmda_path": [task.alpha / count],
+        }
     else:
         family = adelie.glm.binomial((y + 1) / 2, link=task.loss.replace("logistic", "logit"))
     state = adelie.grpnet(
@@ -119,7 +122,9 @@ def liblinear(solver):
     def run(task, tol, n_threads):
         from liblinear.liblinearutil import train
 
-        model = train(task.y, task.X, f"-s {solver} -c {task.C} -p {EPSILON} -e {tol} -m {n_threads} -q")
+        model = train(
+            task.y, task.X, f"-s {solver} -c {task.C} -p {EPSILON} -e {tol} -m {n_threads} -q"
+        )
         labels = np.array(model.get_labels())
         shape = task.X.shape[1], 1 if len(labels) == 2 else len(labels)
         coef = np.ctypeslib.as_array(model.w, shape)
@@ -172,7 +177,9 @@ def r_package(name, call, tolerances=(None,)):
                     seconds <- min(seconds, as.numeric(Sys.time() - start, units = "secs"))
                 }}
                 writeBin(c(seconds, as.vector(as.matrix(fit))), "{file}")"""
-            subprocess.run(["Rscript", "-"], input=script, text=True, check=True, capture_output=True)
+            subprocess.run(
+                ["Rscript", "-"], input=script, text=True, check=True, capture_output=True
+            )
             numbers = np.fromfile(file)
         table = numbers[1:].reshape(p + 1, -1, order="F")
         return SelfTimed((table[1:], table[0]), numbers[0])
@@ -202,7 +209,9 @@ def run_skglm_fista(task, tol, n_threads):
 
     datafit = datafits.Quadratic() if task.loss == "squared" else datafits.Logistic()
     solver = solvers.FISTA(max_iter=MANY, tol=tol)
-    return GeneralizedLinearEstimator(datafit, penalties.L1(task.alpha), solver).fit(task.X, task.y).coef_, 0.0
+    return GeneralizedLinearEstimator(datafit, penalties.L1(task.alpha), solver).fit(
+        task.X, task.y
+    ).coef_, 0.0
 
 
 def engine(solver):
@@ -218,5 +227,7 @@ def engine(solver):
 
 
 REHLINE = Entrant("ReHLine", "rehline", run_rehline, (10.0, 1.0, *TOLERANCES))
-STATSMODELS = Entrant("statsmodels", "statsmodels", run_statsmodels, (100.0, 10.0, 1.0, *TOLERANCES))
+STATSMODELS = Entrant(
+    "statsmodels", "statsmodels", run_statsmodels, (100.0, 10.0, 1.0, *TOLERANCES)
+)
 SKGLM_FISTA = Entrant("skglm FISTA", "skglm", run_skglm_fista, TOLERANCES[1:])

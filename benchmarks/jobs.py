@@ -5,16 +5,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.data import SMALL, TALL, TEXT, WIDE, classes, contaminated, dense, heavy_tailed, labels, real, text
+from benchmarks.data import (
+    SMALL,
+    TALL,
+    TEXT,
+    WIDE,
+    classes,
+    contaminated,
+    dense,
+    heavy_tailed,
+    labels,
+    real,
+    text,
+)
 from benchmarks.entrants import (
     ADELIE,
-    MANY, REHLINE, SKGLM_FISTA, STATSMODELS, engine,
+    MANY,
+    REHLINE,
+    SKGLM_FISTA,
+    STATSMODELS,
     TOLERANCES,
     Entrant,
     by_alpha,
     by_C,
     by_total_alpha,
     cyanure,
+    engine,
     estimator,
     liblinear,
     ours,

@@ -128,7 +128,9 @@ def main():
             except FileNotFoundError as error:
                 print(f"{job.name}: skipped, as {error}")
             else:
-                print(report.table_row(job.name, rows[job.name]), rows[job.name]["peers"], flush=True)
+                print(
+                    report.table_row(job.name, rows[job.name]), rows[job.name]["peers"], flush=True
+                )
     if options.write:
         record = options.write / "race.json"
         rows = (json.loads(record.read_text()) if record.exists() else {}) | rows

@@ -42,7 +42,9 @@ class Task:
             h = (len(self.y) + len(coef) + 2) // 2
             return np.sort((self.y[:, None] - scores) ** 2, axis=0)[:h].mean(axis=0)
         if self.loss not in ("multinomial", "ovr_squared_hinge"):
-            return LOSSES[self.loss](self.y[:, None], scores).mean(axis=0) + self.alpha * sizes.sum(axis=0)
+            return LOSSES[self.loss](self.y[:, None], scores).mean(axis=0) + self.alpha * sizes.sum(
+                axis=0
+            )
         is_own = np.equal.outer(self.y, np.unique(self.y))
         if self.loss == "multinomial":
             values = logsumexp(scores, axis=1) - scores[is_own]

@@ -16,4 +16,6 @@ X = sp.csr_array(words)
 features = GlobalLocalFeatures().fit(X[:n_train], groups=users[:n_train])
 for name, inputs in ("global", X), ("global and local", features.transform(X, groups=users)):
     model = LogisticRegression().fit(inputs[:n_train], is_important[:n_train])
-    print(f"{name:17} held-out accuracy {model.score(inputs[n_train:], is_important[n_train:]):.3f}")
+    print(
+        f"{name:17} held-out accuracy {model.score(inputs[n_train:], is_important[n_train:]):.3f}"
+    )

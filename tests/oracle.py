@@ -12,9 +12,12 @@ from scipy.special import entr, expit, log_ndtr
 
 from fastlin import losses
 
+
 def _both(formula):
     """A formula in terms of `pos`, `abs` and `square`, in NumPy and in cvxpy."""
-    numpy = SimpleNamespace(pos=lambda v: np.maximum(v, 0), abs=np.abs, square=np.square, multiply=np.multiply)
+    numpy = SimpleNamespace(
+        pos=lambda v: np.maximum(v, 0), abs=np.abs, square=np.square, multiply=np.multiply
+    )
     numpy.huber = lambda v, m: np.where(np.abs(v) < m, v**2, 2 * m * np.abs(v) - m**2)
     return partial(formula, numpy), partial(formula, cp)
 
@@ -26,11 +29,16 @@ LOSSES = {
     losses.Quantile(0.2): _both(lambda f, y, z: 0.2 * f.pos(y - z) + 0.8 * f.pos(z - y)),
     losses.Huber(0.7): _both(lambda f, y, z: f.huber(y - z, 0.7) / 2),
     losses.EpsilonInsensitive(0.3): _both(lambda f, y, z: f.pos(f.abs(y - z) - 0.3)),
-    losses.SquaredEpsilonInsensitive(0.3): _both(lambda f, y, z: f.square(f.pos(f.abs(y - z) - 0.3))),
+    losses.SquaredEpsilonInsensitive(0.3): _both(
+        lambda f, y, z: f.square(f.pos(f.abs(y - z) - 0.3))
+    ),
     losses.Hinge(): _both(lambda f, y, z: f.pos(1 - f.multiply(y, z))),
     losses.SquaredHinge(): _both(lambda f, y, z: f.square(f.pos(1 - f.multiply(y, z)))),
     losses.ModifiedHuber(): _both(lambda f, y, z: f.huber(f.pos(1 - f.multiply(y, z)), 2)),
-    losses.Logistic(): (lambda y, z: np.logaddexp(0, -y * z), lambda y, z: cp.logistic(-cp.multiply(y, z))),
+    losses.Logistic(): (
+        lambda y, z: np.logaddexp(0, -y * z),
+        lambda y, z: cp.logistic(-cp.multiply(y, z)),
+    ),
     losses.Probit(): (lambda y, z: -log_ndtr(np.float64(y * z)), None),
     losses.CLogLog(): (lambda y, z: _extreme_value(y, z), None),
     losses.LogLog(): (lambda y, z: _extreme_value(-y, -z), None),
@@ -85,8 +93,21 @@ def optimum(X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=
     lower, upper = (np.broadcast_to(side, p) for side in bounds or (-np.inf, np.inf))
     if LOSSES[loss][1] is None:
         design = np.column_stack([(X - centre) / scale, np.full(n, float(fit_intercept))])
-        terms = [np.append(a, b) for a, b in ((l1 / scale, 0), (l2 / scale**2, 0), (lower * scale, -np.inf), (upper * scale, np.inf))]
-        return _by_quasi_newton(design, lambda z: LOSSES[loss][0](y, z + (0 if offset is None else offset)), shares, *terms)
+        terms = [
+            np.append(a, b)
+            for a, b in (
+                (l1 / scale, 0),
+                (l2 / scale**2, 0),
+                (lower * scale, -np.inf),
+                (upper * scale, np.inf),
+            )
+        ]
+        return _by_quasi_newton(
+            design,
+            lambda z: LOSSES[loss][0](y, z + (0 if offset is None else offset)),
+            shares,
+            *terms,
+        )
     total = shares @ LOSSES[loss][1](y, scores)
     if l1.any():
         total += l1 / scale @ cp.abs(scaled)
@@ -141,4 +162,6 @@ def smooth_optimum(X, y, loss):
     """The unpenalised minimum, for data too tall for cvxpy."""
     design, zeros = np.column_stack([X / X.std(axis=0), np.ones(len(X))]), np.zeros(X.shape[1] + 1)
     shares = np.full(len(y), 1 / len(y))
-    return _by_quasi_newton(design, partial(LOSSES[loss][0], y), shares, zeros, zeros, zeros - np.inf, zeros + np.inf)
+    return _by_quasi_newton(
+        design, partial(LOSSES[loss][0], y), shares, zeros, zeros, zeros - np.inf, zeros + np.inf
+    )

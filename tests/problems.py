@@ -16,7 +16,11 @@ def features(n=60, p=8, seed=0, density=0.7):
 def response(X, seed=0, noise=1.0):
     rng = np.random.default_rng(seed + 1)
     signal = X @ (rng.standard_normal(X.shape[1]) * (np.arange(X.shape[1]) < 5))
-    return 1.5 * (signal - signal.mean()) / signal.std() + 0.4 + noise * rng.standard_normal(len(signal))
+    return (
+        1.5 * (signal - signal.mean()) / signal.std()
+        + 0.4
+        + noise * rng.standard_normal(len(signal))
+    )
 
 
 def problem(loss, n=60, p=8, seed=0, density=0.7):

@@ -27,8 +27,12 @@ def test_every_layout_gives_the_same_model_and_is_not_changed(model, layout):
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_integer_and_boolean_features(model, dtype, store):
     X, y = data_for(model)
-    X = np.round(np.abs(X)).astype(np.float32 if store is sp.csr_array and dtype is np.float16 else dtype)
-    assert_allclose(fitted_scores(model, store(X), y), fitted_scores(model, X.astype(float), y), atol=1e-5)
+    X = np.round(np.abs(X)).astype(
+        np.float32 if store is sp.csr_array and dtype is np.float16 else dtype
+    )
+    assert_allclose(
+        fitted_scores(model, store(X), y), fitted_scores(model, X.astype(float), y), atol=1e-5
+    )
 
 
 @each(ALL)

@@ -47,12 +47,17 @@ def solved(penalty, shape):
     return X, y, oracle.minimum(total)
 
 
-@pytest.mark.parametrize(("penalty", "shape"), [(name, (120, 6)) for name in PENALTIES] + [("l1", (40, 150)), ("l2", (40, 150))])
+@pytest.mark.parametrize(
+    ("penalty", "shape"),
+    [(name, (120, 6)) for name in PENALTIES] + [("l1", (40, 150)), ("l2", (40, 150))],
+)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("solver", ["auto", "newton", "quasi_newton", "prox_grad"])
 def test_multinomial_optimum(penalty, shape, layout, solver):
     X, y, best = solved(penalty, shape)
-    fit = fastlin.solve(LAYOUTS[layout](X), y, losses.Multinomial(), PENALTIES[penalty], solver=solver)
+    fit = fastlin.solve(
+        LAYOUTS[layout](X), y, losses.Multinomial(), PENALTIES[penalty], solver=solver
+    )
     assert fit.objective == pytest.approx(multinomial_objective(X, y, PENALTIES[penalty], fit))
     assert fit.objective - best <= (fit.gap + 1e-7) * best
 
@@ -61,7 +66,10 @@ def test_multinomial_optimum(penalty, shape, layout, solver):
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_large_multinomial_fit_agrees_with_another_method(kind, l1_ratio):
     X = text(3000, 2500) if kind == "text" else features(40_000, 12)
-    y, penalty = draw_classes(X), penalties.ElasticNet(1e-3 if l1_ratio else 1 / X.shape[0], l1_ratio)
+    y, penalty = (
+        draw_classes(X),
+        penalties.ElasticNet(1e-3 if l1_ratio else 1 / X.shape[0], l1_ratio),
+    )
     if kind == "raw":
         X = X * np.geomspace(1e10, 0.1, 12) + np.eye(12)[0] * 1.6e12
     fit = fastlin.solve(X, y, losses.Multinomial(), penalty)
@@ -80,21 +88,33 @@ def test_multinomial_weights_are_repeated_rows():
 
 def test_multinomial_separation_is_named():
     X, y, _ = solved("none", (120, 6))
-    frame = pd.DataFrame(X, columns=list("abcdef")).assign(leak=(y == 2) & (np.arange(120) % 2 == 0))
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(
+        leak=(y == 2) & (np.arange(120) % 2 == 0)
+    )
     with pytest.warns(fastlin.ConvergenceWarning, match=r"separation by columns \['leak'\]"):
         fastlin.LogisticRegression(C=np.inf).fit(frame, y)
 
 
-BINARY = [fastlin.LinearSVC(), fastlin.LogisticRegression(link="probit"), fastlin.NoisyOrClassifier()]
+BINARY = [
+    fastlin.LinearSVC(),
+    fastlin.LogisticRegression(link="probit"),
+    fastlin.NoisyOrClassifier(),
+]
 
 
 @each(BINARY)
-@pytest.mark.parametrize(("scheme", "wrapper"), [("ovr", OneVsRestClassifier), ("ovo", OneVsOneClassifier)])
+@pytest.mark.parametrize(
+    ("scheme", "wrapper"), [("ovr", OneVsRestClassifier), ("ovo", OneVsOneClassifier)]
+)
 def test_schemes_match_their_definitions(model, scheme, wrapper):
     X, y, _ = solved("l2", (120, 6))
     X = np.abs(X)
     expected = wrapper(model).fit(X, y).decision_function(X)
-    assert_allclose(model.set_params(multi_class=scheme).fit(sp.csr_array(X), y).decision_function(X), expected, atol=1e-4)
+    assert_allclose(
+        model.set_params(multi_class=scheme).fit(sp.csr_array(X), y).decision_function(X),
+        expected,
+        atol=1e-4,
+    )
 
 
 @each([fastlin.LogisticRegression(), fastlin.SGDClassifier("modified_huber"), *BINARY[1:]])
@@ -133,7 +153,10 @@ def test_gosset_reaches_a_stationary_point(df, penalty, shape, layout):
     fit = fastlin.solve(LAYOUTS[layout](X), y, losses.Gosset(df), penalty := PENALTIES[penalty])
     margins, law = y * (X @ fit.coef + fit.intercept), scipy.stats.t(df)
     slopes = -y * law.pdf(margins) / law.cdf(margins) / len(y)
-    l1, l2 = (penalty.alpha * r if penalty else 0 for r in (getattr(penalty, "l1_ratio", 0), 1 - getattr(penalty, "l1_ratio", 0)))
+    l1, l2 = (
+        penalty.alpha * r if penalty else 0
+        for r in (getattr(penalty, "l1_ratio", 0), 1 - getattr(penalty, "l1_ratio", 0))
+    )
     moved = fit.coef - slopes @ X - l2 * fit.coef
     assert_allclose(np.sign(moved) * np.maximum(np.abs(moved) - l1, 0), fit.coef, atol=1e-4)
 
@@ -154,7 +177,9 @@ def test_noisy_or_optimum(penalty, layout, shape):
     w, b, penalty = cp.Variable(shape[1], nonneg=True), cp.Variable(nonneg=True), PENALTIES[penalty]
     total = (cp.sum(X[~y] @ w + b) - cp.sum(cp.log(1 - cp.exp(-X[y] @ w - b)))) / len(y)
     if penalty:
-        total += penalty.alpha * (penalty.l1_ratio * cp.sum(w) + (1 - penalty.l1_ratio) * cp.sum_squares(w) / 2)
+        total += penalty.alpha * (
+            penalty.l1_ratio * cp.sum(w) + (1 - penalty.l1_ratio) * cp.sum_squares(w) / 2
+        )
     best = oracle.minimum(total)
     fit = fastlin.solve(LAYOUTS[layout](X), y, losses.NoisyOr(), penalty)
     assert fit.objective == pytest.approx(best, rel=2e-6)

@@ -30,7 +30,9 @@ def is_failure(result):
 @each(DEFAULTS)
 def test_check_estimator(model):
     with warnings.catch_warnings(action="ignore"):
-        results = check_estimator(model, on_fail=None, expected_failed_checks=WAIVED.get(type(model)))
+        results = check_estimator(
+            model, on_fail=None, expected_failed_checks=WAIVED.get(type(model))
+        )
     assert not {r["check_name"]: r["exception"] for r in results if is_failure(r)}
 
 
@@ -76,7 +78,9 @@ def test_objectives_are_the_documented_ones():
     assert lasso.objective_ == pytest.approx(errors[1] / 160 + 0.1 * np.abs(lasso.coef_).sum())
 
 
-@pytest.mark.parametrize("kind", [fastlin.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning])
+@pytest.mark.parametrize(
+    "kind", [fastlin.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning]
+)
 def test_a_missed_tolerance_warns_with_the_gap(kind):
     model = fastlin.LogisticRegression(max_iter=1)
     with pytest.warns(kind, match=r"max_iter was reached.*relative gap of \d"):

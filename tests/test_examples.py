@@ -14,7 +14,9 @@ def run(tmp_path, monkeypatch, capsys):
 
     def decimals(name):
         runpy.run_path(str(EXAMPLES / f"{name}.py"))
-        return [float(text) for text in re.findall(r"-?\d+\.\d+(?:e[-+]\d+)?", capsys.readouterr().out)]
+        return [
+            float(text) for text in re.findall(r"-?\d+\.\d+(?:e[-+]\d+)?", capsys.readouterr().out)
+        ]
 
     return decimals
 

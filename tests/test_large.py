@@ -41,7 +41,9 @@ def test_fit_meets_an_independent_gap(loss, kind, l1_ratio, is_transposed):
     alpha = 0.02 * np.abs((y - y.mean()) @ X).max() / len(y) if l1_ratio else 1 / len(y)
     penalty = penalties.ElasticNet(alpha, l1_ratio)
     fit = fastlin.solve(X, y, loss, penalty)
-    tight = fastlin.solve(X, y, loss, penalty, tol=0, start=fit, solver="cd" if l1_ratio else "auto")
+    tight = fastlin.solve(
+        X, y, loss, penalty, tol=0, start=fit, solver="cd" if l1_ratio else "auto"
+    )
     bound = oracle.lower_bound(X, y, loss, penalty, tight.coef, tight.intercept)
     reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept)
     assert fit.converged
@@ -86,6 +88,8 @@ def test_tall_dense_input_is_not_copied(layout, loss):
 
 def test_memory_follows_the_non_zeros_of_a_very_wide_matrix():
     rng, width = np.random.default_rng(0), 2_000_000
-    X = sp.csr_array((rng.random(600), rng.integers(width, size=600), range(0, 601, 3)), (200, width))
+    X = sp.csr_array(
+        (rng.random(600), rng.integers(width, size=600), range(0, 601, 3)), (200, width)
+    )
     y = rng.standard_normal(200)
     assert peak_memory(lambda: fastlin.solve(X, y, penalty=penalties.L1(1e-3))) < 3 * 8 * width

@@ -82,7 +82,9 @@ def test_huge_penalty_gives_the_null_model(loss, shape):
 @each_storage
 def test_duplicate_constant_empty_and_one_hot_columns(model, store):
     X, y = data_for(model, n=120)
-    X = np.column_stack([np.full(120, 0.1), np.zeros(120), X, X[:, 0], np.eye(3)[np.arange(120) % 3]])
+    X = np.column_stack(
+        [np.full(120, 0.1), np.zeros(120), X, X[:, 0], np.eye(3)[np.arange(120) % 3]]
+    )
     model.fit(store(X), y)
     assert np.isfinite(scores(model, X)).all()
     assert not np.atleast_2d(model.coef_)[:, :2].any()
@@ -91,7 +93,9 @@ def test_duplicate_constant_empty_and_one_hot_columns(model, store):
 @each(EXACT, is_regressor)
 def test_constant_y(model):
     X, _ = data_for(model)
-    assert_allclose(fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=0.11 * has("epsilon")(model))
+    assert_allclose(
+        fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=0.11 * has("epsilon")(model)
+    )
 
 
 @each(ALL)

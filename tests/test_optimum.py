@@ -57,7 +57,9 @@ def test_named_solver_reaches_the_optimum_or_lists_those_that_can(loss, penalty,
         able = [name for name in SOLVERS if f"'{name}'" in str(error).partition("one of")[2]]
         fit = fastlin.solve(*arguments, solver=able[0])
     assert fit.converged
-    assert oracle.objective(X, y, loss, PENALTIES[penalty], *fit[:2]) <= best * (1 + loss.default_tol)
+    assert oracle.objective(X, y, loss, PENALTIES[penalty], *fit[:2]) <= best * (
+        1 + loss.default_tol
+    )
 
 
 @each_loss

@@ -37,4 +37,7 @@ def test_certificate_holds(problem, layout):
     fit = fastlin.solve(LAYOUTS[layout](X), y, loss, penalty, **options)
     reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept, **options)
     assert fit.converged
-    assert reached - oracle.optimum(X, y, loss, penalty, **options) <= (fit.gap + 1e-8) * reached + 1e-12
+    assert (
+        reached - oracle.optimum(X, y, loss, penalty, **options)
+        <= (fit.gap + 1e-8) * reached + 1e-12
+    )

@@ -35,7 +35,9 @@ def test_small_fit_with_ties_lands_on_a_vertex(quantile, seed):
     model = fastlin.QuantileRegressor(quantile=quantile, alpha=0).fit(X, y)
     tight = np.abs(y - model.predict(X)) < 1e-12
     assert np.linalg.matrix_rank(np.column_stack([X, np.ones(24)])[tight]) == 4
-    dual = linprog(-y, A_eq=np.vstack([X.T, np.ones(24)]), b_eq=np.zeros(4), bounds=(quantile - 1, quantile))
+    dual = linprog(
+        -y, A_eq=np.vstack([X.T, np.ones(24)]), b_eq=np.zeros(4), bounds=(quantile - 1, quantile)
+    )
     assert model.objective_ == pytest.approx(-dual.fun / 24, abs=1e-13)
 
 
@@ -52,25 +54,39 @@ def awkward(kind, loss, n=20_000):
     return X, y if loss.is_of_residual else np.where(y > 0, 1.0, -1.0)
 
 
-@pytest.mark.parametrize("loss", [losses.Absolute(), losses.Quantile(0.01), losses.EpsilonInsensitive(0.3), losses.Hinge()], ids=repr)
+@pytest.mark.parametrize(
+    "loss",
+    [losses.Absolute(), losses.Quantile(0.01), losses.EpsilonInsensitive(0.3), losses.Hinge()],
+    ids=repr,
+)
 @pytest.mark.parametrize("kind", ["plain", "sorted_heteroscedastic", "ties", "rank_deficient_rare"])
-@pytest.mark.parametrize(("penalty", "store"), [("none", np.asarray), ("l1", sp.csr_array), ("l2", np.asarray)])
+@pytest.mark.parametrize(
+    ("penalty", "store"), [("none", np.asarray), ("l1", sp.csr_array), ("l2", np.asarray)]
+)
 def test_tall_fit_agrees_with_the_fit_to_merged_rows(loss, kind, penalty, store):
     X, y = awkward(kind, loss, 2000)
     counts = np.random.default_rng(1).integers(5, 16, len(y))
     few = fastlin.solve(X, y, loss, PENALTIES[penalty], sample_weight=counts)
-    many = fastlin.solve(store(X.repeat(counts, axis=0)), y.repeat(counts), loss, PENALTIES[penalty])
+    many = fastlin.solve(
+        store(X.repeat(counts, axis=0)), y.repeat(counts), loss, PENALTIES[penalty]
+    )
     assert many.objective == pytest.approx(few.objective, rel=many.gap + 1e-9, abs=1e-12)
 
 
 def test_tall_lad_against_a_linear_program():
     X, y = awkward("sorted_heteroscedastic", losses.Absolute(), 8000)
     dual = linprog(-y, A_eq=np.vstack([X.T, np.ones(len(y))]), b_eq=np.zeros(7), bounds=(-1, 1))
-    assert fastlin.LADRegressor().fit(X, y).objective_ == pytest.approx(-dual.fun / len(y), rel=1e-6)
+    assert fastlin.LADRegressor().fit(X, y).objective_ == pytest.approx(
+        -dual.fun / len(y), rel=1e-6
+    )
 
 
-@pytest.mark.parametrize("loss", [losses.Hinge(), losses.SquaredHinge(), losses.Absolute(), losses.Huber(0.7)], ids=repr)
-@pytest.mark.parametrize("penalty", [penalties.L2(1e-3), penalties.L2(1e-5), penalties.L1(2e-3)], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [losses.Hinge(), losses.SquaredHinge(), losses.Absolute(), losses.Huber(0.7)], ids=repr
+)
+@pytest.mark.parametrize(
+    "penalty", [penalties.L2(1e-3), penalties.L2(1e-5), penalties.L1(2e-3)], ids=repr
+)
 def test_sparse_fit_against_cvxpy(loss, penalty):
     X = text(1100, 700, per_row=25)
     y = response(X) if loss.is_of_residual else np.sign(response(X))
@@ -79,7 +95,9 @@ def test_sparse_fit_against_cvxpy(loss, penalty):
     total = cp.sum(oracle.LOSSES[loss][1](y, X @ w + b)) / len(y) + penalty.alpha * size
     best = oracle.minimum(total)
     fit = fastlin.solve(X, y, loss, penalty)
-    assert oracle.objective(X, y, loss, penalty, *fit[:2]) - best <= (fit.gap + 1e-7) * fit.objective
+    assert (
+        oracle.objective(X, y, loss, penalty, *fit[:2]) - best <= (fit.gap + 1e-7) * fit.objective
+    )
 
 
 @pytest.mark.parametrize("epsilon", [1.0, 1.35, 3.0])
@@ -89,7 +107,12 @@ def test_huber_with_its_scale(epsilon, alpha, shape):
     X, y = problem(losses.Squared(), *shape)
     y[:3] += 30
     weights, model = 1 + np.arange(len(y)) % 3, fastlin.HuberRegressor(epsilon=epsilon, alpha=alpha)
-    w, b, scale, inner = cp.Variable(8), cp.Variable(), cp.Variable(nonneg=True), cp.Variable(len(y))
+    w, b, scale, inner = (
+        cp.Variable(8),
+        cp.Variable(),
+        cp.Variable(nonneg=True),
+        cp.Variable(len(y)),
+    )
     total = weights.sum() * scale + cp.quad_over_lin(cp.multiply(np.sqrt(weights), inner), scale)
     total += 2 * epsilon * weights @ cp.abs(y - X @ w - b - inner) + alpha * cp.sum_squares(w)
     best = oracle.minimum(total)
@@ -102,7 +125,9 @@ def test_stackloss_trimmed():
     X, y = STACKLOSS
     best = np.argsort(np.abs(y - X @ model.raw_coef_ - model.raw_intercept_))[: model.h_]
     assert sorted(best + 1) == [5, 6, 7, 8, 9, 10, 11, 12, 15, 16, 17, 18, 19]
-    assert_allclose([model.intercept_, *model.coef_], [-37.6525, 0.7977, 0.5773, -0.0671], atol=5e-5)
+    assert_allclose(
+        [model.intercept_, *model.coef_], [-37.6525, 0.7977, 0.5773, -0.0671], atol=5e-5
+    )
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -114,10 +139,14 @@ def test_small_searches_match_enumeration(p):
 
     def half_width(rows):
         sides = np.column_stack([np.vstack([design[rows], -design[rows]]), -np.ones(2 * h)])
-        return linprog(np.eye(p + 2)[-1], sides, np.append(y[rows], -y[rows]), bounds=(None, None)).fun
+        return linprog(
+            np.eye(p + 2)[-1], sides, np.append(y[rows], -y[rows]), bounds=(None, None)
+        ).fun
 
     assert fastlin.LeastTrimmedSquares().fit(X, y).objective_ == pytest.approx(trimmed)
-    assert fastlin.LeastMedianOfSquares().fit(X, y).objective_ == pytest.approx(min(map(half_width, subsets)) ** 2)
+    assert fastlin.LeastMedianOfSquares().fit(X, y).objective_ == pytest.approx(
+        min(map(half_width, subsets)) ** 2
+    )
 
 
 @each(SEARCHES)
@@ -154,7 +183,9 @@ def test_truncated_squares_is_the_penalised_fit_of_its_inliers():
     y[:40] += 50
     model = fastlin.TruncatedSquaresRegressor(C=16.0, alpha=0.1).fit(X, y)
     kept = model.inlier_mask_
-    assert_allclose(model.coef_, fastlin.Lasso(0.05 / kept.mean()).fit(X[kept], y[kept]).coef_, atol=1e-8)
+    assert_allclose(
+        model.coef_, fastlin.Lasso(0.05 / kept.mean()).fit(X[kept], y[kept]).coef_, atol=1e-8
+    )
     direct = fastlin.solve(X, y, losses.TruncatedSquared(16.0), penalties.L1(0.1))
     assert direct.objective == pytest.approx(model.objective_)
 
@@ -162,6 +193,8 @@ def test_truncated_squares_is_the_penalised_fit_of_its_inliers():
 def test_outlier_removal_wraps_any_regressor():
     X, y = problem(losses.Squared(), 200)
     y[:40] += 50
-    model = fastlin.OutlierRemovalRegressor(DecisionTreeRegressor(max_depth=2, random_state=0)).fit(X, y)
+    model = fastlin.OutlierRemovalRegressor(DecisionTreeRegressor(max_depth=2, random_state=0)).fit(
+        X, y
+    )
     assert not model.inlier_mask_[:40].any()
     assert model.predict(X).max() < 10

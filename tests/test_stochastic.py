@@ -74,7 +74,9 @@ def test_named_schedules_take_the_textbook_steps(learning_rate, average):
 
 def test_strong_ridge_at_a_constant_rate_does_not_overflow():
     X, y = problem(losses.Squared(), 2000)
-    model = fastlin.SGDRegressor(alpha=30, learning_rate="constant", max_iter=5, tol=None, average=True)
+    model = fastlin.SGDRegressor(
+        alpha=30, learning_rate="constant", max_iter=5, tol=None, average=True
+    )
     assert_allclose(model.fit(X, y).coef_, fastlin.Ridge(30 * 2000).fit(X, y).coef_, atol=0.01)
 
 

@@ -72,7 +72,9 @@ def test_warm_start_is_safe(model):
     earlier = model.set_params(warm_start=True).fit(X[:50], y[:50]).coef_
     copy = earlier.copy()
     for columns in X, X[:, :4], X[:, :4] * 1e6:
-        assert_allclose(scores(model.fit(columns, y), columns), fitted_scores(cold, columns, y), atol=1e-5)
+        assert_allclose(
+            scores(model.fit(columns, y), columns), fitted_scores(cold, columns, y), atol=1e-5
+        )
     assert_array_equal(earlier, copy)
 
 
@@ -83,7 +85,9 @@ def test_predictions_agree_even_far_into_the_tails(model):
     far = np.vstack([X, 900 * X])
     probabilities, logs = model.predict_proba(far), model.predict_log_proba(far)
     assert_array_equal(model.predict(far), probabilities.argmax(axis=1))
-    assert_allclose(probabilities[:, 1], scipy.special.expit(model.decision_function(far)), atol=1e-300)
+    assert_allclose(
+        probabilities[:, 1], scipy.special.expit(model.decision_function(far)), atol=1e-300
+    )
     assert_allclose(np.exp(logs), probabilities, atol=1e-300)
     assert np.isfinite(logs).all()
 

@@ -9,26 +9,28 @@ if TYPE_CHECKING:
     from fastlin.dataset import Dataset as Dataset
     from fastlin.engine import solve as solve
     from fastlin.engine import solve_path as solve_path
+    from fastlin.estimators.global_local import GlobalLocalFeatures as GlobalLocalFeatures
+    from fastlin.estimators.high_breakdown import LeastMedianOfSquares as LeastMedianOfSquares
+    from fastlin.estimators.high_breakdown import LeastTrimmedSquares as LeastTrimmedSquares
+    from fastlin.estimators.high_breakdown import OutlierRemovalRegressor as OutlierRemovalRegressor
+    from fastlin.estimators.high_breakdown import (
+        TruncatedSquaresRegressor as TruncatedSquaresRegressor,
+    )
     from fastlin.estimators.least_squares import ElasticNet as ElasticNet
     from fastlin.estimators.least_squares import Lasso as Lasso
     from fastlin.estimators.least_squares import LinearRegression as LinearRegression
     from fastlin.estimators.least_squares import Ridge as Ridge
     from fastlin.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlin.estimators.logistic import NoisyOrClassifier as NoisyOrClassifier
-    from fastlin.estimators.global_local import GlobalLocalFeatures as GlobalLocalFeatures
+    from fastlin.estimators.paths import enet_path as enet_path
+    from fastlin.estimators.paths import lasso_path as lasso_path
+    from fastlin.estimators.robust import HuberRegressor as HuberRegressor
+    from fastlin.estimators.robust import LADRegressor as LADRegressor
+    from fastlin.estimators.robust import QuantileRegressor as QuantileRegressor
     from fastlin.estimators.sgd import SGDClassifier as SGDClassifier
     from fastlin.estimators.sgd import SGDRegressor as SGDRegressor
     from fastlin.estimators.svm import LinearSVC as LinearSVC
     from fastlin.estimators.svm import LinearSVR as LinearSVR
-    from fastlin.estimators.robust import HuberRegressor as HuberRegressor
-    from fastlin.estimators.robust import LADRegressor as LADRegressor
-    from fastlin.estimators.robust import QuantileRegressor as QuantileRegressor
-    from fastlin.estimators.high_breakdown import LeastMedianOfSquares as LeastMedianOfSquares
-    from fastlin.estimators.high_breakdown import LeastTrimmedSquares as LeastTrimmedSquares
-    from fastlin.estimators.high_breakdown import OutlierRemovalRegressor as OutlierRemovalRegressor
-    from fastlin.estimators.high_breakdown import TruncatedSquaresRegressor as TruncatedSquaresRegressor
-    from fastlin.estimators.paths import enet_path as enet_path
-    from fastlin.estimators.paths import lasso_path as lasso_path
     from fastlin.results import ConvergenceWarning as ConvergenceWarning
     from fastlin.results import Fit as Fit
     from fastlin.results import Path as Path
@@ -42,8 +44,13 @@ _NAMES_IN = {
     "estimators.least_squares": ("ElasticNet", "Lasso", "LinearRegression", "Ridge"),
     "estimators.logistic": ("LogisticRegression", "NoisyOrClassifier"),
     "estimators.global_local": ("GlobalLocalFeatures",),
-    "estimators.robust": ('HuberRegressor', 'LADRegressor', 'QuantileRegressor'),
-    "estimators.high_breakdown": ('LeastMedianOfSquares', 'LeastTrimmedSquares', 'OutlierRemovalRegressor', 'TruncatedSquaresRegressor'),
+    "estimators.robust": ("HuberRegressor", "LADRegressor", "QuantileRegressor"),
+    "estimators.high_breakdown": (
+        "LeastMedianOfSquares",
+        "LeastTrimmedSquares",
+        "OutlierRemovalRegressor",
+        "TruncatedSquaresRegressor",
+    ),
     "estimators.sgd": ("SGDClassifier", "SGDRegressor"),
     "estimators.svm": ("LinearSVC", "LinearSVR"),
     "estimators.paths": ("enet_path", "lasso_path"),

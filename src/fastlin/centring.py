@@ -37,7 +37,9 @@ class Centred:
     on first use, by the Gram matrix if that comes first, which also checks that X is finite.
     """
 
-    def __init__(self, design: Design, weights: Floats | None, fit_intercept: bool, is_shifted: bool = False) -> None:
+    def __init__(
+        self, design: Design, weights: Floats | None, fit_intercept: bool, is_shifted: bool = False
+    ) -> None:
         """`weights` must sum to 1. If `design` `is_shifted` already, it stays as it is."""
         self.fit_intercept, self.is_uniform = fit_intercept, weights is None
         if weights is None:

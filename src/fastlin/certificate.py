@@ -77,7 +77,9 @@ def newton_gap(
     """The gap for the slopes that a Newton step predicts, which are `point.slopes + change`."""
     if may_be_unbounded(problem, penalty):
         # A step that wipes out a row's slope is heading for infinity: there is nothing to certify.
-        wiped_out = problem.targets * (2 * change + point.slopes) > NEGLIGIBLE_SLOPE * problem.weights
+        wiped_out = (
+            problem.targets * (2 * change + point.slopes) > NEGLIGIBLE_SLOPE * problem.weights
+        )
         if wiped_out.any():
             return math.inf
     return duality_gap(problem, penalty, point, point.slopes + change, gradient)[0]
@@ -105,7 +107,9 @@ def certify(
     if len(free):
         gap = min(gap, _projected_gap(problem, penalty, point, dual, gradient, free))
     if gap == math.inf and (not len(free) or promised <= ASSUMED_CURVATURE * problem.floor):
-        intercept_part = float(np.sum(problem.slope_sum(point) ** 2)) / problem.total_curvature(point)
+        intercept_part = float(np.sum(problem.slope_sum(point) ** 2)) / problem.total_curvature(
+            point
+        )
         return Certificate(promised / ASSUMED_CURVATURE + intercept_part, "gradient", gradient)
     return Certificate(gap, "duality", gradient)
 
@@ -141,7 +145,9 @@ def _projected_gap(
     """The gap after moving the dual point as a Newton step on the `free` columns would."""
     hessian = Hessian(problem.design.take_columns(free), point.curvatures, problem.fit_intercept)
     coef = point.coef[free]
-    step = hessian.minimise(penalty.take(free), coef, gradient[free], problem.dual_norm(point)) - coef
+    step = (
+        hessian.minimise(penalty.take(free), coef, gradient[free], problem.dual_norm(point)) - coef
+    )
     change = point.curvatures * hessian.scores(step)
     gradient = gradient + problem.design.combine(change)
     return newton_gap(problem, penalty, point, change + (dual - point.slopes), gradient)

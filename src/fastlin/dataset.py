@@ -9,7 +9,7 @@ from fastlin import threads
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.centring import Centred
 from fastlin.checks import check_threads
-from fastlin.designs import Design, SparseDesign, as_array, as_design
+from fastlin.designs import SparseDesign, as_array, as_design
 
 
 class Dataset:

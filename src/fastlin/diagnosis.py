@@ -31,7 +31,11 @@ def refuse_underflow(problem: Problem, penalty: kernels.Penalty, layout: Layout)
 
 
 def separation(
-    problem: Problem, penalty: kernels.Penalty, layout: Layout, found: Iterate, previous: Iterate | None
+    problem: Problem,
+    penalty: kernels.Penalty,
+    layout: Layout,
+    found: Iterate,
+    previous: Iterate | None,
 ) -> str:
     """The complaint if free columns separate the classes, and otherwise an empty string."""
     if not may_be_unbounded(problem, penalty):

@@ -55,7 +55,9 @@ class Driver:
         if not isinstance(loss, Loss):
             raise ValueError(f"loss must be an instance from fastlin.losses; got {loss!r}.")
         self._tol = loss.default_tol if tol is None else checks.check_number("tol", tol)
-        self._max_iter = DEFAULT_MAX_ITER if max_iter is None else checks.check_count("max_iter", max_iter)
+        self._max_iter = (
+            DEFAULT_MAX_ITER if max_iter is None else checks.check_count("max_iter", max_iter)
+        )
         self._seed = 0 if random_state is None else checks.check_seed(random_state)
         if not (callback is None or callable(callback)):
             raise ValueError(f"callback must be callable; got {callback!r}.")
@@ -91,7 +93,11 @@ class Driver:
         intercept = None
         if isinstance(start, Fit):
             start, intercept = start.coef, start.intercept
-        elif isinstance(start, tuple) and len(start) == 2 and np.ndim(start[0]) == len(self.layout.shape):
+        elif (
+            isinstance(start, tuple)
+            and len(start) == 2
+            and np.ndim(start[0]) == len(self.layout.shape)
+        ):
             start, intercept = start
         penalty = self.penalty(alpha)
         point = self.problem.evaluate(*self.layout.read(start, intercept, penalty))
@@ -129,11 +135,17 @@ class Driver:
                 self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
             if found.gap <= solver.target(found.objective) or self.was_stopped:
                 break
-            if found.gap < 0.99 * best_gap or found.objective < (1 - ROUNDING_FLOOR) * best_objective:
+            if (
+                found.gap < 0.99 * best_gap
+                or found.objective < (1 - ROUNDING_FLOOR) * best_objective
+            ):
                 last_progress = n_iter
             if n_iter in (self._max_iter, last_progress + PATIENCE):
                 break
-            best_gap, best_objective = min(best_gap, found.gap), min(best_objective, found.objective)
+            best_gap, best_objective = (
+                min(best_gap, found.gap),
+                min(best_objective, found.objective),
+            )
             previous = found._replace(point=None)
 
         fit = self._report(penalty, found, n_iter)
@@ -149,14 +161,18 @@ class Driver:
         return fit, found
 
     def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:
-        coef, intercept, extra = self.layout.write(found.coef, found.intercept, penalty.l1, penalty.l2)
+        coef, intercept, extra = self.layout.write(
+            found.coef, found.intercept, penalty.l1, penalty.l2
+        )
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
         objective, floor = float(found.objective + extra), self.problem.floor
         converged = bool(found.gap <= max(self._tol * objective, floor))
         gap = float(found.gap) / max(objective, SMALLEST_OBJECTIVE * floor, 1e-300)
         assert self._solver is not None
-        return Fit(coef, intercept, objective, gap, found.kind, converged, n_iter, self._solver.name)
+        return Fit(
+            coef, intercept, objective, gap, found.kind, converged, n_iter, self._solver.name
+        )
 
 
 def _problem(

@@ -19,7 +19,11 @@ class Hessian:
     """
 
     def __init__(
-        self, design: Design, curvatures: Floats, fit_intercept: bool, vectors: Sequence[Floats] = ()
+        self,
+        design: Design,
+        curvatures: Floats,
+        fit_intercept: bool,
+        vectors: Sequence[Floats] = (),
     ) -> None:
         self.design, self.curvatures, self.fit_intercept = design, curvatures, fit_intercept
         p = design.n_columns

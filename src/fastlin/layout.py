@@ -25,7 +25,11 @@ class Layout:
         self._problem, self._kept, self._names = problem, data.kept_columns, data.column_names
         self.n_columns, self._arrays = data.shape[1], (weights, *bounds)
         self._has_classes = isinstance(problem.null_intercept, np.ndarray)
-        self.shape = (*np.shape(problem.null_intercept), self.n_columns) if self._has_classes else (self.n_columns,)
+        self.shape = (
+            (*np.shape(problem.null_intercept), self.n_columns)
+            if self._has_classes
+            else (self.n_columns,)
+        )
         self._has_leak = problem.design.n_columns > data.design.n_columns
 
     def penalty(self, l1: float, l2: float) -> kernels.Penalty:
@@ -36,16 +40,22 @@ class Layout:
             return penalty.with_free(1, 0.0)
         return penalty.repeated(self.shape[0]) if self._has_classes else penalty
 
-    def read(self, coef: ArrayLike, intercept: Intercept | None, penalty: kernels.Penalty) -> tuple[Floats, Intercept]:
+    def read(
+        self, coef: ArrayLike, intercept: Intercept | None, penalty: kernels.Penalty
+    ) -> tuple[Floats, Intercept]:
         """A caller's start, made feasible, in the solvers' terms."""
         problem, table = self._problem, checks.real_array("start", coef)
         if self._has_classes and table.shape != self.shape:
             raise ValueError(f"start must have shape {self.shape}; its shape is {table.shape}.")
         rows = table if self._has_classes else [table]
-        table = np.array([checks.check_vector("start", row, self.n_columns, "column") for row in rows])
+        table = np.array(
+            [checks.check_vector("start", row, self.n_columns, "column") for row in rows]
+        )
         flat = (table if self._kept is None else table[:, self._kept]).T.ravel()
         if intercept is not None:
-            intercept = checks.check_vector("The intercept of start", np.ravel(intercept), len(table), "output")
+            intercept = checks.check_vector(
+                "The intercept of start", np.ravel(intercept), len(table), "output"
+            )
             intercept = intercept if self._has_classes else float(intercept[0])
         if self._has_leak:
             flat = np.append(flat, problem.null_point.coef[-1] if intercept is None else intercept)
@@ -54,7 +64,9 @@ class Layout:
             return flat, problem.intercept_for(flat)
         return flat, intercept - problem.intercept_shift(flat)
 
-    def write(self, flat: Floats, intercept: Intercept, l1: float, l2: float) -> tuple[Floats, Intercept, float]:
+    def write(
+        self, flat: Floats, intercept: Intercept, l1: float, l2: float
+    ) -> tuple[Floats, Intercept, float]:
         """The caller's coefficients and intercept, and the penalty on the columns left out."""
         intercept = intercept + self._problem.intercept_shift(flat)
         if self._has_leak:

@@ -295,7 +295,9 @@ class Gosset(Link):
         return -logs, -y * hazards, np.maximum(curvatures, hazards**2 / 100)
 
     def score_for(self, positive: float, negative: float) -> float:
-        return math.copysign(scipy.special.stdtrit(self.df, min(positive, negative)), positive - negative)
+        return math.copysign(
+            scipy.special.stdtrit(self.df, min(positive, negative)), positive - negative
+        )
 
     def log_odds(self, z: Floats) -> Floats:
         return self._log_chance(z) - self._log_chance(-z)

@@ -26,13 +26,20 @@ def largest_useful_alpha(driver: Driver) -> float:
     upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
     rest = unit.project(np.zeros(unit.size))
     point = problem.null_point
-    if problem.offset is not None or rest.any() or not weights.all() or not (problem.loss.is_quadratic or problem.loss.is_of_margin):
+    if (
+        problem.offset is not None
+        or rest.any()
+        or not weights.all()
+        or not (problem.loss.is_quadratic or problem.loss.is_of_margin)
+    ):
         pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
         others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
         solver = choose_solver("auto", problem, others, NULL_MODEL_TOL, 0)
         point = solver.starting_point(others, solver.run(others, None, DEFAULT_MAX_ITER))
     gradient = certify(problem, unit, point, np.inf, None).gradient
-    can_move = (weights > 0) & np.where(gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest))
+    can_move = (weights > 0) & np.where(
+        gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest)
+    )
     return float(np.max(np.abs(gradient[can_move]) / weights[can_move], initial=0.0))
 
 

@@ -24,7 +24,9 @@ class Point:
 
     __slots__ = "coef", "curvatures", "gradient", "intercept", "loss", "scores", "slopes"
 
-    def __init__(self, coef: Floats, intercept: Intercept, scores: Floats, has_curvatures: bool = True) -> None:
+    def __init__(
+        self, coef: Floats, intercept: Intercept, scores: Floats, has_curvatures: bool = True
+    ) -> None:
         self.coef, self.intercept, self.scores = coef, intercept, scores
         self.slopes, self.curvatures = np.empty(len(scores)), np.empty(len(scores) * has_curvatures)
         self.loss = math.nan
@@ -100,20 +102,26 @@ class Problem:
         point.loss = self._sum_over_rows(self.kernel.evaluate, rows)
         return point
 
-    def _sum_over_rows(self, kernel: Callable[..., float], rows: tuple[Floats, ...], *more: float) -> float:
+    def _sum_over_rows(
+        self, kernel: Callable[..., float], rows: tuple[Floats, ...], *more: float
+    ) -> float:
         n_blocks = 1 if self.is_small else threads.count_blocks(WORK_PER_LOSS * len(self.targets))
         if n_blocks == 1:
             total = kernel(*rows, *more)
         else:
             edges = threads.even_edges(len(self.targets), n_blocks)
-            total = sum(threads.map_blocks(lambda a, b: kernel(*(v[a:b] for v in rows), *more), edges))
+            total = sum(
+                threads.map_blocks(lambda a, b: kernel(*(v[a:b] for v in rows), *more), edges)
+            )
         if isinstance(self.kernel, kernels.CallbackLoss) and self.kernel.failure is not None:
             raise self.kernel.failure
         return total
 
     def loss_gap(self, point: Point, dual: Floats, scale: float) -> float:
         """The loss's share of the duality gap, at `scale` times `dual`."""
-        return self._sum_over_rows(self.kernel.gap, (self.targets, point.scores, self.weights, dual), scale)
+        return self._sum_over_rows(
+            self.kernel.gap, (self.targets, point.scores, self.weights, dual), scale
+        )
 
     def evaluate(self, coef: Floats, intercept: Intercept) -> Point:
         """The point at this model, without its gradient."""

@@ -14,7 +14,13 @@ class RateProblem(Problem):
 
     @classmethod
     def of(
-        cls, data: Dataset, loss: Loss, targets: Floats, weights: Floats | None, offset: Floats | None, has_leak: bool
+        cls,
+        data: Dataset,
+        loss: Loss,
+        targets: Floats,
+        weights: Floats | None,
+        offset: Floats | None,
+        has_leak: bool,
     ) -> "RateProblem":
         data.centred(weights, False).columns()  # which checks X
         refuse_negative(data)
@@ -24,7 +30,9 @@ class RateProblem(Problem):
         problem = cls(Centred(design, weights, False), loss, targets, offset)
         is_unexplained = (problem.null_point.scores <= 0) & (targets * problem.weights > 0)
         if is_unexplained.any():
-            raise ValueError(f"Row {is_unexplained.argmax()} is positive but has no cause; fit an intercept.")
+            raise ValueError(
+                f"Row {is_unexplained.argmax()} is positive but has no cause; fit an intercept."
+            )
         return problem
 
     def _constant_point(self) -> Point:

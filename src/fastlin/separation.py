@@ -41,7 +41,9 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     return free[_notable(np.abs(direction) * scales[free])]
 
 
-def columns_of_escape(problem: MultinomialProblem, penalty: kernels.Penalty, coef: Floats, intercept: Floats) -> Indices:
+def columns_of_escape(
+    problem: MultinomialProblem, penalty: kernels.Penalty, coef: Floats, intercept: Floats
+) -> Indices:
     """The same for many classes, where the candidate is the fit's last step."""
     step = problem.table(np.where(penalty.strengths(penalty.l1 + penalty.l2) == 0, coef, 0.0))
     scores = (problem.design.multiply_block(step) + intercept)[problem.weights > 0]

@@ -4,8 +4,12 @@ from typing import Any
 from fastlin.arrays import AnyArray, Floats, Indices
 
 class Loss:
-    def evaluate(self, targets: Floats, scores: Floats, weights: Floats, slopes: Floats, curvatures: Floats) -> float: ...
-    def gap(self, targets: Floats, scores: Floats, weights: Floats, dual: Floats, scale: float) -> float: ...
+    def evaluate(
+        self, targets: Floats, scores: Floats, weights: Floats, slopes: Floats, curvatures: Floats
+    ) -> float: ...
+    def gap(
+        self, targets: Floats, scores: Floats, weights: Floats, dual: Floats, scale: float
+    ) -> float: ...
 
 class Squared(Loss): ...
 class Logistic(Loss): ...
@@ -28,7 +32,9 @@ class Piecewise(Loss):
     epsilon: float
     smoothing: float
     is_of_margin: bool
-    def __init__(self, lower: float, upper: float, epsilon: float, smoothing: float, is_of_margin: bool) -> None: ...
+    def __init__(
+        self, lower: float, upper: float, epsilon: float, smoothing: float, is_of_margin: bool
+    ) -> None: ...
     def smoothed(self, reach: float) -> Piecewise: ...
     def confine(self, targets: Floats, weights: Floats, dual: Floats) -> Floats: ...
 
@@ -39,7 +45,15 @@ class Penalty:
     weights: Floats | None
     lower: Floats | None
     upper: Floats | None
-    def __init__(self, size: int, l1: float, l2: float, weights: Floats | None = None, lower: Floats | None = None, upper: Floats | None = None) -> None: ...
+    def __init__(
+        self,
+        size: int,
+        l1: float,
+        l2: float,
+        weights: Floats | None = None,
+        lower: Floats | None = None,
+        upper: Floats | None = None,
+    ) -> None: ...
     @property
     def is_smooth(self) -> bool: ...
     def strengths(self, multiplier: float) -> Floats: ...
@@ -50,13 +64,24 @@ class Penalty:
     def project(self, coef: Floats) -> Floats: ...
     def value(self, coef: Floats) -> float: ...
     def prox(self, coef: Floats, gradient: Floats, curvatures: Floats) -> Floats: ...
-    def gaps(self, coef: Floats, gradient: Floats, column_scales: Floats, dual_norm: float, curvature: float) -> tuple[float, float, float, float]: ...
-    def candidates(self, coef: Floats, gradient: Floats, column_scales: Floats, margin: float) -> tuple[Indices, Floats]: ...
+    def gaps(
+        self,
+        coef: Floats,
+        gradient: Floats,
+        column_scales: Floats,
+        dual_norm: float,
+        curvature: float,
+    ) -> tuple[float, float, float, float]: ...
+    def candidates(
+        self, coef: Floats, gradient: Floats, column_scales: Floats, margin: float
+    ) -> tuple[Indices, Floats]: ...
 
 class Matrix:
     n_rows: int
     n_columns: int
-    def multiply(self, start: int, stop: int, vector: Floats, out: Floats, squared: bool) -> None: ...
+    def multiply(
+        self, start: int, stop: int, vector: Floats, out: Floats, squared: bool
+    ) -> None: ...
     def combine(self, start: int, stop: int, vector: Floats, squared: bool) -> Floats: ...
     def multiply_block(self, start: int, stop: int, vectors: Floats, out: Floats) -> None: ...
     def combine_block(self, start: int, stop: int, vectors: Floats) -> Floats: ...
@@ -65,31 +90,56 @@ class Matrix:
 class Dense(Matrix):
     by_rows: bool
     def __init__(self, array: AnyArray, shift: Floats | None, per_row: bool) -> None: ...
-    def gather(self, start: int, stop: int, columns: Indices, out: Floats, places: Indices) -> None: ...
+    def gather(
+        self, start: int, stop: int, columns: Indices, out: Floats, places: Indices
+    ) -> None: ...
 
 class Sparse(Matrix):
-    def __init__(self, values: AnyArray, indices: AnyArray, pointers: AnyArray, n_columns: int) -> None: ...
+    def __init__(
+        self, values: AnyArray, indices: AnyArray, pointers: AnyArray, n_columns: int
+    ) -> None: ...
     def inspect(self, start: int, stop: int) -> tuple[bool, bool]: ...
     def has_duplicates(self, start: int, stop: int) -> bool: ...
     def column_counts(self, start: int, stop: int) -> Indices: ...
     def scatter(self, start: int, stop: int, cursors: Indices, transpose: Sparse) -> None: ...
     def count_kept(self, start: int, stop: int, places: AnyArray) -> int: ...
-    def copy_kept(self, start: int, stop: int, places: AnyArray, target: Sparse, first: int, last: int) -> None: ...
+    def copy_kept(
+        self, start: int, stop: int, places: AnyArray, target: Sparse, first: int, last: int
+    ) -> None: ...
 
 class GramQuadratic:
     gram: Floats
     def __init__(self, gram: Floats, checkpoint: Callable[[], None]) -> None: ...
     def replace(self, coordinates: Indices, products: Floats, means: Floats) -> None: ...
-    def minimise(self, penalty: Penalty, coef: Floats, gradient: Floats, dual_norm: float, accuracy: float) -> None: ...
+    def minimise(
+        self, penalty: Penalty, coef: Floats, gradient: Floats, dual_norm: float, accuracy: float
+    ) -> None: ...
 
 class ColumnQuadratic:
-    def __init__(self, transpose: Matrix, columns: Indices, gradient: Floats, curvatures: Floats | None, total: float, means: Floats, scales: Floats, state: Floats) -> None: ...
+    def __init__(
+        self,
+        transpose: Matrix,
+        columns: Indices,
+        gradient: Floats,
+        curvatures: Floats | None,
+        total: float,
+        means: Floats,
+        scales: Floats,
+        state: Floats,
+    ) -> None: ...
     def sweep(self, penalty: Penalty, coef: Floats, order: Indices, dual_norm: float) -> float: ...
     def shift(self, steps: Floats) -> None: ...
 
 class LowRankQuadratic:
     def __init__(self, diagonal: Floats, factors: Floats, signs: Floats) -> None: ...
-    def minimise(self, penalty: Penalty, start: Floats, gradient: Floats, orders: Iterable[Any], accuracy: float) -> Floats: ...
+    def minimise(
+        self,
+        penalty: Penalty,
+        start: Floats,
+        gradient: Floats,
+        orders: Iterable[Any],
+        accuracy: float,
+    ) -> Floats: ...
 
 class SubsetSearch:
     def __init__(self, table: Floats, targets: Floats, h: int) -> None: ...
@@ -97,19 +147,129 @@ class SubsetSearch:
     def concentrate(self, coefs: Floats, most_steps: int) -> Floats: ...
     def centre(self, coefs: Floats, has_intercept: bool) -> Floats: ...
 
-def loss_pass(X: Matrix, start: int, stop: int, loss: Loss, targets: Floats, weights: Floats, offset: Floats | None, coef: Floats, intercept: float, scores: Floats, slopes: Floats, curvatures: Floats) -> Floats: ...
-def hessian_pass(X: Matrix, start: int, stop: int, curvatures: Floats, vector: Floats, constant: float) -> Floats: ...
-def add_packed_gram(X: Matrix, start: int, stop: int, weights: Floats, extras: Sequence[Floats | None], out: Floats, part: int, n_parts: int) -> Floats: ...
-def add_sparse_gram(X: Sparse, start: int, stop: int, weights: Floats, extras: Sequence[Floats | None], out: Floats, part: int, n_parts: int) -> Floats: ...
+def loss_pass(
+    X: Matrix,
+    start: int,
+    stop: int,
+    loss: Loss,
+    targets: Floats,
+    weights: Floats,
+    offset: Floats | None,
+    coef: Floats,
+    intercept: float,
+    scores: Floats,
+    slopes: Floats,
+    curvatures: Floats,
+) -> Floats: ...
+def hessian_pass(
+    X: Matrix, start: int, stop: int, curvatures: Floats, vector: Floats, constant: float
+) -> Floats: ...
+def add_packed_gram(
+    X: Matrix,
+    start: int,
+    stop: int,
+    weights: Floats,
+    extras: Sequence[Floats | None],
+    out: Floats,
+    part: int,
+    n_parts: int,
+) -> Floats: ...
+def add_sparse_gram(
+    X: Sparse,
+    start: int,
+    stop: int,
+    weights: Floats,
+    extras: Sequence[Floats | None],
+    out: Floats,
+    part: int,
+    n_parts: int,
+) -> Floats: ...
 def symmetrise(matrix: Floats, add_upper: bool) -> None: ...
-def eliminate_intercept(gram: Floats, p: int, fit_intercept: bool) -> tuple[Floats, Floats, Floats, Floats]: ...
-def sparse_products(X: Sparse, transpose: Sparse, start: int, stop: int, chosen: Indices, weights: Floats, columns: Indices, out: Floats) -> None: ...
-def column_moments(transpose: Matrix, start: int, stop: int, columns: Indices, weights: Floats, out: Floats) -> None: ...
-def dual_sweep(X: Matrix, loss: Loss, table: Floats, order: Indices, model: Floats, inverse_weights: Floats | None, inverse_l2: float, intercept_norm: float, n_lanes: float, damping: float) -> float: ...
+def eliminate_intercept(
+    gram: Floats, p: int, fit_intercept: bool
+) -> tuple[Floats, Floats, Floats, Floats]: ...
+def sparse_products(
+    X: Sparse,
+    transpose: Sparse,
+    start: int,
+    stop: int,
+    chosen: Indices,
+    weights: Floats,
+    columns: Indices,
+    out: Floats,
+) -> None: ...
+def column_moments(
+    transpose: Matrix, start: int, stop: int, columns: Indices, weights: Floats, out: Floats
+) -> None: ...
+def dual_sweep(
+    X: Matrix,
+    loss: Loss,
+    table: Floats,
+    order: Indices,
+    model: Floats,
+    inverse_weights: Floats | None,
+    inverse_l2: float,
+    intercept_norm: float,
+    n_lanes: float,
+    damping: float,
+) -> float: ...
 def refresh_slacks(loss: Loss, table: Floats, scores: Floats) -> None: ...
-def sgd_steps(X: Matrix, loss: Loss, penalty: Penalty, table: Floats, order: Indices, rates: Floats, state: Floats, mass: float, is_implicit: bool, model_sums: Floats | None) -> float: ...
-def softmax_loss(start: int, stop: int, width: int, labels: Floats, scores: Floats, weights: Floats, slopes: Floats) -> float: ...
-def softmax_pass(X: Matrix, start: int, stop: int, labels: Floats, weights: Floats, offset: Floats | None, coef: Floats, intercept: Floats, scores: Floats | None, slopes: Floats) -> Floats: ...
-def softmax_change(width: int, labels: Floats, weights: Floats, slopes: Floats, change: Floats) -> None: ...
-def softmax_gap(start: int, stop: int, width: int, labels: Floats, scores: Floats, weights: Floats, dual: Floats, scale: float) -> float: ...
-def softmax_dual_sweep(X: Matrix, labels: Floats, weights: Floats, offset: Floats | None, norms: Floats, order: Indices, chances: Floats, coef: Floats, intercept: Floats, inverse_l2: float, intercept_norm: float) -> float: ...
+def sgd_steps(
+    X: Matrix,
+    loss: Loss,
+    penalty: Penalty,
+    table: Floats,
+    order: Indices,
+    rates: Floats,
+    state: Floats,
+    mass: float,
+    is_implicit: bool,
+    model_sums: Floats | None,
+) -> float: ...
+def softmax_loss(
+    start: int,
+    stop: int,
+    width: int,
+    labels: Floats,
+    scores: Floats,
+    weights: Floats,
+    slopes: Floats,
+) -> float: ...
+def softmax_pass(
+    X: Matrix,
+    start: int,
+    stop: int,
+    labels: Floats,
+    weights: Floats,
+    offset: Floats | None,
+    coef: Floats,
+    intercept: Floats,
+    scores: Floats | None,
+    slopes: Floats,
+) -> Floats: ...
+def softmax_change(
+    width: int, labels: Floats, weights: Floats, slopes: Floats, change: Floats
+) -> None: ...
+def softmax_gap(
+    start: int,
+    stop: int,
+    width: int,
+    labels: Floats,
+    scores: Floats,
+    weights: Floats,
+    dual: Floats,
+    scale: float,
+) -> float: ...
+def softmax_dual_sweep(
+    X: Matrix,
+    labels: Floats,
+    weights: Floats,
+    offset: Floats | None,
+    norms: Floats,
+    order: Indices,
+    chances: Floats,
+    coef: Floats,
+    intercept: Floats,
+    inverse_l2: float,
+    intercept_norm: float,
+) -> float: ...

@@ -131,9 +131,7 @@ class Design(ABC):
     def sum_pass(self, kernel: Callable[..., Floats], *arguments: object, width: int = 1) -> Floats:
         """The sum over blocks of rows of `kernel(X, start, stop, *arguments)`, on `width` vectors."""
         rows, edges = self.rows, self._blocks(self.n_columns * width, self._block_work(width))
-        return threads.sum_blocks(
-            lambda a, b: kernel(rows, a, b, *arguments), edges
-        )
+        return threads.sum_blocks(lambda a, b: kernel(rows, a, b, *arguments), edges)
 
     def gram(self, weights: Floats, extras: Sequence[Floats | None] = ()) -> Floats:
         """A' diag(weights) A, where A is X followed by the extra columns. None stands for ones."""

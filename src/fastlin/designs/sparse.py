@@ -53,7 +53,9 @@ class Compressed(NamedTuple):
         values, indices = (np.empty(ends[-1], a.dtype) for a in (self.values, self.indices))
         result = Compressed.of(values, indices, np.full_like(self.pointers, ends[-1]), len(columns))
         threads.map_tasks(
-            lambda k: self.matrix.copy_kept(*edges[k : k + 2], places, result.matrix, *ends[k : k + 2]),
+            lambda k: self.matrix.copy_kept(
+                *edges[k : k + 2], places, result.matrix, *ends[k : k + 2]
+            ),
             len(counts),
         )
         return result
@@ -91,7 +93,9 @@ class SparseDesign(Design):
                 X.check_format()
             X = X.tocsr()
         form = _checked_form(X)
-        in_range, increasing = np.all(threads.map_blocks(form.matrix.inspect, form.blocks()), axis=0)
+        in_range, increasing = np.all(
+            threads.map_blocks(form.matrix.inspect, form.blocks()), axis=0
+        )
         if not in_range:
             place = np.flatnonzero((form.indices < 0) | (form.indices >= form.matrix.n_columns))[0]
             raise ValueError(

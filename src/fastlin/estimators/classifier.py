@@ -149,7 +149,9 @@ class ConvexClassifier(LinearClassifier):
         warn_of(complaint)
         return self
 
-    def _fit_together(self, data: Dataset, labels: Labels, contests: list[Contest]) -> tuple[list[Fit], str]:
+    def _fit_together(
+        self, data: Dataset, labels: Labels, contests: list[Contest]
+    ) -> tuple[list[Fit], str]:
         objective = self._objective(labels.total_weight())._replace(loss=losses.Multinomial())
         driver = self._driver(data, labels.codes, objective, labels.weights)
         is_warm = self._starts(len(contests), data.shape[1])[0] is not None
@@ -157,7 +159,9 @@ class ConvexClassifier(LinearClassifier):
         self._certify([fit], [objective.scale])
         return [fit], driver.complaint
 
-    def _fit_apart(self, data: Dataset, labels: Labels, contests: list[Contest]) -> tuple[list[Fit], str]:
+    def _fit_apart(
+        self, data: Dataset, labels: Labels, contests: list[Contest]
+    ) -> tuple[list[Fit], str]:
         scales = [1.0] * len(contests)
         if self._fitted_scheme == "ovo":
             data.centred(None, False).columns()  # checks X, while rows have the caller's numbers

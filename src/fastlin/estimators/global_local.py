@@ -77,7 +77,9 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):
         local = scipy.sparse.csr_matrix(arrays, (features.shape[0], len(known)))
         return scipy.sparse.hstack([features, local], format="csr")
 
-    def fit_transform(self, X: MatrixLike, y: object = None, groups: ArrayLike | None = None) -> Any:
+    def fit_transform(
+        self, X: MatrixLike, y: object = None, groups: ArrayLike | None = None
+    ) -> Any:
         return self.fit(X, groups=groups).transform(X, groups)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> AnyArray:
@@ -95,7 +97,10 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):
         column, names = self.group_column, list(getattr(self, "feature_names_in_", []))
         if isinstance(column, str) and column in names:
             return names.index(column)
-        if isinstance(column, int | np.integer) and -self.n_features_in_ <= column < self.n_features_in_:
+        if (
+            isinstance(column, int | np.integer)
+            and -self.n_features_in_ <= column < self.n_features_in_
+        ):
             return int(column % self.n_features_in_)
         raise ValueError(f"group_column is {column!r}, which is no column of X.")
 
@@ -109,7 +114,9 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):
             name = X.columns[self._group_position()]
             X, groups = X[[other for other in X.columns if other != name]], X[name]
         else:
-            X = validate_data(self, X, reset=is_fit, accept_sparse="csr", dtype="numeric", ensure_all_finite=False)
+            X = validate_data(
+                self, X, reset=is_fit, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
+            )
             if groups is None:
                 is_group = np.arange(X.shape[1]) == self._group_position()
                 X, groups = X[:, ~is_group], scipy.sparse.csr_array(X[:, is_group]).toarray()[:, 0]

@@ -38,14 +38,19 @@ class _Start(NamedTuple):
 
     def refit(self, is_used: AnyArray) -> tuple[Fit, Floats]:
         """Least squares on these rows, and its residuals on all."""
-        fit = Driver(self.data, self.y, sample_weight=is_used, fit_intercept=self.fit_intercept).solve()
+        fit = Driver(
+            self.data, self.y, sample_weight=is_used, fit_intercept=self.fit_intercept
+        ).solve()
         return fit, self.y - linear_scores(self.data, fit.coef, fit.intercept, None)
 
     def scale(self, residuals: Floats, is_used: AnyArray, cutoff: float = CUTOFF) -> float:
         """The spread of the good rows, from the residuals of a fit to those within `cutoff` scales."""
         freedom = max(np.count_nonzero(is_used) - len(self.coef), 1)
         spread = math.sqrt(np.square(residuals[is_used]).sum() / freedom)
-        return max(spread * consistency(math.erf(cutoff / math.sqrt(2))), 1e-10 * float(self.table.y_spread))
+        return max(
+            spread * consistency(math.erf(cutoff / math.sqrt(2))),
+            1e-10 * float(self.table.y_spread),
+        )
 
 
 class _Search(Estimator):
@@ -62,7 +67,9 @@ class _Search(Estimator):
         data = read_dataset(self, X)
         data.centred(None, False).columns()  # which checks X
         table = Table(data.full_design, targets, fit_intercept, vars(self).get("h"))
-        return _Start(data, targets, table, self._search(table, np.random.default_rng(seed)), fit_intercept)
+        return _Start(
+            data, targets, table, self._search(table, np.random.default_rng(seed)), fit_intercept
+        )
 
     def _team(self, X: MatrixLike) -> Any:
         return threads.team(self._n_threads(), 100 * X.size)  # a search reads X many times
@@ -124,7 +131,10 @@ class LeastTrimmedSquares(LinearRegressor, _Search):
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Search for the fit. Sparse X is copied to a dense array."""
-        X, reweights = read_features(self, X, is_fit=True), checks.check_flag("reweight", self.reweight)
+        X, reweights = (
+            read_features(self, X, is_fit=True),
+            checks.check_flag("reweight", self.reweight),
+        )
         with self._team(X):
             start = self._start(X, y)
             table, self.inlier_mask_ = start.table, start.inliers()
@@ -212,15 +222,22 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Search for the fit. Sparse X is copied to a dense array."""
-        X, penalty = read_features(self, X, is_fit=True), penalties.ElasticNet(self.alpha, self.l1_ratio)
+        X, penalty = (
+            read_features(self, X, is_fit=True),
+            penalties.ElasticNet(self.alpha, self.l1_ratio),
+        )
         with self._team(X):
             start = self._start(X, y)
             first, residuals = start.refit(is_used := start.inliers())
             self.scale_ = start.scale(residuals, is_used)
             self.C_ = (3 * self.scale_) ** 2 if self.C is None else self.C
-            driver = self._driver(start.data, start.y, Objective(losses.TruncatedSquared(self.C_), penalty), None)
+            driver = self._driver(
+                start.data, start.y, Objective(losses.TruncatedSquared(self.C_), penalty), None
+            )
             fit = driver.solve(start.table.model(start.coef) if self.C is not None else first)
-            self.inlier_mask_ = (start.y - linear_scores(start.data, fit.coef, fit.intercept, None)) ** 2 < self.C_
+            self.inlier_mask_ = (
+                start.y - linear_scores(start.data, fit.coef, fit.intercept, None)
+            ) ** 2 < self.C_
         self.coef_, self.intercept_, self.objective_ = fit.coef, fit.intercept, fit.objective
         self.converged_, self.n_iter_ = fit.converged, fit.n_iter
         warn_of(driver.complaint)
@@ -274,11 +291,22 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Find the inliers, and fit the estimator on them."""
         threshold = checks.check_number("threshold", self.threshold, is_open=True)
-        most, features = checks.check_count("max_iter", self.max_iter), read_features(self, X, is_fit=True)
+        most, features = (
+            checks.check_count("max_iter", self.max_iter),
+            read_features(self, X, is_fit=True),
+        )
         with self._team(features):
             start = self._start(features, y)
-        X = X if hasattr(X, "columns") else features.tocsr() if scipy.sparse.issparse(features) else features
-        template = LinearRegression(n_jobs=self.n_jobs) if self.estimator is None else self.estimator
+        X = (
+            X
+            if hasattr(X, "columns")
+            else features.tocsr()
+            if scipy.sparse.issparse(features)
+            else features
+        )
+        template = (
+            LinearRegression(n_jobs=self.n_jobs) if self.estimator is None else self.estimator
+        )
         is_used, seen = start.inliers(), set()
         while len(seen) < most and is_used.tobytes() not in seen:  # a cycle also ends it
             seen.add(is_used.tobytes())

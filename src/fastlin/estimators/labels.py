@@ -42,7 +42,12 @@ class Labels(NamedTuple):
 
     @classmethod
     def among(
-        cls, classes: AnyArray, model: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, n_rows: int
+        cls,
+        classes: AnyArray,
+        model: Any,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        n_rows: int,
     ) -> "Labels":
         """The labels of one batch of a stream, whose sorted `classes` are known."""
         present, codes = read_labels(model, y, n_rows)
@@ -52,7 +57,9 @@ class Labels(NamedTuple):
         if len(classes) < 2:
             raise ValueError(f"classes has only one class ({classes.tolist()}); two are needed.")
         if isinstance(model.class_weight, str):
-            raise ValueError("class_weight must be a dict for partial_fit, as 'balanced' needs all of y.")
+            raise ValueError(
+                "class_weight must be a dict for partial_fit, as 'balanced' needs all of y."
+            )
         codes = np.array([code_of[label] for label in present.tolist()])[codes]
         return cls(classes, codes, _row_weights(model, classes, codes, sample_weight))
 
@@ -62,11 +69,17 @@ class Labels(NamedTuple):
         return np.subtract(self.codes == positive, is_negative, dtype=np.float64)
 
 
-def _row_weights(model: Any, classes: AnyArray, codes: Indices, sample_weight: ArrayLike | None) -> Floats | None:
-    weights = None if sample_weight is None else checks.check_sample_weight(sample_weight, len(codes))
+def _row_weights(
+    model: Any, classes: AnyArray, codes: Indices, sample_weight: ArrayLike | None
+) -> Floats | None:
+    weights = (
+        None if sample_weight is None else checks.check_sample_weight(sample_weight, len(codes))
+    )
     if model.class_weight is None:
         return weights
-    by_class = class_weights(model.class_weight, classes, np.bincount(codes, weights, len(classes)))[codes]
+    by_class = class_weights(
+        model.class_weight, classes, np.bincount(codes, weights, len(classes))
+    )[codes]
     return by_class if weights is None else by_class * weights
 
 
@@ -82,5 +95,3 @@ def class_weights(class_weight: ClassWeight, classes: AnyArray, totals: AnyArray
     if unknown and set(labels) - given.keys():  # a fold may lack a class, but this is a misspelling
         raise ValueError(f"class_weight names {list(unknown)}, but the classes are {labels}.")
     return checks.check_weights("class_weight", [given.get(label, 1.0) for label in labels])
-
-

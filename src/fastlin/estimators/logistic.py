@@ -5,8 +5,6 @@ from sklearn.utils import Tags
 
 from fastlin import checks, losses, penalties
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.designs import as_array
 from fastlin.driver import Seed
 from fastlin.estimators.base import Objective
 from fastlin.estimators.classifier import ConvexClassifier, Probabilities, penalty_of
@@ -108,14 +106,18 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         return LINKS[checks.check_choice("link", self.link, LINKS)]
 
     def _scheme(self, n_classes: int) -> str:
-        name = checks.check_choice("multi_class", self.multi_class, ("auto", "multinomial", "ovr", "ovo"))
+        name = checks.check_choice(
+            "multi_class", self.multi_class, ("auto", "multinomial", "ovr", "ovo")
+        )
         is_logit = self._loss() == losses.Logistic()
         if name == "multinomial" and n_classes > 2 and not is_logit:
             raise ValueError("multi_class='multinomial' needs link='logit'; use 'ovr' or 'ovo'.")
         return name if name != "auto" else "multinomial" if is_logit else "ovr"
 
     def _objective(self, total_weight: float) -> Objective:
-        return Objective(self._loss(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight))
+        return Objective(
+            self._loss(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight)
+        )
 
 
 class NoisyOrClassifier(Probabilities, ConvexClassifier):

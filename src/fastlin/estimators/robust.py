@@ -170,7 +170,11 @@ class HuberRegressor(LinearRegressor):
         X = read_features(self, X, is_fit=True)
         n_rows, n_columns = X.shape
         targets = checks.check_vector("y", read_targets(self, y), n_rows, "row")
-        weights = np.ones(n_rows) if sample_weight is None else checks.check_sample_weight(sample_weight, n_rows)
+        weights = (
+            np.ones(n_rows)
+            if sample_weight is None
+            else checks.check_sample_weight(sample_weight, n_rows)
+        )
         epsilon, total = checks.check_number("epsilon", self.epsilon, 1.0), float(weights.sum())
         alpha, tol = checks.check_number("alpha", self.alpha), checks.check_number("tol", self.tol)
         most, first = checks.check_count("max_iter", self.max_iter), self._starts(1, n_columns)[0]
@@ -178,16 +182,24 @@ class HuberRegressor(LinearRegressor):
         def solve(scale: float, start: StartLike | None) -> huber.Trial:
             objective = losses.Huber(epsilon * scale), penalties.L2(alpha * scale / total)
             shares = None if sample_weight is None else weights
-            driver = Driver(data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000)
+            driver = Driver(
+                data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000
+            )
             fit = driver.solve(first if start is None else start)
-            return huber.Trial(scale, fit, targets - linear_scores(data, fit.coef, fit.intercept, None))
+            return huber.Trial(
+                scale, fit, targets - linear_scores(data, fit.coef, fit.intercept, None)
+            )
 
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(self, X)
-            best, self.gap_, self.n_iter_ = huber.minimise(solve, targets, weights / total, epsilon, tol, most)
+            best, self.gap_, self.n_iter_ = huber.minimise(
+                solve, targets, weights / total, epsilon, tol, most
+            )
         self.coef_, self.intercept_, self.scale_ = best.fit.coef, best.fit.intercept, best.scale
         self.objective_, self.converged_ = total * best.value, self.gap_ <= tol
         self.outliers_ = np.abs(best.residuals) > epsilon * best.scale
         if not self.converged_:
-            warn_of(f"The fit did not converge: its relative gap is {self.gap_:.2e} against tol={tol:g}.")
+            warn_of(
+                f"The fit did not converge: its relative gap is {self.gap_:.2e} against tol={tol:g}."
+            )
         return self

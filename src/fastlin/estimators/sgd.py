@@ -10,12 +10,11 @@ from fastlin import checks, losses
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators.base import LinearRegressor, warn_of
-from fastlin.estimators.classifier import LinearClassifier, Probabilities
-from fastlin.estimators.inputs import read_features, read_labels, read_targets
-from fastlin.estimators.labels import ClassWeight, Labels, class_weights
-from fastlin.estimators.multiclass import agreeing
-from fastlin.stochastic.run import Run
+from fastlin.estimators.classifier import LinearClassifier
+from fastlin.estimators.inputs import read_features, read_targets
+from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
+from fastlin.stochastic.run import Run
 
 
 class SGDRegressor(LinearRegressor, StochasticModel):
@@ -123,16 +122,27 @@ class SGDRegressor(LinearRegressor, StochasticModel):
     ) -> Self:
         """Fit the model, from zero or from the given start."""
         X = read_features(self, X, is_fit=True)
-        warn_of(self._learn(X, y, sample_weight, self._start_runs(1, coef_init, intercept_init), False))
+        warn_of(
+            self._learn(X, y, sample_weight, self._start_runs(1, coef_init, intercept_init), False)
+        )
         return self
 
-    def partial_fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Take one pass over these rows, and keep none of them."""
         X = read_features(self, X, is_fit=not hasattr(self, "_runs"))
         self._learn(X, y, sample_weight, self._next_runs(1), True)
         return self
 
-    def _learn(self, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None, runs: list[Run], is_partial: bool) -> str:
+    def _learn(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        weights: ArrayLike | None,
+        runs: list[Run],
+        is_partial: bool,
+    ) -> str:
         targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
         checked = None if weights is None else checks.check_sample_weight(weights, X.shape[0])
         complaint = self._train(X, runs, lambda _: targets, checked, is_partial)
@@ -247,11 +257,19 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         labels = Labels.read(self, y, sample_weight, X.shape[0])
         contests = self._adopt_classes(labels.classes)
         runs = self._start_runs(len(contests), coef_init, intercept_init)
-        warn_of(self._train(X, runs, lambda k: labels.signs(*contests[k]), labels.weights, False, labels.codes))
+        warn_of(
+            self._train(
+                X, runs, lambda k: labels.signs(*contests[k]), labels.weights, False, labels.codes
+            )
+        )
         return self
 
     def partial_fit(
-        self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Take one pass over these rows, and keep none of them. The first call must list `classes`."""
         is_first = not hasattr(self, "_runs")
@@ -259,11 +277,19 @@ class SGDClassifier(LinearClassifier, StochasticModel):
             raise ValueError("classes must be passed on the first call to partial_fit.")
         known = self.classes_ if classes is None else np.unique(classes)
         if not (is_first or np.array_equal(known, self.classes_)):
-            raise ValueError(f"classes is {known.tolist()}, but was {self.classes_.tolist()} before.")
+            raise ValueError(
+                f"classes is {known.tolist()}, but was {self.classes_.tolist()} before."
+            )
         X = read_features(self, X, is_fit=is_first)
         labels = Labels.among(known, self, y, sample_weight, X.shape[0])
         contests = self._adopt_classes(known)
-        self._train(X, self._next_runs(len(contests)), lambda k: labels.signs(*contests[k]), labels.weights, True)
+        self._train(
+            X,
+            self._next_runs(len(contests)),
+            lambda k: labels.signs(*contests[k]),
+            labels.weights,
+            True,
+        )
         return self
 
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:

@@ -84,19 +84,33 @@ class StochasticModel(LinearModel):
             Schedule(name, eta0, power, self.alpha),
             np.random.default_rng(seed),
             checks.check_flag("shuffle", self.shuffle),
-            checks.check_number("average", int(self.average) if isinstance(self.average, bool | np.bool_) else self.average) or math.inf,
+            checks.check_number(
+                "average",
+                int(self.average) if isinstance(self.average, bool | np.bool_) else self.average,
+            )
+            or math.inf,
             None if is_partial else tol,
             checks.check_count("n_iter_no_change", self.n_iter_no_change),
         )
 
-    def _start_runs(self, n_models: int, coef: ArrayLike | None, intercept: ArrayLike | None) -> list[Run]:
-        n_columns, fit_intercept = self.n_features_in_, checks.check_flag("fit_intercept", self.fit_intercept)
+    def _start_runs(
+        self, n_models: int, coef: ArrayLike | None, intercept: ArrayLike | None
+    ) -> list[Run]:
+        n_columns, fit_intercept = (
+            self.n_features_in_,
+            checks.check_flag("fit_intercept", self.fit_intercept),
+        )
         if coef is None and self._starts(n_models, n_columns)[0] is not None:
             coef, intercept = self._dense_coef(), self.intercept_
-        runs = [Run(self._chosen_loss(), self._chosen_penalty(n_columns), fit_intercept) for _ in range(n_models)]
+        runs = [
+            Run(self._chosen_loss(), self._chosen_penalty(n_columns), fit_intercept)
+            for _ in range(n_models)
+        ]
         if coef is not None or intercept is not None:
             coefs = _shaped("coef_init", coef, n_models * n_columns).reshape(n_models, -1)
-            for run, w, b in zip(runs, coefs, _shaped("intercept_init", intercept, n_models), strict=True):
+            for run, w, b in zip(
+                runs, coefs, _shaped("intercept_init", intercept, n_models), strict=True
+            ):
                 run.set_model(w, b)
         return runs
 
@@ -128,9 +142,13 @@ class StochasticModel(LinearModel):
                 def validate() -> float:
                     assert validation is not None
                     coef, intercept = run.model(averaged=True)
-                    return self._merit(y[held_out], validation.multiply(coef) + intercept, own[held_out])
+                    return self._merit(
+                        y[held_out], validation.multiply(coef) + intercept, own[held_out]
+                    )
 
-                passes = training.passes(run, rows, used[own[used] > 0], validate if validation else None)
+                passes = training.passes(
+                    run, rows, used[own[used] > 0], validate if validation else None
+                )
                 count = sum(1 for _ in zip(range(1 if is_partial else most), passes, strict=False))
                 is_done = training.has_settled or training.tol is None
                 return count, is_done, _measured(run, data, y, own, is_partial)
@@ -142,13 +160,19 @@ class StochasticModel(LinearModel):
         self.objective_ = sum(found.objective for found in reached)
         self.gap_ = max(found.gap / (found.objective or 1.0) for found in reached)
         self.converged_ = all(are_done)
-        return "" if self.converged_ else (
-            f"SGD was still improving when max_iter={most} was reached, with a relative gap of {self.gap_:.2e}."
+        return (
+            ""
+            if self.converged_
+            else (
+                f"SGD was still improving when max_iter={most} was reached, with a relative gap of {self.gap_:.2e}."
+            )
         )
 
     def _split(self, rows: Indices, strata: Indices | None, seed: int) -> tuple[Indices, Indices]:
         """The rows to train on, and those held out: evenly spaced in a shuffle of each class."""
-        share = checks.check_number("validation_fraction", self.validation_fraction, high=1.0, is_open=True)
+        share = checks.check_number(
+            "validation_fraction", self.validation_fraction, high=1.0, is_open=True
+        )
         if not self.early_stopping:
             return rows, rows[:0]
         rows = np.random.default_rng(seed).permutation(rows)
@@ -156,7 +180,9 @@ class StochasticModel(LinearModel):
             rows = rows[strata[rows].argsort(kind="stable")]
         is_held = np.diff(np.floor(share * np.arange(len(rows) + 1) + 0.5)) > 0
         if is_held.all() or not is_held.any():
-            raise ValueError(f"validation_fraction={share} of {len(rows)} rows leaves one part empty.")
+            raise ValueError(
+                f"validation_fraction={share} of {len(rows)} rows leaves one part empty."
+            )
         return np.sort(rows[~is_held]), np.sort(rows[is_held])
 
 
@@ -167,7 +193,9 @@ def _shaped(name: str, values: ArrayLike | None, size: int) -> Floats:
     return vector
 
 
-def _measured(run: Run, data: Centred, targets: Floats, weights: Floats, is_partial: bool) -> Iterate:
+def _measured(
+    run: Run, data: Centred, targets: Floats, weights: Floats, is_partial: bool
+) -> Iterate:
     """The objective and gap of the run's model. A stream has neither: its rows are gone."""
     coef, intercept = run.model(averaged=True)
     if is_partial:

@@ -7,11 +7,11 @@ import numpy as np
 from fastlin import checks, losses
 from fastlin.arrays import Floats
 from fastlin.dataset import Dataset
-from fastlin.results import Fit
 from fastlin.driver import Seed
 from fastlin.estimators.base import ConvexRegressor, Objective
 from fastlin.estimators.classifier import ConvexClassifier, penalty_of
 from fastlin.estimators.labels import ClassWeight
+from fastlin.results import Fit
 
 
 def _objective(

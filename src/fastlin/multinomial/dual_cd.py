@@ -20,9 +20,15 @@ class BlockDualCD(Solver):
     problem: MultinomialProblem
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        problem, design, random = self.problem, self.problem.design, np.random.default_rng(self.seed)
+        problem, design, random = (
+            self.problem,
+            self.problem.design,
+            np.random.default_rng(self.seed),
+        )
         norms = problem.data.row_norms / penalty.l2
-        intercept_norm = INTERCEPT_SHARE * max(float(problem.weights @ norms), 1) * problem.fit_intercept
+        intercept_norm = (
+            INTERCEPT_SHARE * max(float(problem.weights @ norms), 1) * problem.fit_intercept
+        )
         is_own = np.equal.outer(problem.targets, np.arange(problem.width))
         chances, coef = is_own.astype(np.float64), np.zeros(penalty.size)
         intercept = problem.null_intercept.copy()
@@ -40,8 +46,12 @@ class BlockDualCD(Solver):
                 if is_promising := gap_per_gain * gain <= self.target(objective):
                     break
             point = problem.evaluate(coef.copy(), intercept.copy())
-            dual = problem.balanced_slopes(point, (problem.weights[:, None] * (chances - is_own)).ravel())
-            found = Iterate.at(point, penalty, duality_gap(problem, penalty, point, dual, problem.combine(dual))[0])
+            dual = problem.balanced_slopes(
+                point, (problem.weights[:, None] * (chances - is_own)).ravel()
+            )
+            found = Iterate.at(
+                point, penalty, duality_gap(problem, penalty, point, dual, problem.combine(dual))[0]
+            )
             yield found
             if not (is_promising and gain > 0):
                 return

@@ -36,7 +36,9 @@ class ExactNewton(Solver):
             chosen = self._choose(penalty, point, gradient)
             local, slopes = position[chosen], gradient[chosen]
             hessian = kernels.GramQuadratic(self._hessian(point, chosen), threads.checkpoint)
-            hessian.minimise(extended.take(chosen), local, slopes, problem.dual_norm(point) / 100, 0.0)
+            hessian.minimise(
+                extended.take(chosen), local, slopes, problem.dual_norm(point) / 100, 0.0
+            )
             new = position.copy()
             new[chosen] = local
             change = float((gradient[chosen] + slopes) @ (new - position)[chosen]) / 2
@@ -46,7 +48,9 @@ class ExactNewton(Solver):
             if decrease <= objective / 10:
                 dual = point.slopes + problem.slope_change(point, *frame.model(new - position))
                 gap = duality_gap(problem, penalty, point, dual, problem.combine(dual))[0]
-            point = backtrack(problem, penalty, point, problem.evaluate_with_gradient(*frame.model(new)))
+            point = backtrack(
+                problem, penalty, point, problem.evaluate_with_gradient(*frame.model(new))
+            )
             if gap == math.inf and decrease <= problem.floor:
                 yield Iterate.at(point, penalty, decrease, "decrement")
             else:
@@ -60,15 +64,25 @@ class ExactNewton(Solver):
             chosen, priorities = penalty.candidates(point.coef, gradient, problem.scales, 0.2)
             size = 2 * np.count_nonzero(point.coef) + FEWEST_NEWCOMERS
             chosen = chosen[np.argsort(-priorities, kind="stable")[:size]]
-        chosen = np.append(chosen, len(point.coef) + np.arange(problem.width * problem.fit_intercept))
-        return chosen[np.argsort(chosen % problem.width, kind="stable")] if len(chosen) else np.zeros(1, np.intp)
+        chosen = np.append(
+            chosen, len(point.coef) + np.arange(problem.width * problem.fit_intercept)
+        )
+        return (
+            chosen[np.argsort(chosen % problem.width, kind="stable")]
+            if len(chosen)
+            else np.zeros(1, np.intp)
+        )
 
     def _hessian(self, point: Point, chosen: Indices) -> Floats:
         problem, chances = self.problem, self.problem.chances(point)
         columns, classes = np.divmod(chosen, problem.width)
         used, places = np.unique(columns, return_inverse=True)
         used = used[used < problem.design.n_columns]
-        design = problem.design if len(used) == problem.design.n_columns else problem.design.take_columns(used)
+        design = (
+            problem.design
+            if len(used) == problem.design.n_columns
+            else problem.design.take_columns(used)
+        )
         design.rows  # noqa: B018  (convert sparse columns before the threads need them)
         roots = np.sqrt(np.maximum(problem.weights, 1e-300))[:, None]
         ends = classes.searchsorted(np.arange(problem.width + 1))
@@ -84,10 +98,14 @@ class ExactNewton(Solver):
                 products = -(weighted.T @ weighted)
                 for k in range(problem.width):  # these blocks directly, as their terms would cancel
                     own, chance = slice(ends[k], ends[k + 1]), chances[rows, k : k + 1]
-                    curvatures = chance * np.maximum(1 - chance / roots[rows] ** 2, 0) + 1e-10 * np.abs(problem.table(point.slopes)[rows, k : k + 1])
+                    curvatures = chance * np.maximum(
+                        1 - chance / roots[rows] ** 2, 0
+                    ) + 1e-10 * np.abs(problem.table(point.slopes)[rows, k : k + 1])
                     products[own, own] = block[:, own].T @ (block[:, own] * curvatures)
                 total += products
             return total
 
         work = design.n_rows * len(chosen) * (10 + len(chosen) / 20)
-        return threads.sum_blocks(share, threads.even_edges(design.n_rows, min(threads.count_blocks(work), 2)))
+        return threads.sum_blocks(
+            share, threads.even_edges(design.n_rows, min(threads.count_blocks(work), 2))
+        )

@@ -36,7 +36,12 @@ class KroneckerNewton(Solver):
     problem: MultinomialProblem
 
     def __init__(
-        self, problem: MultinomialProblem, tol: float, seed: int, most_products: float = math.inf, is_rough: bool = False
+        self,
+        problem: MultinomialProblem,
+        tol: float,
+        seed: int,
+        most_products: float = math.inf,
+        is_rough: bool = False,
     ) -> None:
         """It gives up after `most_products`. If it `is_rough`, it stops on the Newton decrement."""
         super().__init__(problem, tol, seed)
@@ -44,13 +49,20 @@ class KroneckerNewton(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, frame = self.problem, Frame(self.problem)
-        point, sampler = self.starting_point(penalty, start), Sampler(problem, self.seed, problem.width)
+        point, sampler = (
+            self.starting_point(penalty, start),
+            Sampler(problem, self.seed, problem.width),
+        )
         ridge = np.append(penalty.strengths(penalty.l2), np.zeros(problem.width))
         sample = None if self._is_rough else sampler.draw(point)
         if sample is not None and start is None:
             reduced = sample.problem(problem)
-            found = KroneckerNewton(reduced, SAMPLE_TOL, self.seed, is_rough=True).run(penalty, None, SAMPLE_ITERATIONS)
-            trial = problem.evaluate_with_gradient(found.coef, found.intercept + reduced.intercept_shift(found.coef))
+            found = KroneckerNewton(reduced, SAMPLE_TOL, self.seed, is_rough=True).run(
+                penalty, None, SAMPLE_ITERATIONS
+            )
+            trial = problem.evaluate_with_gradient(
+                found.coef, found.intercept + reduced.intercept_shift(found.coef)
+            )
             point = min(trial, point, key=lambda option: option.loss + penalty.value(option.coef))
             del reduced, sample
             sample = sampler.draw(point)
@@ -60,16 +72,26 @@ class KroneckerNewton(Solver):
             objective = point.loss + penalty.value(point.coef)
             at = point if curved is problem else curved.evaluate(point.coef, point.intercept)
             position, gradient = frame.position(point), frame.gradient(point)
-            step, residual, decrease = self._solve(curved, at, frame, ridge, -(gradient + ridge * position), objective)
+            step, residual, decrease = self._solve(
+                curved, at, frame, ridge, -(gradient + ridge * position), objective
+            )
             gap = decrease if self._is_rough else math.inf
             if decrease <= self.target(objective) * (1 if sample else 30) and not self._is_rough:
                 change = curved.slope_change(at, *frame.model(step))
-                gap = self._gap(penalty, point, change, None if sample is None else sample.rows, -(residual + ridge * (position + step)))
+                gap = self._gap(
+                    penalty,
+                    point,
+                    change,
+                    None if sample is None else sample.rows,
+                    -(residual + ridge * (position + step)),
+                )
                 if gap <= self.target(objective):
                     yield Iterate.at(point, penalty, gap)
             end = problem.evaluate_with_gradient(*frame.model(position + step))
             point = backtrack(problem, penalty, point, end)
-            if sample is not None and (point is not end or decrease > SLOW_CONTRACTION * last_decrease):
+            if sample is not None and (
+                point is not end or decrease > SLOW_CONTRACTION * last_decrease
+            ):
                 sample, curved = None, problem
             last_decrease = decrease
             gained = 0.0 if self._is_rough else objective - point.loss - penalty.value(point.coef)
@@ -79,7 +101,12 @@ class KroneckerNewton(Solver):
                 yield Iterate.at(point, penalty, gap - gained)
 
     def _gap(
-        self, penalty: kernels.Penalty, point: Point, change: Floats, rows: Indices | None, gradient: Floats
+        self,
+        penalty: kernels.Penalty,
+        point: Point,
+        change: Floats,
+        rows: Indices | None,
+        gradient: Floats,
     ) -> float:
         """The gap for the slopes that the step predicts, whose gradient in the frame is known."""
         problem, dual = self.problem, point.slopes.copy()
@@ -113,24 +140,34 @@ class KroneckerNewton(Solver):
                 continue
             if decrease <= target * (30 if curved is self.problem else 1) and not self._is_rough:
                 # This step is for the certificate, so its residual has to close the gap.
-                if shrinkage <= 1e-22 or (shrinkage <= 0.1 and residual @ (residual * gap_weights) <= target / 2):
+                if shrinkage <= 1e-22 or (
+                    shrinkage <= 0.1 and residual @ (residual * gap_weights) <= target / 2
+                ):
                     break
             elif shrinkage <= min(max(decrease / objective, 0.003), 0.05):
                 break
         return step, residual, decrease
 
-    def _preconditioner(self, curved: MultinomialProblem, at: Point, ridge: Floats) -> Callable[[Floats], Floats]:
+    def _preconditioner(
+        self, curved: MultinomialProblem, at: Point, ridge: Floats
+    ) -> Callable[[Floats], Floats]:
         width, classes = curved.width, curved.class_curvature(at)
         # Adding a constant to every score changes nothing, so that direction is left alone.
         values, vectors = np.linalg.eigh(classes + np.trace(classes) / width)
         values, vectors = np.maximum(values[:-1], 1e-12 * values[-1] + 1e-300), vectors[:, :-1]
-        uncertainty = np.abs(curved.table(at.slopes)[np.arange(len(curved.targets)), curved.targets.astype(np.intp)])
-        uncertainty = uncertainty * (1.1 - uncertainty / np.maximum(curved.weights, 1e-300)) + 1e-300
+        uncertainty = np.abs(
+            curved.table(at.slopes)[np.arange(len(curved.targets)), curved.targets.astype(np.intp)]
+        )
+        uncertainty = (
+            uncertainty * (1.1 - uncertainty / np.maximum(curved.weights, 1e-300)) + 1e-300
+        )
         uncertainty /= uncertainty.sum()
         means, column_ridge = self.problem.data.means, np.append(ridge[:-width:width], 0.0)
         if curved.design.n_columns > KRONECKER_COLUMNS:
             sums, squares = curved.design.moments(uncertainty)
-            variances = np.append(np.maximum(squares - means * (2 * sums - means), 0), curved.fit_intercept)
+            variances = np.append(
+                np.maximum(squares - means * (2 * sums - means), 0), curved.fit_intercept
+            )
             scales = inverse(DIAGONAL_SHARE * variances * values.mean() + column_ridge)[:, None]
             scales[-1] = curved.fit_intercept / values.mean()
             return lambda vector: (curved.table(vector) * scales).ravel()
@@ -144,10 +181,17 @@ class KroneckerNewton(Solver):
         total = covariance + np.diag(column_ridge / values.mean())
         scales = np.sqrt(inverse(total.diagonal())) * (spreads > 0)
         live = np.flatnonzero(scales)
-        scaled = [(matrix * scales * scales[:, None])[np.ix_(live, live)] for matrix in (covariance, total)]
-        shares, live_basis = scipy.linalg.eigh(scaled[0], scaled[1] + 1e-12 * np.eye(len(live)), check_finite=False)
+        scaled = [
+            (matrix * scales * scales[:, None])[np.ix_(live, live)]
+            for matrix in (covariance, total)
+        ]
+        shares, live_basis = scipy.linalg.eigh(
+            scaled[0], scaled[1] + 1e-12 * np.eye(len(live)), check_finite=False
+        )
         basis = np.zeros((len(scales), len(live)))
         basis[live] = live_basis * scales[live, None]
         shares = np.clip(shares, 1e-12, 1)[:, None]
         gains = 1 / (shares * values + (1 - shares) * values.mean())
-        return lambda vector: (basis @ ((basis.T @ (curved.table(vector) @ vectors)) * gains) @ vectors.T).ravel()
+        return lambda vector: (
+            basis @ ((basis.T @ (curved.table(vector) @ vectors)) * gains) @ vectors.T
+        ).ravel()

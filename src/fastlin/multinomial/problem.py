@@ -24,12 +24,16 @@ class MultinomialProblem(Problem):
         self.loss, self.kernel, self.fit_intercept = loss, loss.kernel(), data.fit_intercept
         self.targets = self.unshifted_targets = targets
         self.offset, self.target_shift = offset, 0.0
-        self.null_intercept = np.zeros(width) if width else loss.best_constant(targets, self.weights)
+        self.null_intercept = (
+            np.zeros(width) if width else loss.best_constant(targets, self.weights)
+        )
         self.null_intercept = self.null_intercept * self.fit_intercept
         self.width = len(self.null_intercept)
         self.is_small = self.design.n_stored * self.width <= SMALL_ENTRIES
         self._scales: Floats | None = None
-        self.null_point = self.evaluate(np.zeros(self.design.n_columns * self.width), self.null_intercept)
+        self.null_point = self.evaluate(
+            np.zeros(self.design.n_columns * self.width), self.null_intercept
+        )
         self.floor = ROUNDING_FLOOR * self.null_point.loss
 
     @property
@@ -54,12 +58,16 @@ class MultinomialProblem(Problem):
 
     def _edges(self) -> list[int]:
         n_rows = len(self.targets)
-        return threads.even_edges(n_rows, threads.count_blocks(WORK_PER_SCORE * n_rows * self.width))
+        return threads.even_edges(
+            n_rows, threads.count_blocks(WORK_PER_SCORE * n_rows * self.width)
+        )
 
     def point(self, coef: Floats, intercept: Intercept, scores: Floats) -> Point:
         point = Point(coef, intercept, scores, has_curvatures=False)
         rows = self.width, self.targets, scores, self.weights, point.slopes
-        point.loss = sum(threads.map_blocks(lambda a, b: kernels.softmax_loss(a, b, *rows), self._edges()))
+        point.loss = sum(
+            threads.map_blocks(lambda a, b: kernels.softmax_loss(a, b, *rows), self._edges())
+        )
         return point
 
     def evaluate(self, coef: Floats, intercept: Intercept) -> Point:
@@ -70,7 +78,9 @@ class MultinomialProblem(Problem):
         return self.point(coef, intercept, scores if self.offset is None else scores + self.offset)
 
     def evaluate_with_gradient(self, coef: Floats, intercept: Intercept) -> Point:
-        point = Point(coef, intercept, np.empty(len(self.targets) * self.width), has_curvatures=False)
+        point = Point(
+            coef, intercept, np.empty(len(self.targets) * self.width), has_curvatures=False
+        )
         sums = self._pass(self.offset, coef, intercept, point.scores, point.slopes)
         point.gradient, point.loss = sums[: len(coef)], float(sums[-1])
         return point
@@ -81,7 +91,9 @@ class MultinomialProblem(Problem):
         return sums[: len(coef)], sums[len(coef) : -1] * self.fit_intercept
 
     def _pass(self, *arguments: Floats | None) -> Floats:
-        return self.design.sum_pass(kernels.softmax_pass, self.targets, self.weights, *arguments, width=self.width)
+        return self.design.sum_pass(
+            kernels.softmax_pass, self.targets, self.weights, *arguments, width=self.width
+        )
 
     def slope_change(self, point: Point, coef: Floats, intercept: Floats) -> Floats:
         """What such a change does to the slopes, to first order."""
@@ -124,7 +136,10 @@ class MultinomialProblem(Problem):
 
     def loss_gap(self, point: Point, dual: Floats, scale: float) -> float:
         rows = self.width, self.targets, point.scores, self.weights, dual, scale
-        return max(sum(threads.map_blocks(lambda a, b: kernels.softmax_gap(a, b, *rows), self._edges())), 0.0)
+        return max(
+            sum(threads.map_blocks(lambda a, b: kernels.softmax_gap(a, b, *rows), self._edges())),
+            0.0,
+        )
 
     def intercept_shift(self, coef: Floats) -> Intercept:
         return 0.0 if self.data.shift is None else -(self.data.shift @ self.table(coef))

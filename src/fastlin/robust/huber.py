@@ -40,14 +40,22 @@ def best_scale(residuals: Floats, shares: Floats, epsilon: float, guess: float) 
     for _ in range(100):
         is_clipped = squares > epsilon**2 * variance
         room = 1 - epsilon**2 * float(shares @ is_clipped)
-        last, variance = variance, float(shares @ (squares * ~is_clipped)) / room if room > 1e-9 else 4 * variance
+        last, variance = (
+            variance,
+            float(shares @ (squares * ~is_clipped)) / room if room > 1e-9 else 4 * variance,
+        )
         if variance in (last, 0):
             break
     return math.sqrt(variance)
 
 
 def minimise(
-    solve: Callable[[float, Fit | None], Trial], y: Floats, shares: Floats, epsilon: float, tol: float, most: int
+    solve: Callable[[float, Fit | None], Trial],
+    y: Floats,
+    shares: Floats,
+    epsilon: float,
+    tol: float,
+    most: int,
 ) -> tuple[Trial, float, int]:
     """The best trial, its relative gap, and how many there were. `solve` takes a scale and a start."""
     spread = float(shares @ np.abs(y - np.median(y))) or float(np.abs(y).max()) or 1.0
@@ -56,13 +64,20 @@ def minimise(
     low, high = math.log(smallest) - 1, math.log(2 * trials[0].value)
     while len(trials) < most:
         trial, x = trials[-1], math.log(trials[-1].scale)
-        pull = math.log(max(best_scale(trial.residuals, shares, epsilon, trial.scale), trial.scale / 100)) - x
+        pull = (
+            math.log(
+                max(best_scale(trial.residuals, shares, epsilon, trial.scale), trial.scale / 100)
+            )
+            - x
+        )
         low, high = (x, high) if pull > 0 else (low, x)
         step = pull
         if last is not None and x != last[0]:  # the plain step is slow where few rows are unclipped
             rate = (last[1] - pull) / (x - last[0])
             step = max(min(pull / rate if rate > 1e-9 else 1e9 * pull, 4), -4)
-        is_negligible = pull < 0 and trial.scale <= max(smallest, tol * trial.value / (4 * epsilon**2))
+        is_negligible = pull < 0 and trial.scale <= max(
+            smallest, tol * trial.value / (4 * epsilon**2)
+        )
         if abs(step) <= width / 5 or high - low <= width / 5 or is_negligible:
             break
         last, x = (x, pull), x + step if low < x + step < high else (low + high) / 2

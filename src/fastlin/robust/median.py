@@ -22,7 +22,9 @@ N_POLISHED, MOST_POLISHES = 3, 10
 
 
 def _ranked(table: Table, coefs: Floats, n_kept: int) -> tuple[Floats, Floats]:
-    values = table.search(lambda space, a, b: space.centre(coefs[a:b], table.fit_intercept), len(coefs), 2)
+    values = table.search(
+        lambda space, a, b: space.centre(coefs[a:b], table.fit_intercept), len(coefs), 2
+    )
     values, places = np.unique(np.where(np.isnan(values), np.inf, values), return_index=True)
     return coefs[places[:n_kept]], values[:n_kept]
 
@@ -39,18 +41,32 @@ def _through(table: Table, subsets: Indices) -> Floats:
     inverses = np.linalg.pinv(rows)
     errors = targets - np.einsum("kij,kj->ki", rows, np.einsum("kji,ki->kj", inverses, targets))
     level = np.square(errors).sum(axis=1) / np.maximum(np.abs(errors).sum(axis=1), 1e-300)
-    return np.ascontiguousarray(np.einsum("kji,ki->kj", inverses, targets - level[:, None] * np.sign(errors)))
+    return np.ascontiguousarray(
+        np.einsum("kji,ki->kj", inverses, targets - level[:, None] * np.sign(errors))
+    )
 
 
 def least_median_of_squares(table: Table, random: np.random.Generator) -> Floats:
     n, q = table.rows.shape
     is_line = q == 2 and table.fit_intercept  # whose optimum is parallel to a pair of rows
     subsets = _all_subsets(n, q if is_line else q + 1)
-    sample = table if n <= 2 * SAMPLE_ROWS else table.sample(random.choice(n, max(SAMPLE_ROWS, 10 * q), replace=False))
+    sample = (
+        table
+        if n <= 2 * SAMPLE_ROWS
+        else table.sample(random.choice(n, max(SAMPLE_ROWS, 10 * q), replace=False))
+    )
     if subsets is None:
         subsets = _all_subsets(n, q)
-    fits = sample.starts(2 * random.integers(2**61, size=N_STARTS) + 1) if subsets is None else _through(table, subsets)
-    coefs = [_ranked(sample, fits, 10)[0], candidates(table, random), least_trimmed_squares(table, random)[None]]
+    fits = (
+        sample.starts(2 * random.integers(2**61, size=N_STARTS) + 1)
+        if subsets is None
+        else _through(table, subsets)
+    )
+    coefs = [
+        _ranked(sample, fits, 10)[0],
+        candidates(table, random),
+        least_trimmed_squares(table, random)[None],
+    ]
     best, values = _ranked(table, np.concatenate(coefs), N_POLISHED)
     for _ in range(MOST_POLISHES):
         polished = [_minimax(table, coef) for coef in best]
@@ -68,13 +84,17 @@ def _minimax(table: Table, coef: Floats) -> Floats:
     while width > 1e-12:
         threads.checkpoint()
         excess = np.abs(residuals / width - band.rows @ step[:-1]) - step[-1]
-        worst = np.setdiff1d(np.argsort(-excess)[: min(10 * q, np.count_nonzero(excess > 1e-7))], active)
+        worst = np.setdiff1d(
+            np.argsort(-excess)[: min(10 * q, np.count_nonzero(excess > 1e-7))], active
+        )
         if not len(worst):
             break
         active = np.union1d(active, worst)
         rows, errors = band.rows[active], residuals[active] / width
         sides = np.column_stack([np.vstack([rows, -rows]), -np.ones(2 * len(rows))])
-        found = scipy.optimize.linprog(np.eye(q + 1)[-1], sides, np.append(errors, -errors), bounds=(None, None))
+        found = scipy.optimize.linprog(
+            np.eye(q + 1)[-1], sides, np.append(errors, -errors), bounds=(None, None)
+        )
         if not found.success:
             return coef
         step = np.asarray(found.x)

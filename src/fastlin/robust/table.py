@@ -27,14 +27,20 @@ def refuse_too_wide(n_features: int) -> None:
 class Table:
     """`rows` ends with a column of ones if there is an intercept. `h` rows count in an objective."""
 
-    def __init__(self, design: Design, y: Floats, fit_intercept: bool, h: int | None = None) -> None:
+    def __init__(
+        self, design: Design, y: Floats, fit_intercept: bool, h: int | None = None
+    ) -> None:
         refuse_too_wide(design.n_columns)
         self.fit_intercept, n, q = fit_intercept, design.n_rows, design.n_columns + fit_intercept
         if n <= q:
-            raise ValueError(f"The search needs more rows than its {q} coefficients; X has {n} sample(s).")
+            raise ValueError(
+                f"The search needs more rows than its {q} coefficients; X has {n} sample(s)."
+            )
         self.h = (n + q + 1) // 2 if h is None else check_count("h", h)
         if not q < self.h <= n:
-            raise ValueError(f"h must be above the {q} coefficients and at most the {n} rows; got {h}.")
+            raise ValueError(
+                f"h must be above the {q} coefficients and at most the {n} rows; got {h}."
+            )
         self.rows = np.ones((n, q))
         self.rows[:, : design.n_columns] = design.to_array(0, n)
         self._centres, self._spreads = _standardise(self.rows[:, : design.n_columns], fit_intercept)
@@ -47,11 +53,14 @@ class Table:
         part.h = -(-self.h * len(rows) // len(self.y))
         return part
 
-    def search(self, method: Callable[[kernels.SubsetSearch, int, int], Floats], count: int, cost: float) -> Floats:
+    def search(
+        self, method: Callable[[kernels.SubsetSearch, int, int], Floats], count: int, cost: float
+    ) -> Floats:
         """Join `method(workspace, start, stop)` over blocks of `count` items, each of `cost` passes."""
         n_blocks = min(threads.count_blocks(10 * cost * count * self.rows.size), count)
         parts = threads.map_blocks(
-            lambda a, b: method(kernels.SubsetSearch(self.rows, self.y, self.h), a, b), threads.even_edges(count, n_blocks)
+            lambda a, b: method(kernels.SubsetSearch(self.rows, self.y, self.h), a, b),
+            threads.even_edges(count, n_blocks),
         )
         return np.concatenate(parts)
 

@@ -21,7 +21,9 @@ CUTOFF = 2.2414  # scales; 97.5% of normal residuals lie within it
 
 def _concentrate(table: Table, coefs: Floats, n_steps: int, n_kept: int) -> tuple[Floats, Floats]:
     """The best distinct fits after these steps, and their objectives."""
-    values = table.search(lambda space, a, b: space.concentrate(coefs[a:b], n_steps), len(coefs), n_steps)
+    values = table.search(
+        lambda space, a, b: space.concentrate(coefs[a:b], n_steps), len(coefs), n_steps
+    )
     values, places = np.unique(np.where(np.isnan(values), np.inf, values), return_index=True)
     return coefs[places[:n_kept]], values[:n_kept]
 
@@ -35,7 +37,9 @@ def candidates(table: Table, random: np.random.Generator) -> Floats:
         return _concentrate(table, coefs, 100, N_SURVIVORS)[0]
     rows = random.choice(n, min(n, N_GROUPS * size), replace=False)
     n_groups, survivors = len(rows) // size, []
-    for part, own in zip(np.array_split(rows, n_groups), np.array_split(seeds, n_groups), strict=True):
+    for part, own in zip(
+        np.array_split(rows, n_groups), np.array_split(seeds, n_groups), strict=True
+    ):
         group = table.sample(part)
         survivors.append(_concentrate(group, group.starts(own), 2, N_SURVIVORS)[0])
     merged = table.sample(rows)

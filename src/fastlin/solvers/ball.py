@@ -39,12 +39,20 @@ def project(
             multiplier += (size - limit) / float(np.sum(weights[used] ** 2 / metric[used]))
         else:
             pulls, stiffness = (weights * new)[used], (metric + multiplier * weights)[used]
-            multiplier += 2 * size * (math.sqrt(size / limit) - 1) / float(pulls @ (pulls / stiffness))
+            multiplier += (
+                2 * size * (math.sqrt(size / limit) - 1) / float(pulls @ (pulls / stiffness))
+            )
     return new, multiplier
 
 
 def _in_ball(point: Point, lower_bound: float) -> Iterate:
-    return Iterate(point.coef, point.intercept, point.loss, min(max(point.loss - lower_bound, 0.0), point.loss), point=point)
+    return Iterate(
+        point.coef,
+        point.intercept,
+        point.loss,
+        min(max(point.loss - lower_bound, 0.0), point.loss),
+        point=point,
+    )
 
 
 class ProjectedGradient(ProxGrad):
@@ -52,7 +60,9 @@ class ProjectedGradient(ProxGrad):
         super().__init__(problem, tol, seed)
         self._limit, self._multiplier = limit, 0.0
 
-    def _prox(self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats) -> Floats:
+    def _prox(
+        self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats
+    ) -> Floats:
         new, self._multiplier = project(penalty, self._limit, position, gradient, metric)
         return new
 
@@ -67,7 +77,12 @@ class MultiplierSearch(Solver):
     """Solves the penalised problem, by any solver, at multipliers that close in on the surface."""
 
     def __init__(
-        self, problem: Problem, tol: float, seed: int, limit: float, make: Callable[[kernels.Penalty, float], Solver]
+        self,
+        problem: Problem,
+        tol: float,
+        seed: int,
+        limit: float,
+        make: Callable[[kernels.Penalty, float], Solver],
     ) -> None:
         super().__init__(problem, tol, seed)
         self._limit, self._make, self.name = limit, make, "auto"
@@ -93,9 +108,18 @@ class MultiplierSearch(Solver):
                 continue
             (inner_log, under, inner), (outer_log, over, outer) = sides[True], sides[False]
             share = under / (under - over)  # by convexity, this mixture is in the ball
-            parts = [(getattr(inner, name), getattr(outer, name)) for name in ("coef", "intercept", "scores")]
+            parts = [
+                (getattr(inner, name), getattr(outer, name))
+                for name in ("coef", "intercept", "scores")
+            ]
             yield _in_ball(problem.point(*(a + share * (b - a) for a, b in parts)), lower_bound)
             if n_repeats:  # false position stalls on one side, so lean away from it
                 odds = share / (1 - share) * (3.0 if last_side else 1 / 3) ** n_repeats
-                share = min(max(odds / (1 + odds), share, 0.0), 0.5) if last_side else max(odds / (1 + odds), min(share, 0.5))
-            multiplier = math.exp(inner_log + min(max(share, 1e-3), 1 - 1e-3) * (outer_log - inner_log))
+                share = (
+                    min(max(odds / (1 + odds), share, 0.0), 0.5)
+                    if last_side
+                    else max(odds / (1 + odds), min(share, 0.5))
+                )
+            multiplier = math.exp(
+                inner_log + min(max(share, 1e-3), 1 - 1e-3) * (outer_log - inner_log)
+            )

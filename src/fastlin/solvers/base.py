@@ -70,7 +70,9 @@ class Solver(ABC):
 class Relay(Solver):
     """Runs one solver until it gives up or has had `patience` iterations, and another from there on."""
 
-    def __init__(self, first: Solver, make_second: Callable[[], Solver], patience: int | None = None) -> None:
+    def __init__(
+        self, first: Solver, make_second: Callable[[], Solver], patience: int | None = None
+    ) -> None:
         super().__init__(first.problem, first.tol, first.seed)
         self._current, self._patience = first, patience
         self._make_second: Callable[[], Solver] | None = make_second

@@ -26,13 +26,22 @@ LARGEST_GATHERED_SHARE = 0.15  # of tall dense X, beyond which its whole Gram ma
 class CoordinateDescent(ScreeningSolver):
     name = "cd"
 
-    def __init__(self, problem: Problem, tol: float, seed: int, gives_up: bool = False, wants_gram: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        tol: float,
+        seed: int,
+        gives_up: bool = False,
+        wants_gram: bool = False,
+    ) -> None:
         super().__init__(problem, tol, seed)
         design = problem.design
         self._most_columns = LARGEST_GATHERED_SHARE * design.n_columns if gives_up else np.inf
         self._random = np.random.default_rng(seed)
         self._swept_work = 0.0
-        self._prefers_gram = problem.loss.is_quadratic and (wants_gram or isinstance(design, DenseDesign))
+        self._prefers_gram = problem.loss.is_quadratic and (
+            wants_gram or isinstance(design, DenseDesign)
+        )
         if isinstance(design, DenseDesign):
             self._working_set: WorkingSet = DenseWorkingSet(problem, design)
         else:
@@ -56,7 +65,11 @@ class CoordinateDescent(ScreeningSolver):
     ) -> Point:
         problem, working_set = self.problem, self._working_set
         columns = working_set.columns
-        local_penalty, start, gradient = penalty.take(columns), point.coef[columns], gradient[columns]
+        local_penalty, start, gradient = (
+            penalty.take(columns),
+            point.coef[columns],
+            gradient[columns],
+        )
         sweep_work, gram_work = working_set.costs()
         gram_work = gram_work / 4 + len(columns) ** 3 / 30  # it has threads, and no axpy per dot
         may_use_gram = len(columns) <= LARGEST_GRAM
@@ -65,7 +78,11 @@ class CoordinateDescent(ScreeningSolver):
             new = start.copy()
             is_exact = accuracy < ROUGH_ACCURACY
             quadratic.minimise(
-                local_penalty, new, gradient, problem.dual_norm(point), 0.0 if is_exact else accuracy
+                local_penalty,
+                new,
+                gradient,
+                problem.dual_norm(point),
+                0.0 if is_exact else accuracy,
             )
             change = working_set.multiply(new - start)
         else:
@@ -73,11 +90,16 @@ class CoordinateDescent(ScreeningSolver):
             affordable = max(gram_work - self._swept_work, 0) / sweep_work + 5
             model = ColumnModel(working_set, point, gradient, sweep_work, self._random)
             new, change, means, n_sweeps = model.minimise(
-                local_penalty, start, accuracy, min(affordable if may_use_gram else np.inf, MOST_SWEEPS)
+                local_penalty,
+                start,
+                accuracy,
+                min(affordable if may_use_gram else np.inf, MOST_SWEEPS),
             )
             if problem.loss.is_quadratic:  # one Gram matrix would serve every later step
                 self._swept_work += n_sweeps * sweep_work
-            self._prefers_gram = n_sweeps >= min(affordable, MOST_SWEEPS) or self._swept_work > gram_work
+            self._prefers_gram = (
+                n_sweeps >= min(affordable, MOST_SWEEPS) or self._swept_work > gram_work
+            )
 
         coef = point.coef.copy()
         coef[columns] = new

@@ -14,22 +14,22 @@ from fastlin.multinomial.newton_cg import KroneckerNewton
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Problem
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
-from fastlin.solvers.kinked.few_columns import ColumnGeneration
-from fastlin.solvers.kinked.few_rows import NearKink, is_tall_enough
-from fastlin.solvers.kinked.interior_point import InteriorPoint
-from fastlin.solvers.nonconvex import FromLogit
-from fastlin.solvers.prox_grad import ProxGrad
-from fastlin.solvers.sgd import SGD
 from fastlin.solvers.base import Relay, Solver
 from fastlin.solvers.cd import CoordinateDescent
 from fastlin.solvers.concentration import Concentration
 from fastlin.solvers.dual_cd import DualCD, coupling
 from fastlin.solvers.gram_cd import GramCD
+from fastlin.solvers.kinked.few_columns import ColumnGeneration
+from fastlin.solvers.kinked.few_rows import NearKink, is_tall_enough
+from fastlin.solvers.kinked.interior_point import InteriorPoint
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.newton import Newton
 from fastlin.solvers.newton_cg import NewtonCG
+from fastlin.solvers.nonconvex import FromLogit
+from fastlin.solvers.prox_grad import ProxGrad
 from fastlin.solvers.quasi_newton import QuasiNewton
 from fastlin.solvers.row_space import RowSpace, outstanding_columns
+from fastlin.solvers.sgd import SGD
 
 FEW_COLUMNS = 300  # their Gram matrix costs a dozen passes at most, which no iteration beats
 TINY_WIDTH = 64  # up to here, a Gram matrix of the columns is best however few the rows
@@ -62,7 +62,11 @@ def choose_ball_solver(
     if name == "sgd":
         raise ValueError("Solver 'sgd' cannot keep to a ball; use 'auto' or 'prox_grad'.")
     return MultiplierSearch(
-        problem, tol, seed, limit, lambda penalty, aim: choose_solver(name, problem, penalty, aim, seed)
+        problem,
+        tol,
+        seed,
+        limit,
+        lambda penalty, aim: choose_solver(name, problem, penalty, aim, seed),
     )
 
 
@@ -88,7 +92,11 @@ def _automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
     if not problem.loss.is_smooth:
         return _kinked(problem, penalty, tol, seed)
     solver = _smooth(problem, penalty, tol, seed)
-    if isinstance(kernel, kernels.Piecewise) and _BOUNDED_SLOPE.is_met(problem, penalty) and design.n_columns <= LARGEST_GRAM:
+    if (
+        isinstance(kernel, kernels.Piecewise)
+        and _BOUNDED_SLOPE.is_met(problem, penalty)
+        and design.n_columns <= LARGEST_GRAM
+    ):
         # Huber's loss on residuals far larger than its delta is as good as kinked.
         return Relay(solver, lambda: InteriorPoint(problem, tol, seed), NEWTON_PATIENCE)
     return solver
@@ -136,7 +144,9 @@ def _interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed
     return whole
 
 
-def _multinomial(problem: MultinomialProblem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+def _multinomial(
+    problem: MultinomialProblem, penalty: kernels.Penalty, tol: float, seed: int
+) -> Solver:
     exact, size = ExactNewton(problem, tol, seed), penalty.size
     exact_work = packed_gram_work(problem.design.n_rows, size) + size**3 / 30
     if exact_work <= CHEAP_WORK / 10:
@@ -144,18 +154,28 @@ def _multinomial(problem: MultinomialProblem, penalty: kernels.Penalty, tol: flo
     if not penalty.is_smooth:
         return Relay(QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact)
     if size > LARGEST_GRAM:
-        is_sparse_ridge = penalty.l2 and penalty.weights is None and not isinstance(problem.design, DenseDesign)
+        is_sparse_ridge = (
+            penalty.l2 and penalty.weights is None and not isinstance(problem.design, DenseDesign)
+        )
         if is_sparse_ridge and coupling(problem, penalty) <= WEAK_COUPLING:
-            return Relay(BlockDualCD(problem, tol, seed), lambda: KroneckerNewton(problem, tol, seed))
+            return Relay(
+                BlockDualCD(problem, tol, seed), lambda: KroneckerNewton(problem, tol, seed)
+            )
         return KroneckerNewton(problem, tol, seed)
     products = 10 * exact_work / (problem.design.pass_work * (1 + problem.width / 4))
-    return Relay(KroneckerNewton(problem, tol, seed, max(products, 100)), lambda: exact, 12 if may_be_unbounded(problem, penalty) else None)
+    return Relay(
+        KroneckerNewton(problem, tol, seed, max(products, 100)),
+        lambda: exact,
+        12 if may_be_unbounded(problem, penalty) else None,
+    )
 
 
 def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
     """Whether a few exact Hessians cost no more than the passes so far."""
     work = packed_gram_work(problem.design.n_rows, n_in_use) + n_in_use**3 / 30
-    return n_in_use <= LARGEST_GRAM and 2 * work <= n_passes * (2 * problem.design.pass_work + CHEAP_WORK / 10)
+    return n_in_use <= LARGEST_GRAM and 2 * work <= n_passes * (
+        2 * problem.design.pass_work + CHEAP_WORK / 10
+    )
 
 
 def _has_few_columns(problem: Problem) -> bool:
@@ -173,7 +193,9 @@ def _on_gram(problem: Problem, tol: float, seed: int) -> Solver:
 
 def _suits_dual(problem: Problem, penalty: kernels.Penalty) -> bool:
     design = problem.design
-    is_stored_well = not isinstance(design, DenseDesign) or (not problem.loss.is_smooth and design.n_columns > design.n_rows / 10)
+    is_stored_well = not isinstance(design, DenseDesign) or (
+        not problem.loss.is_smooth and design.n_columns > design.n_rows / 10
+    )
     return (
         is_stored_well
         and not (problem.is_small or _has_few_columns(problem))
@@ -190,7 +212,11 @@ def _cd(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> So
 
 def _newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     if isinstance(problem, MultinomialProblem):
-        return _multinomial(problem, penalty, tol, seed) if penalty.is_smooth else ExactNewton(problem, tol, seed)
+        return (
+            _multinomial(problem, penalty, tol, seed)
+            if penalty.is_smooth
+            else ExactNewton(problem, tol, seed)
+        )
     if not penalty.is_smooth:
         return Newton(problem, tol, seed)
     exact = LeastSquares if problem.loss.is_quadratic else Newton
@@ -199,7 +225,9 @@ def _newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -
     design = problem.design
     tall = design if design.n_columns <= design.n_rows else design.T
     n_factors = 1 if problem.loss.is_quadratic else 6
-    work = tall.gram_work() * (n_factors if tall is design else 1) + n_factors * tall.n_columns**3 / 10
+    work = (
+        tall.gram_work() * (n_factors if tall is design else 1) + n_factors * tall.n_columns**3 / 10
+    )
     passes = GRAM_PASSES if penalty.l2 else EXACT_GRAM_PASSES
     can_factor = tall.n_columns <= LARGEST_GRAM
     if tall is not design and len(outstanding_columns(problem, penalty)) > LARGEST_GRAM:
@@ -235,12 +263,18 @@ def _just(kind: Callable[[Problem, float, int], Solver]) -> Callable[..., Solver
 
 _SMOOTH = _Need("needs a smooth loss", lambda problem, _: problem.loss.is_smooth)
 _CONVEX = _Need("needs a convex loss", lambda problem, _: problem.loss.is_convex)
-_ONE_SCORE = _Need("needs a loss of one score", lambda problem, _: not isinstance(problem, MultinomialProblem))
+_ONE_SCORE = _Need(
+    "needs a loss of one score", lambda problem, _: not isinstance(problem, MultinomialProblem)
+)
 _UNBOUNDED = _Need("takes no bounds", lambda _, penalty: penalty.lower is None)
-_DEFINED_EVERYWHERE = _Need("needs a loss that is finite for every score", lambda problem, _: not problem.loss.is_of_rate)
+_DEFINED_EVERYWHERE = _Need(
+    "needs a loss that is finite for every score", lambda problem, _: not problem.loss.is_of_rate
+)
 _BOUNDED_SLOPE = _Need(
     "needs a piecewise loss of bounded slope",
-    lambda problem, _: isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.lower > -math.inf,
+    lambda problem, _: (
+        isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.lower > -math.inf
+    ),
 )
 _FACTORABLE = _Need(
     f"takes an L1 penalty or bounds on at most {LARGEST_GRAM} coefficients",
@@ -248,7 +282,9 @@ _FACTORABLE = _Need(
 )
 _RIDGE = _Need(
     "needs a positive L2 penalty on every column, with no L1 penalty and no bounds",
-    lambda _, penalty: penalty.is_smooth and penalty.l2 and (penalty.weights is None or penalty.weights.all()),
+    lambda _, penalty: (
+        penalty.is_smooth and penalty.l2 and (penalty.weights is None or penalty.weights.all())
+    ),
 )
 _NAMED = {
     "auto": _Named(_automatic),

@@ -29,7 +29,14 @@ class Descent(NamedTuple):
 class ColumnModel:
     """The loss's second-order model at `point`, on a working set."""
 
-    def __init__(self, working_set: WorkingSet, point: Point, gradient: Floats, work: float, random: np.random.Generator) -> None:
+    def __init__(
+        self,
+        working_set: WorkingSet,
+        point: Point,
+        gradient: Floats,
+        work: float,
+        random: np.random.Generator,
+    ) -> None:
         """`gradient` is that on the working set, and `work` the cost of reading it once."""
         problem, self._random = working_set.problem, random
         self._gradient, self._curvatures = gradient, point.curvatures

@@ -23,7 +23,11 @@ class Concentration(Solver):
     name = "concentration"
 
     def __init__(
-        self, problem: Problem, tol: float, seed: int, choose: Callable[[Problem, kernels.Penalty, float, int], Solver]
+        self,
+        problem: Problem,
+        tol: float,
+        seed: int,
+        choose: Callable[[Problem, kernels.Penalty, float, int], Solver],
     ) -> None:
         super().__init__(problem, tol, seed)
         self._choose = choose
@@ -32,23 +36,37 @@ class Concentration(Solver):
         problem, rows = self.problem, np.flatnonzero(self.problem.weights)
         problem.data.columns()  # which checks X
         table = Table(problem.design.take_rows(rows), problem.targets[rows], problem.fit_intercept)
-        coef, intercept = table.model(least_trimmed_squares(table, np.random.default_rng(self.seed)))
+        coef, intercept = table.model(
+            least_trimmed_squares(table, np.random.default_rng(self.seed))
+        )
         return problem.evaluate(coef, intercept)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
-        point = self._trimmed_start(penalty) if start is None else self.starting_point(penalty, start)
+        point = (
+            self._trimmed_start(penalty) if start is None else self.starting_point(penalty, start)
+        )
         while True:
             weights = point.curvatures  # twice the sample weights within the cap, and 0 beyond
             if not (total := float(weights.sum())):  # the loss is flat here
-                rest = problem.evaluate(penalty.project(point.coef * (penalty.strengths(penalty.l1 + penalty.l2) == 0)), point.intercept)
+                rest = problem.evaluate(
+                    penalty.project(point.coef * (penalty.strengths(penalty.l1 + penalty.l2) == 0)),
+                    point.intercept,
+                )
                 yield Iterate.at(rest, penalty, 0.0, "decrement")
                 return
             data = Centred(problem.data.unshifted_design, weights / total, problem.fit_intercept)
-            inliers, scaled = Problem(data, Squared(), problem.targets, None), penalty.scaled(1 / total)
-            found = self._choose(inliers, scaled, self.tol, self.seed).run(scaled, None, MOST_INNER_ITERATIONS)
+            inliers, scaled = (
+                Problem(data, Squared(), problem.targets, None),
+                penalty.scaled(1 / total),
+            )
+            found = self._choose(inliers, scaled, self.tol, self.seed).run(
+                scaled, None, MOST_INNER_ITERATIONS
+            )
             intercept = found.intercept + inliers.intercept_shift(found.coef)
             intercept += problem.target_shift - problem.intercept_shift(found.coef)
             point = problem.evaluate(found.coef, intercept)
             is_settled = np.array_equal(point.curvatures, weights)
-            yield Iterate.at(point, penalty, total * found.gap if is_settled else math.inf, "decrement")
+            yield Iterate.at(
+                point, penalty, total * found.gap if is_settled else math.inf, "decrement"
+            )

@@ -58,7 +58,10 @@ class DualCD(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, design = self.problem, self.problem.design
-        metric, is_piecewise = 1 / penalty.strengths(penalty.l2), isinstance(problem.kernel, kernels.Piecewise)
+        metric, is_piecewise = (
+            1 / penalty.strengths(penalty.l2),
+            isinstance(problem.kernel, kernels.Piecewise),
+        )
         table = np.zeros((design.n_rows, 6))
         table[:, TARGET], table[:, WEIGHT] = problem.targets, problem.weights
         table[:, OFFSET] = 0.0 if problem.offset is None else problem.offset
@@ -91,7 +94,9 @@ class DualCD(Solver):
             if self._n_slow > self._patience:
                 return
             objective = found.objective
-            gap_per_gain = min(max(found.gap / merit if merit else 1.0, gap_per_gain), 4 * gap_per_gain)
+            gap_per_gain = min(
+                max(found.gap / merit if merit else 1.0, gap_per_gain), 4 * gap_per_gain
+            )
             if is_piecewise:  # a row that was set aside may have to move after all
                 assert found.point is not None
                 kernels.refresh_slacks(problem.kernel, table, found.point.scores)
@@ -101,24 +106,38 @@ class DualCD(Solver):
         """The gap that these rows had when they were last visited, roughly."""
         return -float(self.problem.weights[active] @ np.minimum(table[active, SLACK], 0)) / 2
 
-    def _sweep(self, table: Floats, rows: Indices, model: Floats, settings: tuple[Any, ...]) -> float:
+    def _sweep(
+        self, table: Floats, rows: Indices, model: Floats, settings: tuple[Any, ...]
+    ) -> float:
         work, gain = self.problem.design.pass_work * len(rows) / len(table), 0.0
         is_long = work >= max(LANE_WORK, WORK_PER_MERGED * len(model) / 4)
         n_lanes = 2 if is_long and not self.problem.is_one_of_many else 1
-        n_rounds = 1 + min(int(work / max(WORK_PER_MERGED * len(model), ROUND_WORK)), 7) * (n_lanes - 1)
+        n_rounds = 1 + min(int(work / max(WORK_PER_MERGED * len(model), ROUND_WORK)), 7) * (
+            n_lanes - 1
+        )
         n_rounds += int(8 * work / threads.LONGEST_BLOCK_WORK)
         order = rows[shuffled(self._random, len(rows))]
         for piece in np.array_split(order, n_rounds) if n_rounds > 1 else [order]:
             gain += self._round(table, piece, model, settings, n_lanes)
         return gain
 
-    def _round(self, table: Floats, order: Indices, model: Floats, settings: tuple[Any, ...], n_lanes: int) -> float:
+    def _round(
+        self, table: Floats, order: Indices, model: Floats, settings: tuple[Any, ...], n_lanes: int
+    ) -> float:
         threads.checkpoint()
-        edges, start = threads.even_edges(len(order), n_lanes), model.copy() if n_lanes > 1 else model
+        edges, start = (
+            threads.even_edges(len(order), n_lanes),
+            model.copy() if n_lanes > 1 else model,
+        )
         models, fixed = (model, start), (self._rows, self.problem.kernel, table)
         gains = threads.map_tasks(
             lambda k: kernels.dual_sweep(
-                *fixed, order[edges[k] : edges[k + 1]], models[k], *settings, n_lanes, LANE_DAMPING[n_lanes]
+                *fixed,
+                order[edges[k] : edges[k + 1]],
+                models[k],
+                *settings,
+                n_lanes,
+                LANE_DAMPING[n_lanes],
             ),
             n_lanes,
         )
@@ -150,7 +169,9 @@ class DualCD(Solver):
             excess = dual.sum() / problem.total_curvature(point)
             dual -= excess * point.curvatures
             is_known = problem.loss.is_quadratic
-            gradient -= excess * (problem.data.means if is_known else problem.design.combine(point.curvatures))
+            gradient -= excess * (
+                problem.data.means if is_known else problem.design.combine(point.curvatures)
+            )
         gap, _ = duality_gap(problem, penalty, point, dual, gradient)
         if not problem.loss.is_smooth:
             point.slopes = dual

@@ -2,7 +2,6 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 
@@ -25,7 +24,12 @@ class Lbfgs:
             self._pairs.append((step, change, curvature))
 
     def minimise(
-        self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, diagonal: Floats, spikes: Floats
+        self,
+        penalty: kernels.Penalty,
+        coef: Floats,
+        gradient: Floats,
+        diagonal: Floats,
+        spikes: Floats,
     ) -> Floats:
         """The minimiser of the model plus the penalty, by coordinate descent.
 

@@ -49,7 +49,10 @@ class LeastSquares(Solver):
         gradient = hessian.matrix @ coef - correlations
         loss, error = loss_from_gram(problem, coef, gradient)
         objective = loss + penalty.value(coef)
-        if factor.smallest_pivot >= WELL_CONDITIONED_PIVOT and error <= OBJECTIVE_DIGITS * objective:
+        if (
+            factor.smallest_pivot >= WELL_CONDITIONED_PIVOT
+            and error <= OBJECTIVE_DIGITS * objective
+        ):
             gradient += factor.ridge * coef
             yield Iterate(coef, intercept, objective, float(gradient @ factor.solve(gradient)) / 2)
         else:

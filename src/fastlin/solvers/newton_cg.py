@@ -28,7 +28,9 @@ PLAIN_ITERATIONS = 5
 class NewtonCG(Solver):
     name = "newton"
 
-    def __init__(self, problem: Problem, tol: float, seed: int, most_passes: float = math.inf) -> None:
+    def __init__(
+        self, problem: Problem, tol: float, seed: int, most_passes: float = math.inf
+    ) -> None:
         """It gives up after `most_passes` products with the Hessian."""
         super().__init__(problem, tol, seed)
         self._passes_left = most_passes
@@ -64,7 +66,9 @@ class NewtonCG(Solver):
             )
             intercept = point.intercept - slope_sum / total - float(means @ step)
             coef = np.where(diagonal > 0, point.coef + step, 0.0)
-            point = backtrack(problem, penalty, point, problem.evaluate_with_gradient(coef, intercept))
+            point = backtrack(
+                problem, penalty, point, problem.evaluate_with_gradient(coef, intercept)
+            )
 
     def _column_moments(self, point: Point, total: float) -> tuple[Floats, Floats]:
         """The curvature-weighted means of the columns, and the diagonal of the centred Hessian."""
@@ -92,7 +96,9 @@ class NewtonCG(Solver):
         def multiply(direction: Floats) -> Floats:
             self._passes_left -= 1
             constant = -float(means @ direction)
-            product = problem.design.sum_pass(kernels.hessian_pass, point.curvatures, direction, constant)
+            product = problem.design.sum_pass(
+                kernels.hessian_pass, point.curvatures, direction, constant
+            )
             product += ridge * direction
             return product
 

@@ -19,7 +19,11 @@ class FromLogit(Solver):
         if start is None:
             problem = self.problem
             logit = Problem(problem.data, Logistic(), problem.targets, problem.offset)
-            start = self._choose(logit, LOGIT_TOL).run(penalty, None, LOGIT_ITERATIONS)._replace(point=None)
+            start = (
+                self._choose(logit, LOGIT_TOL)
+                .run(penalty, None, LOGIT_ITERATIONS)
+                ._replace(point=None)
+            )
         for found in self._main.iterate(penalty, start):
             self.name = self._main.name
             yield found

@@ -25,7 +25,9 @@ RELAXATION = 0.85  # of the curvature bound, after each step that it held for
 class ProxGrad(Solver):
     name = "prox_grad"
 
-    def _prox(self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats) -> Floats:
+    def _prox(
+        self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats
+    ) -> Floats:
         return penalty.prox(position, gradient, metric)
 
     def _certified(self, penalty: kernels.Penalty, point: Point) -> Iterate:
@@ -59,7 +61,10 @@ class ProxGrad(Solver):
                 ahead, ahead_position, gradient = beyond, next_position, frame.gradient(beyond)
                 if move > OBJECTIVE_NOISE * objective:  # else the test above could not have failed
                     bound *= RELAXATION
-                if gap_per_move * math.sqrt(move) <= self.target(objective) / math.sqrt(objective + 1e-300) * 30:
+                if (
+                    gap_per_move * math.sqrt(move)
+                    <= self.target(objective) / math.sqrt(objective + 1e-300) * 30
+                ):
                     break
             found = self._certified(penalty, point)
             yield found

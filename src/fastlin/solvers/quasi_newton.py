@@ -27,7 +27,13 @@ SLOW_PROGRESS = 0.002  # of the gap, over those steps; coordinate descent does b
 class QuasiNewton(ScreeningSolver):
     name = "quasi_newton"
 
-    def __init__(self, problem: Problem, tol: float, seed: int, gives_up: Callable[[Problem, int, int], bool] = lambda *_: False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        tol: float,
+        seed: int,
+        gives_up: Callable[[Problem, int, int], bool] = lambda *_: False,
+    ) -> None:
         """Once progress is slow, it asks `gives_up`, with the counts of coefficients and steps."""
         super().__init__(problem, tol, seed)
         self._gives_up, self._is_slow, self._n_steps = gives_up, False, 0
@@ -39,15 +45,21 @@ class QuasiNewton(ScreeningSolver):
         self._first_l1 = self._first_l1 or penalty.l1
         # Along a path of least squares, one Gram matrix would serve every alpha.
         on_path = self.problem.loss.is_quadratic and penalty.l1 != self._first_l1
-        if (self._is_slow or on_path) and self._gives_up(self.problem, len(chosen.columns), self._n_steps):
+        if (self._is_slow or on_path) and self._gives_up(
+            self.problem, len(chosen.columns), self._n_steps
+        ):
             return None
         goal = self.target(chosen.objective) / 2
         if not chosen.is_complete or chosen.gap > chosen.objective / 5:
             goal = max(goal, FIRST_GAP * chosen.gap)
         if not np.isin(chosen.columns, self._columns).all():
-            spare, _ = self._choose(penalty, point.coef, chosen.gradient, WIDE_MARGIN, 3 * len(chosen.columns))
+            spare, _ = self._choose(
+                penalty, point.coef, chosen.gradient, WIDE_MARGIN, 3 * len(chosen.columns)
+            )
             self._reduced = self.problem  # release the last copy first
-            self._reduced, self._columns = self.problem.on_columns(np.union1d(chosen.columns, spare))
+            self._reduced, self._columns = self.problem.on_columns(
+                np.union1d(chosen.columns, spare)
+            )
             self._model = Lbfgs(self.seed)
 
         columns = self._columns
@@ -63,18 +75,26 @@ class QuasiNewton(ScreeningSolver):
         problem = self._reduced
         frame = Frame(problem)
         shape = frame.spiked_diagonal(point)
-        extended, gradient, gap = penalty.with_free(frame.n_outputs), frame.gradient(point), math.inf
+        extended, gradient, gap = (
+            penalty.with_free(frame.n_outputs),
+            frame.gradient(point),
+            math.inf,
+        )
         for _ in range(MOST_STEPS):
             position = frame.position(point)
             self._n_steps += 1
             proposal = self._model.minimise(extended, position, gradient, *shape)
-            moved = backtrack(problem, penalty, point, problem.evaluate_with_gradient(*frame.model(proposal)))
+            moved = backtrack(
+                problem, penalty, point, problem.evaluate_with_gradient(*frame.model(proposal))
+            )
             if moved is point:
                 self._model = Lbfgs(self.seed)
                 break
             point, last_gradient, gradient = moved, gradient, frame.gradient(moved)
             self._model.learn(frame.position(point) - position, gradient - last_gradient)
-            plain, factor, shrunken, _ = penalty.gaps(point.coef, gradient, problem.scales, 0.0, 0.0)
+            plain, factor, shrunken, _ = penalty.gaps(
+                point.coef, gradient, problem.scales, 0.0, 0.0
+            )
             if (gap := min(plain, shrunken + (1 - factor) ** 2 * point.loss)) <= goal:
                 break
         return point, gap

@@ -84,7 +84,9 @@ class RowSpace(Solver):
 
     def _expand(self, reduced: Floats) -> Floats:
         factor, mixture = self._factor, np.zeros(self.problem.design.n_rows)
-        mixture[factor.kept] = scipy.linalg.solve_triangular(factor.triangle, reduced[: factor.rank])
+        mixture[factor.kept] = scipy.linalg.solve_triangular(
+            factor.triangle, reduced[: factor.rank]
+        )
         coef = self._metric * self.problem.design.combine(mixture * factor.inverse_scales)
         coef[self._apart] = reduced[len(reduced) - len(self._apart) :]
         return coef

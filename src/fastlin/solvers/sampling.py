@@ -39,7 +39,9 @@ class Sampler:
     def __init__(self, problem: Problem, seed: int, n_outputs: int = 1) -> None:
         self._problem, self._seed = problem, seed
         n, p = problem.design.n_rows, problem.design.n_columns
-        self._size = min(max(ROWS_PER_COLUMN * p, FEWEST_ROWS) * max(n_outputs / 3, 1), LARGEST_SHARE * n)
+        self._size = min(
+            max(ROWS_PER_COLUMN * p, FEWEST_ROWS) * max(n_outputs / 3, 1), LARGEST_SHARE * n
+        )
         self._is_worthwhile = self._size >= max(FEWEST_ROWS_PER_COLUMN * p, FEWEST_ROWS)
         self._n_draws = 0
         self._leverages: Floats | float | None = None
@@ -55,7 +57,9 @@ class Sampler:
             pulls = np.einsum("ik->i", pulls.reshape(len(problem.weights), -1))
         elif problem.loss.is_smooth:
             pulls += point.curvatures
-        expected = (pulls + 0.05 * pulls.sum() * problem.weights + 1e-200 * problem.weights) * self.leverages()
+        expected = (
+            pulls + 0.05 * pulls.sum() * problem.weights + 1e-200 * problem.weights
+        ) * self.leverages()
         expected *= self._size / expected.sum()
         rows = np.flatnonzero(np.random.default_rng(self._seed).random(len(expected)) < expected)
         return Sample(rows, 1 / np.minimum(expected[rows], 1), problem.design.take_rows(rows))

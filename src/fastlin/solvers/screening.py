@@ -38,7 +38,9 @@ class ScreeningSolver(Solver):
         super().__init__(problem, tol, seed)
         self._fewest_newcomers = FEWEST_NEWCOMERS
         if not isinstance(problem.design, DenseDesign):
-            self._fewest_newcomers = max(FEWEST_NEWCOMERS, problem.design.n_rows // ROWS_PER_NEWCOMER)
+            self._fewest_newcomers = max(
+                FEWEST_NEWCOMERS, problem.design.n_rows // ROWS_PER_NEWCOMER
+            )
         self._last: tuple[Point, Floats, float] | None = None  # a point, its gradient, and l1
 
     @abstractmethod

@@ -42,7 +42,9 @@ class Run:
         self.loss, self.fit_intercept, self.n_steps = loss, fit_intercept, 0
         self._strengths = penalty.l1, penalty.l2, penalty.weights
         self._state = np.zeros((penalty.size + 1, 2))
-        self._state[:, STIFFNESS] = np.append(np.ones(penalty.size), 1 if fit_intercept else IMMOVABLE)
+        self._state[:, STIFFNESS] = np.append(
+            np.ones(penalty.size), 1 if fit_intercept else IMMOVABLE
+        )
         self._centre, self._squares = np.zeros(penalty.size), np.ones(penalty.size)
         self._mass = self._rate = 0.0
         self._moments, self._n_seen = Moments(penalty.size), 0
@@ -78,7 +80,10 @@ class Run:
 
     def set_model(self, coef: Floats, intercept: float) -> None:
         (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
-        moved = coef * (np.where(stiffness < IMMOVABLE, stiffness, 0) + ridge) + np.sign(coef) * threshold
+        moved = (
+            coef * (np.where(stiffness < IMMOVABLE, stiffness, 0) + ridge)
+            + np.sign(coef) * threshold
+        )
         pulls[:] = np.where(coef == 0, np.clip(pulls, -threshold, threshold), moved)
         if self.fit_intercept:
             self._state[-1, PULL] = (intercept + self._centre @ coef) * self._state[-1, STIFFNESS]
@@ -178,7 +183,9 @@ class Run:
         if self._mass:
             growth = (t / self.n_steps) ** (FASTEST_GROWTH - 1)
             ceiling = FASTEST_GROWTH * growth * self._mass / self.n_steps
-            rate = min(rate, max(ceiling, 2 * self._rate if self._strengths[1] == 0 else reach / freedom))
+            rate = min(
+                rate, max(ceiling, 2 * self._rate if self._strengths[1] == 0 else reach / freedom)
+            )
         if self.fit_intercept:
             self._state[-1] *= rate / (reach / min(freedom, 20)) / self._state[-1, STIFFNESS]
         self._rate = rate

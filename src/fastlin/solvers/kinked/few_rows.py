@@ -54,7 +54,9 @@ class _Band:
     def __init__(self, problem: Problem, scores: Floats, share: float) -> None:
         sample = _distances(problem, scores, slice(None, None, 1 + len(scores) // QUANTILE_ROWS))
         place = int(share * (len(sample) - 1))
-        self.reach = max(1.001 * float(np.partition(sample, place)[place]), 1e-9 * float(sample.mean()), 1e-100)
+        self.reach = max(
+            1.001 * float(np.partition(sample, place)[place]), 1e-9 * float(sample.mean()), 1e-100
+        )
         assert isinstance(problem.kernel, kernels.Piecewise)
         self.problem = copy.copy(problem)
         self.problem.kernel = self._kernel = problem.kernel.smoothed(self.reach)
@@ -75,7 +77,9 @@ class _Band:
         slope_sum = problem.slope_sum(point)
         coef, gradient = point.coef.copy(), problem.gradient(point) - slope_sum * hessian.means
         hessian.quadratic().minimise(penalty, coef, gradient, 0.0, 0.0)
-        intercept = point.intercept - slope_sum / hessian.total - hessian.means @ (coef - point.coef)
+        intercept = (
+            point.intercept - slope_sum / hessian.total - hessian.means @ (coef - point.coef)
+        )
         return coef, intercept
 
 
@@ -86,14 +90,29 @@ class NearKink(Solver):
         problem, size = self.problem, _n_near(self.problem)
         point = self.starting_point(penalty, start)
         sampler = Sampler(problem, self.seed)
-        if start is None and (sample := sampler.draw(point)) is not None and np.ptp(problem.targets[sample.rows]):
+        if (
+            start is None
+            and (sample := sampler.draw(point)) is not None
+            and np.ptp(problem.targets[sample.rows])
+        ):
             reduced = sample.problem(problem)
-            found, _ = _approach(reduced, penalty, reduced.evaluate(point.coef, reduced.null_intercept), SAMPLE_BANDS, 0)
-            point = problem.evaluate(found.coef, found.intercept + reduced.intercept_shift(found.coef))
+            found, _ = _approach(
+                reduced,
+                penalty,
+                reduced.evaluate(point.coef, reduced.null_intercept),
+                SAMPLE_BANDS,
+                0,
+            )
+            point = problem.evaluate(
+                found.coef, found.intercept + reduced.intercept_shift(found.coef)
+            )
             bands = [SAMPLE_BANDS[-1]]
         else:
             bands = list(SAMPLE_BANDS)
-        last = min(max(BAND_PER_COLUMN * problem.design.n_columns, 2 * size) / len(problem.weights), bands[-1])
+        last = min(
+            max(BAND_PER_COLUMN * problem.design.n_columns, 2 * size) / len(problem.weights),
+            bands[-1],
+        )
         while len(bands) < MOST_SMOOTH_STEPS:
             bands.append(max(bands[-1] / 2, last))
         point, drift = _approach(problem, penalty, point, bands, size / len(problem.weights))
@@ -102,7 +121,9 @@ class NearKink(Solver):
         doubt = np.sqrt(sampler.leverages()) * (drift + 3 * drift.mean() + 1e-300)
         near = np.empty(0, np.intp)
         while 2 * (size + len(near)) < np.count_nonzero(problem.weights):
-            distances = np.where(problem.weights > 0, _distances(problem, point.scores) / doubt, np.inf)
+            distances = np.where(
+                problem.weights > 0, _distances(problem, point.scores) / doubt, np.inf
+            )
             near = np.union1d(near, np.argpartition(distances, size)[:size])
             point = problem.point(point.coef, point.intercept, point.scores)
             solved, crossed = self._solve_near(penalty, point, near)
@@ -112,7 +133,9 @@ class NearKink(Solver):
             else:
                 point, near, size = solved, np.union1d(near, crossed), size // 2 + len(crossed)
 
-    def _solve_near(self, penalty: kernels.Penalty, point: Point, near: Indices) -> tuple[Point, Indices]:
+    def _solve_near(
+        self, penalty: kernels.Penalty, point: Point, near: Indices
+    ) -> tuple[Point, Indices]:
         """The optimum if the other rows keep their sides, and those that did not."""
         problem, dual = self.problem, point.slopes.copy()
         dual[near] = 0
@@ -121,18 +144,28 @@ class NearKink(Solver):
         arrays = [array[near] for array in (problem.targets, point.scores, problem.weights)]
         far_loss = point.loss - problem.kernel.evaluate(*arrays, *np.empty((2, len(near))))
         program = Program(problem, penalty, near, (slope, float(slope @ theta) - far_loss))
-        typical_loss = max((point.loss - far_loss) / arrays[2].sum(), 1e-6 * problem.null_point.loss, 1e-100)
-        theta, duals = interior_point.minimise(program, theta, typical_loss, self.tol / 4, problem.floor / 4)
+        typical_loss = max(
+            (point.loss - far_loss) / arrays[2].sum(), 1e-6 * problem.null_point.loss, 1e-100
+        )
+        theta, duals = interior_point.minimise(
+            program, theta, typical_loss, self.tol / 4, problem.floor / 4
+        )
         dual *= duals[program.n_data]
         dual[near] = program.per_row(duals)
         solved = interior_point.point_with_dual(problem, penalty, theta, dual)
-        has_crossed = problem.point(solved.coef, solved.intercept, solved.scores).slopes != point.slopes
+        has_crossed = (
+            problem.point(solved.coef, solved.intercept, solved.scores).slopes != point.slopes
+        )
         has_crossed[near] = False
         return solved, np.flatnonzero(has_crossed)
 
 
 def _approach(
-    problem: Problem, penalty: kernels.Penalty, point: Point, bands: Sequence[float], near_share: float
+    problem: Problem,
+    penalty: kernels.Penalty,
+    point: Point,
+    bands: Sequence[float],
+    near_share: float,
 ) -> tuple[Point, Floats]:
     """Step on each band, until the scores move less than the near rows span. Also returns that move."""
     band = _Band(problem, point.scores, bands[0])

@@ -69,7 +69,9 @@ class _Path:
             rise, fall = change / self.headroom, change / self.footroom
             above, below = upper + self.above * (rise - 1), lower - self.below * (fall + 1)
             dual_length = 1 / max(rise.max(), -fall.min(), TO_BOUNDARY)
-            primal_length = -1 / min((above / self.above).min(), (below / self.below).min(), -TO_BOUNDARY)
+            primal_length = -1 / min(
+                (above / self.above).min(), (below / self.below).min(), -TO_BOUNDARY
+            )
             if not program.is_linear:
                 primal_length = dual_length = min(primal_length, dual_length)
             lengths = TO_BOUNDARY * primal_length, TO_BOUNDARY * dual_length
@@ -81,7 +83,8 @@ class _Path:
         left += (self.below + guess.primal_length * guess.below) @ (self.footroom + moved)
         products = (left / gap) ** 3 * gap / (2 * program.shares.sum()) * program.shares
         step = step_towards(
-            (products + guess.above * moved) / self.headroom, (products - guess.below * moved) / self.footroom
+            (products + guess.above * moved) / self.headroom,
+            (products - guess.below * moved) / self.footroom,
         )
         self.theta += step.primal_length * step.theta
         self.residuals += step.primal_length * step.residuals
@@ -108,7 +111,9 @@ class _Path:
         program, theta = self.program, self.theta.copy()
         room = np.minimum(self.headroom, self.footroom) / (program.high - program.low)
         terms = slice(program.first_term, None)
-        typical = np.minimum(self.typical[terms], self.typical_loss / program.scales[program.term_columns])
+        typical = np.minimum(
+            self.typical[terms], self.typical_loss / program.scales[program.term_columns]
+        )
         is_tight = np.abs(self.residuals[terms]) < np.minimum(room[terms], 1e-5) * typical
         theta[program.term_columns[is_tight]] = program.targets[program.first_term :][is_tight]
         return theta
@@ -145,13 +150,22 @@ def to_vertex(program: Program, theta: Floats) -> Floats:
         free -= np.outer(free @ normal, normal)
         directions -= np.outer(directions @ normal, normal)
     kinks = program.targets[program.first_term :]
-    is_tight = np.abs(vertex[program.term_columns] - kinks) * scales[program.term_columns] <= 1e-13 * np.abs(vertex) @ scales
+    is_tight = (
+        np.abs(vertex[program.term_columns] - kinks) * scales[program.term_columns]
+        <= 1e-13 * np.abs(vertex) @ scales
+    )
     vertex[program.term_columns[is_tight]] = kinks[is_tight]
     before, after = (program.value(t, rows @ t - program.targets) for t in (theta, vertex))
-    return vertex if after <= before * (1 + 1e-13) + 1e-15 * np.abs(program.targets) @ program.high else theta
+    return (
+        vertex
+        if after <= before * (1 + 1e-13) + 1e-15 * np.abs(program.targets) @ program.high
+        else theta
+    )
 
 
-def point_with_dual(problem: Problem, penalty: kernels.Penalty, theta: Floats, dual: Floats) -> Point:
+def point_with_dual(
+    problem: Problem, penalty: kernels.Penalty, theta: Floats, dual: Floats
+) -> Point:
     """At a kink the scores do not decide the slope, so the dual point stands in for it."""
     coef = penalty.project(np.where(problem.data.scales > 0, theta[:-1], 0.0))
     point = problem.evaluate(coef, float(theta[-1]))
@@ -168,7 +182,9 @@ class InteriorPoint(Solver):
         theta = np.append(start.coef, start.intercept)
         if problem.null_point.loss or penalty.lower is not None or start.coef.any():
             typical_loss = max(start.loss, problem.null_point.loss / 10) or 1.0
-            theta, duals = minimise(program, theta, typical_loss, self.tol / 4, problem.floor / 4 or 1e-15)
+            theta, duals = minimise(
+                program, theta, typical_loss, self.tol / 4, problem.floor / 4 or 1e-15
+            )
             dual[rows] = program.per_row(duals)
             if program.is_linear and problem.is_small and len(theta) <= len(rows):
                 theta = to_vertex(program, theta)

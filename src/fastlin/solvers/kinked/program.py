@@ -23,7 +23,11 @@ LEAST_DAMPING = 1e-14
 
 class Program:
     def __init__(
-        self, problem: Problem, penalty: kernels.Penalty, rows: Indices, others: tuple[Floats, float] | None = None
+        self,
+        problem: Problem,
+        penalty: kernels.Penalty,
+        rows: Indices,
+        others: tuple[Floats, float] | None = None,
     ) -> None:
         """The loss of the rows that are left out is at least others[0] . theta - others[1]."""
         kernel = problem.kernel
@@ -36,22 +40,31 @@ class Program:
         self.is_linear = not (penalty.l2 or kernel.smoothing)
         targets, weights = problem.targets[rows], problem.weights[rows]
         signs = targets if kernel.is_of_margin else 1.0
-        low, high = np.sort([kernel.lower * signs * weights, kernel.upper * signs * weights], axis=0)
+        low, high = np.sort(
+            [kernel.lower * signs * weights, kernel.upper * signs * weights], axis=0
+        )
         targets = targets if problem.offset is None else targets - problem.offset[rows]
         blocks = [(targets, low, high)]
         if kernel.epsilon:
-            blocks = [(targets - kernel.epsilon, low, 0 * low), (targets + kernel.epsilon, 0 * low, high)]
+            blocks = [
+                (targets - kernel.epsilon, low, 0 * low),
+                (targets + kernel.epsilon, 0 * low, high),
+            ]
         self._n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
 
         self._summary = np.empty((0, penalty.size + 1)) if others is None else others[0][None]
         if others is not None:  # as a hinge, since no loss is negative: that keeps the sum bounded
             blocks.append((np.array([others[1]]), np.zeros(1), np.ones(1)))
         self.first_term = self.n_data + len(self._summary)
-        self.term_columns, terms = self._penalty_rows(problem, penalty, max(-kernel.lower, kernel.upper))
+        self.term_columns, terms = self._penalty_rows(
+            problem, penalty, max(-kernel.lower, kernel.upper)
+        )
         self.targets, self.low, self.high = map(np.concatenate, zip(*blocks, *terms, strict=True))
         self.shares = np.full(len(self.targets), weights.mean())
         self.shares[: self.n_data] = np.tile(weights, self._n_copies)
-        self.smoothing = np.where(np.arange(len(self.shares)) < self.n_data, kernel.smoothing / self.shares, 0.0)
+        self.smoothing = np.where(
+            np.arange(len(self.shares)) < self.n_data, kernel.smoothing / self.shares, 0.0
+        )
 
     def _penalty_rows(
         self, problem: Problem, penalty: kernels.Penalty, steepest: float
@@ -70,11 +83,17 @@ class Program:
 
     def apply(self, theta: Floats) -> Floats:
         scores = self.design.multiply(theta[:-1]) + theta[-1]
-        return np.concatenate([scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]])
+        return np.concatenate(
+            [scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]]
+        )
 
     def per_row(self, values: Floats) -> Floats:
         """The sum of the values that belong to each row of X."""
-        return values[: self.n_data] if self._n_copies == 1 else np.add(*np.split(values[: self.n_data], 2))
+        return (
+            values[: self.n_data]
+            if self._n_copies == 1
+            else np.add(*np.split(values[: self.n_data], 2))
+        )
 
     def _per_column(self, values: Floats) -> Floats:
         sums = np.bincount(self.term_columns, values[self.first_term :], len(self.ridge))
@@ -95,7 +114,9 @@ class Program:
         on_rows, diagonal = self.per_row(weights), self.ridge + self._per_column(weights)
         if self.design.n_columns > LARGEST_FACTOR:
             diagonal += np.append(self.design.combine(on_rows, squared=True), on_rows.sum())
-            return lambda right: self._solve_iteratively(weights, inverse(diagonal) * self.is_live, right)
+            return lambda right: self._solve_iteratively(
+                weights, inverse(diagonal) * self.is_live, right
+            )
         matrix = self.design.gram(on_rows, (None,))
         if len(self._summary):
             matrix += weights[self.n_data] * self._summary.T * self._summary
@@ -112,7 +133,9 @@ class Program:
 
     def _solve_iteratively(self, weights: Floats, scales: Floats, right: Floats) -> Floats:
         steps = conjugate_gradients(
-            lambda v: self.adjoint(weights * self.apply(v)) + self.ridge * v, lambda v: v * scales, right
+            lambda v: self.adjoint(weights * self.apply(v)) + self.ridge * v,
+            lambda v: v * scales,
+            right,
         )
         for progress in itertools.islice(steps, 2000):
             if progress.shrinkage < 1e-16:
