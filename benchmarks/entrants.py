@@ -169,7 +169,8 @@ def r_package(name, call, tolerances=(None,)):
             n, p = task.X.shape
             script = f"""
                 library({name}); file <- file("{file}", "rb"); tol <- {tol or 0}
-                X <- matrix(readBin(file, "double", {n * p}), {n}); y <- readBin(file, "double", {n})
+                X <- matrix(readBin(file, "double", {n * p}), {n})
+                y <- readBin(file, "double", {n})
                 alpha <- readBin(file, "double", {np.size(task.alpha)}); close(file)
                 seconds <- Inf
                 for (k in 1:2) {{

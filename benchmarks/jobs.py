@@ -142,7 +142,8 @@ JOBS = [
     Job("Proximal gradient, lasso", dense(20_000, 500), l1("squared", 0.01, False), [
         engine("prox_grad"), cyanure("square", "cyanure FISTA", solver="fista"), SKGLM_FISTA,
     ]),
-    Job("Proximal gradient, L1 logistic", labels(text(30_000, 30_000)), l1("logistic", 0.02, False), [
+    Job("Proximal gradient, L1 logistic", labels(text(10_000, 10_000)),
+        l1("logistic", 0.05, False), [
         engine("prox_grad"), cyanure("logistic", "cyanure FISTA", solver="fista"), SKGLM_FISTA,
     ]),
     Job("Probit, tall", labels(TALL), l2("probit"), [
@@ -158,7 +159,9 @@ JOBS = [
         LOGISTIC, sklearn_logistic("sag"), sklearn_logistic("newton-cg"),
     ]),
     Job("L1 multinomial", classes(dense(10_000, 500), 5), l1("multinomial", 0.03), [
-        L1_LOGISTIC, sklearn("LogisticRegression", by_C(solver="saga", l1_ratio=1.0, max_iter=MANY), "saga"), ADELIE,
+        L1_LOGISTIC,
+        sklearn("LogisticRegression", by_C(solver="saga", l1_ratio=1.0, max_iter=MANY), "saga"),
+        ADELIE,
     ]),
     Job("One-vs-rest, news20", real("news20"), l2("ovr_squared_hinge", intercept=False), [
         ours("LinearSVC", by_C()), liblinear(1), liblinear(2),
@@ -167,7 +170,8 @@ JOBS = [
         ours("LinearSVC", HINGE), snapml("SupportVectorMachine"), liblinear(3),
     ], 1e-4),
     Job("Squared hinge, text", labels(TEXT), l2("squared_hinge", intercept=False), [
-        ours("LinearSVC", by_C()), liblinear(1), snapml("SupportVectorMachine", loss="squared_hinge"), liblinear(2),
+        ours("LinearSVC", by_C()), liblinear(1),
+        snapml("SupportVectorMachine", loss="squared_hinge"), liblinear(2),
     ]),
     Job("Hinge SVM, tall", labels(dense(200_000, 50)), l2("hinge", 0.1, False), [
         ours("LinearSVC", HINGE), REHLINE, liblinear(3),
@@ -175,7 +179,9 @@ JOBS = [
     Job("Linear SVR, tall", dense(200_000, 50), l2("epsilon_insensitive", 0.1, False), [
         ours("LinearSVR", SVR), REHLINE, liblinear(13),
     ], 1e-4),
-    Job("LAD, tall", heavy_tailed(dense(200_000, 50)), fixed("absolute"), [LAD, QUANTREG, STATSMODELS]),
+    Job("LAD, tall", heavy_tailed(dense(200_000, 50)), fixed("absolute"), [
+        LAD, QUANTREG, STATSMODELS,
+    ]),
     Job("LAD, raw diamonds", real("diamonds"), fixed("absolute"), [LAD, STATSMODELS, QUANTREG]),
     Job("Least trimmed squares", contaminated(dense(50_000, 15)), fixed("trimmed"), [
         ours("LeastTrimmedSquares", lambda task: {"reweight": False}),

@@ -71,7 +71,8 @@ def test_affinity_mask_is_honoured():
 
 
 def test_engine_does_not_import_scikit_learn():
-    code = "import sys, fastlin; fastlin.solve([[0], [1]], [0, 1]); assert 'sklearn' not in sys.modules"
+    code = "import sys, fastlin; fastlin.solve([[0], [1]], [0, 1])\n"
+    code += "assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

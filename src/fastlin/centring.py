@@ -66,10 +66,12 @@ class Centred:
         """Values that the columns do take, so that a constant column becomes exactly zero."""
         n_rows = design.n_rows
         if n_rows <= FEW_ROWS:
-            return design.array[self.heaviest_row].astype(np.float64)
+            return np.asarray(design.array[self.heaviest_row].astype(np.float64))
         places = (np.arange(TYPICAL_OF) + 0.5) / TYPICAL_OF
         rows = places * n_rows if self.is_uniform else self.weights.cumsum().searchsorted(places)
-        return np.sort(design.array[rows.astype(np.intp)], axis=0)[TYPICAL_OF // 2].astype(float)
+        return np.asarray(
+            np.sort(design.array[rows.astype(np.intp)], axis=0)[TYPICAL_OF // 2].astype(float)
+        )
 
     @property
     def means(self) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,20 +87,17 @@ class Driver:
         return self.layout.penalty(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio))
 
     def starting_iterate(self, start: StartLike | None, alpha: float) -> Iterate | None:
-        """The caller's start in the solvers' coordinates, or None if a convex fit is better off without."""
+        """The caller's start in the solvers' terms, or None if the null model is better."""
         if start is None:
             return None
+        coef: Any = start
         intercept = None
         if isinstance(start, Fit):
-            start, intercept = start.coef, start.intercept
-        elif (
-            isinstance(start, tuple)
-            and len(start) == 2
-            and np.ndim(start[0]) == len(self.layout.shape)
-        ):
-            start, intercept = start
+            coef, intercept = start.coef, start.intercept
+        elif isinstance(start, tuple) and len(start) == 2 and np.ndim(coef[0]):
+            coef, intercept = start
         penalty = self.penalty(alpha)
-        point = self.problem.evaluate(*self.layout.read(start, intercept, penalty))
+        point = self.problem.evaluate(*self.layout.read(coef, intercept, penalty))
         iterate = Iterate.at(point, penalty, math.inf)
         is_better = iterate.objective < self.problem.null_point.loss
         return iterate if is_better or not self.problem.loss.is_convex else None

@@ -12,7 +12,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from fastlin import threads
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import AnyArray, Floats
 
 if TYPE_CHECKING:
     from fastlin.hessian import Hessian
@@ -22,6 +22,10 @@ QR_PIVOT = 1e-13  # below it, a unit column is a combination of the others plus 
 NULL_RESIDUAL = 1e-12  # the most that X may leave of a unit vector of its null space
 NULL_ENTRY = 1e-11  # smaller entries of a null vector are rounding, which units would magnify
 QR_BLOCK_ENTRIES = 100_000  # stays in cache
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 class Factor:
@@ -42,7 +46,7 @@ class Factor:
             if not self._is_null_on_data(hessian):
                 self._factor_by_qr(hessian)
 
-    def _adopt(self, packed: Floats, order: Indices, rank: int) -> None:
+    def _adopt(self, packed: AnyArray, order: AnyArray, rank: int) -> None:
         self.rank = rank
         self.kept, self._dropped = order[:rank], order[rank:]
         self.triangle = np.asfortranarray(packed[:rank, :rank])  # only the upper half is meant
@@ -54,7 +58,7 @@ class Factor:
     def _find_null_space(self, hessian: "Hessian | None") -> None:
         """Write each dropped column as a combination of those kept."""
         live = self.inverse_scales[self._dropped] > 0
-        combinations = scipy.linalg.solve_triangular(self.triangle, self._border[:, live])
+        combinations: Floats = scipy.linalg.solve_triangular(self.triangle, self._border[:, live])
         if hessian is not None and self.ridge.any():  # undo the ridge's pull on the combinations
             pull = (self.ridge * self.inverse_scales**2)[self.kept, None] * combinations
             combinations += lapack.dpotrs(self.triangle, pull)[0]
@@ -66,7 +70,7 @@ class Factor:
 
     def _is_null_on_data(self, hessian: "Hessian") -> bool:
         assert self._null_space is not None
-        mixture = np.random.default_rng(0).uniform(1, 2, self._null_space.shape[1])
+        mixture = np.asarray(np.random.default_rng(0).uniform(1, 2, self._null_space.shape[1]))
         probe = self._null_space @ mixture
         for _ in range(2):
             scores = hessian.scores(probe)
@@ -85,13 +89,13 @@ class Factor:
         def block_triangle(start: int, stop: int) -> Floats:
             block = design.to_array(start, stop) - hessian.means
             block *= np.sqrt(hessian.curvatures[start:stop, None])
-            return np.linalg.qr(block * self.inverse_scales, mode="r")
+            return _triangle(block * self.inverse_scales)
 
         stack = np.diag(np.sqrt(self.ridge) * self.inverse_scales)
         edges = [*range(0, design.n_rows, step), design.n_rows]
         for first in range(0, len(edges) - 1, 8):
             triangles = threads.map_blocks(block_triangle, edges[first : first + 9])
-            stack = np.linalg.qr(np.vstack([*triangles, stack]), mode="r")
+            stack = _triangle(np.vstack([*triangles, stack]))
         packed, order = scipy.linalg.qr(stack, mode="r", pivoting=True)
         self._adopt(packed, order, int(np.count_nonzero(np.abs(packed.diagonal()) > QR_PIVOT)))
         self._find_null_space(None)

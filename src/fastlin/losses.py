@@ -250,7 +250,9 @@ class CLogLog(Link):
 
     def log_odds(self, z: Floats) -> Floats:
         rates = np.exp(np.clip(self.side * z, -700, 700))
-        return self.side * (rates + np.log(-np.expm1(-rates)) + np.minimum(self.side * z + 700, 0))
+        return np.asarray(
+            self.side * (rates + np.log(-np.expm1(-rates)) + np.minimum(self.side * z + 700, 0))
+        )
 
 
 class LogLog(CLogLog):

@@ -19,7 +19,7 @@ NULL_MODEL_TOL = 1e-12
 
 
 def largest_useful_alpha(driver: Driver) -> float:
-    """The smallest alpha at which every penalised coefficient is as near zero as its bounds allow."""
+    """The least alpha at which every penalised coefficient is as near zero as bounds allow."""
     problem, unit = driver.problem, driver.penalty(1.0)
     weights = unit.strengths(driver.l1_ratio or RIDGE_L1_RATIO)
     lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower

@@ -15,7 +15,7 @@ __all__ = ["L1", "L2", "Ball", "ElasticNet", "L1Ball", "L2Ball", "Penalty"]
 class Penalty:
     """alpha Σ weights_j (l1_ratio |w_j| + (1 - l1_ratio) w_j² / 2).
 
-    `weights` has one entry per feature, and defaults to ones. A weight of 0 leaves its feature free.
+    `weights` has one entry per feature, and defaults to ones. A 0 leaves its feature free.
     """
 
     alpha: float = 1.0

@@ -153,7 +153,9 @@ class Problem:
         """The slopes that a Newton step on the intercept predicts, which sum to zero."""
         if not (self.fit_intercept and self.loss.is_smooth):
             return point.slopes
-        return point.slopes - self.slope_sum(point) / self.total_curvature(point) * point.curvatures
+        return np.asarray(
+            point.slopes - self.slope_sum(point) / self.total_curvature(point) * point.curvatures
+        )
 
     def slope_sum(self, point: Point) -> Intercept:
         """The derivative in the intercept, or 0 if there is none."""

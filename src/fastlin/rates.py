@@ -10,7 +10,7 @@ from fastlin.problem import Point, Problem
 
 
 class RateProblem(Problem):
-    """It has no free intercept. If it has a leak, that is the coefficient of a last column of ones."""
+    """It has no free intercept. Its leak, if any, is the coefficient of a last column of ones."""
 
     @classmethod
     def of(
@@ -50,5 +50,6 @@ def refuse_negative(data: Dataset) -> None:
         number = int(columns[0] if data.kept_columns is None else data.kept_columns[columns[0]])
         name = number if data.column_names is None else data.column_names[number]
         raise ValueError(
-            f"Negative values in data: column {name!r} of X has one, but the noisy OR needs causes of 0 or more."
+            f"Negative values in data: column {name!r} of X has one, "
+            "but the noisy OR needs causes of 0 or more."
         )

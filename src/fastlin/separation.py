@@ -22,7 +22,7 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     saturated = counted & (np.abs(point.slopes) < SATURATED_SLOPE * problem.weights)
     saturated &= problem.targets * point.scores > 0
     is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (scales > 0)
-    if penalty.lower is not None:
+    if penalty.lower is not None and penalty.upper is not None:
         is_free &= np.isinf(np.where(point.coef > 0, penalty.upper, penalty.lower))
     free = np.flatnonzero(is_free & (point.coef != 0))
     if not (saturated.any() and len(free)):
@@ -56,7 +56,7 @@ def columns_of_escape(
 
 def _notable(shares: Floats) -> Indices:
     order = np.argsort(-shares, kind="stable")
-    return order[shares[order] > NOTABLE_SHARE * shares.max()]
+    return np.asarray(order[shares[order] > NOTABLE_SHARE * shares.max()])
 
 
 def _null_part(hessian: Hessian, coef: Floats, scales: Floats) -> Floats:

@@ -146,7 +146,7 @@ def map_blocks(function: Callable[[int, int], T], edges: Sequence[int]) -> list[
 
 
 def map_tasks(function: Callable[[int], T], count: int) -> list[T]:
-    """`function(k)` for each k below `count`. Tasks may split into blocks, which idle threads take."""
+    """`function(k)` for each k below `count`. Idle threads take on the blocks of busy tasks."""
     current = _team.get()
     if current is None or count == 1:
         return [function(task) for task in range(count)]

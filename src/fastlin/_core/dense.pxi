@@ -1,4 +1,4 @@
-# Dense storage: float32 or float64 lines (rows or columns), with a shift subtracted as they are read.
+# Dense storage: float32 or float64 lines (rows or columns), less a shift as they are read.
 
 from cpython.buffer cimport PyBUF_STRIDES
 from libc.string cimport memset

@@ -149,7 +149,8 @@ cdef class GramQuadratic(Quadratic):
             support += wanted
             changes += wanted != self.factor.is_member[j]
         # Each coordinate that still switches is likely to cost the solve one more step.
-        return support * support * (min(changes, support / 3) / (2 * BLAS_SPEEDUP) + self.n_switches)
+        changes = min(changes, support / 3)
+        return support * support * (changes / (2 * BLAS_SPEEDUP) + self.n_switches)
 
     cdef int factor_support(self, Penalty penalty, const double* w) except -1 nogil:
         cdef Py_ssize_t j, place, count = 0
@@ -194,7 +195,8 @@ cdef class GramQuadratic(Quadratic):
                 j = self.factor.members[place]
                 kink = next_kink(penalty.term(j), self.origin[j], self.direction[place])
                 if fabs(kink - w[j]) < length * fabs(self.direction[place]):
-                    length, blocked, landing = fabs((kink - w[j]) / self.direction[place]), place, kink
+                    length = fabs((kink - w[j]) / self.direction[place])
+                    blocked, landing = place, kink
             for place in range(self.factor.size):
                 j = self.factor.members[place]
                 term = penalty.term(j)

@@ -50,7 +50,8 @@ cdef class ExtremeValue(Loss):
             else:
                 rate = min(rate, 300.0)
                 chance = -expm1(-rate)
-                values[i] = -log1p(-exp(-rate)) if rate > 1 else -log(chance) - min(score + 300, 0.0)
+                values[i] = -log1p(-exp(-rate)) if rate > 1 else -log(chance)
+                values[i] -= min(score + 300, 0.0)
                 pull = rate * exp(-rate) / chance
                 curvature = pull * max(rate / chance - 1, 1e-10)
             slopes[i], curvatures[i] = -y[i] * s[i] * pull, s[i] * curvature

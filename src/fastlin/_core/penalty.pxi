@@ -91,7 +91,8 @@ cdef class Penalty:
 
     def repeated(self, Py_ssize_t count):
         """This penalty on `count` coefficients for each of its own, side by side."""
-        arrays = [a if a is None else a.repeat(count) for a in (self.weights, self.lower, self.upper)]
+        own = self.weights, self.lower, self.upper
+        arrays = [a if a is None else a.repeat(count) for a in own]
         return Penalty(self.size * count, self.l1, self.l2, *arrays)
 
     def project(self, coef):

@@ -58,7 +58,7 @@ def sgd_steps(
 
     `table` has each row's target, weight and offset, and receives the score that it met. `state`
     has a `Feature` per column and one for the intercept. An implicit step has its rate as its
-    weight, and uses the slope at the score where it ends. A plain step has a weight that undoes
+    weight, and uses the slope halfway along it. A plain step has a weight that undoes
     the growth of the ridge. `model_sums`, unless None, gains samples of the model and their count.
     """
     cdef Py_ssize_t count = len(order), p = X.n_columns, i, j, k, m
@@ -89,7 +89,7 @@ def sgd_steps(
                 score = dense_score(p, copy, features, by, &norm)
             row[3] = score = score + features[p].pull / features[p].stiffness + row[2]
             step = rate[k] if is_implicit else rate[k] * (features[0].stiffness + by.ridge)
-            norm = step * row[1] * (norm + 1 / features[p].stiffness) if is_implicit else 0.0
+            norm = 0.5 * is_implicit * step * row[1] * (norm + 1 / features[p].stiffness)
             mass += step
             slope = row[1] * loss.dual_step(row[0], score, norm, 0)
             features[p].pull -= rate[k] * slope
@@ -106,7 +106,8 @@ def sgd_steps(
                     features[j].pull *= 1e-50
                     features[j].stiffness *= 1e-50
             if sums and (k % interval == interval - 1 or k == count - 1):
-                by.threshold, by.ridge, step = mass * penalty.l1, mass * penalty.l2, 1 + k % interval
+                by.threshold, by.ridge = mass * penalty.l1, mass * penalty.l2
+                step = 1 + k % interval
                 for j in range(p):
                     sums[j] += step * read_feature(features, j, 1, by, &part)
                 sums[p] += step * features[p].pull / features[p].stiffness

@@ -2,7 +2,8 @@
 
 
 cdef double softmax_rows(
-    Py_ssize_t n, Py_ssize_t width, const double* y, const double* z, const double* s, double* slopes
+    Py_ssize_t n, Py_ssize_t width, const double* y, const double* z, const double* s,
+    double* slopes,
 ) noexcept nogil:
     """The weighted loss. The slopes are s times the probabilities, less 1 for the label."""
     cdef Py_ssize_t i, k, label
@@ -50,7 +51,9 @@ cdef void softmax_curve(
         slopes, change = slopes + width, change + width
 
 
-def softmax_loss(Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, labels, scores, weights, slopes):
+def softmax_loss(
+    Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, labels, scores, weights, slopes
+):
     """The weighted loss of these rows. Fills in their slopes."""
     cdef const double* y = doubles(labels, stop)
     cdef const double* s = doubles(weights, stop)

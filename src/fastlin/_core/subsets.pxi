@@ -5,7 +5,9 @@ cdef inline Py_ssize_t random_below(uint64_t* state, Py_ssize_t count) noexcept 
     return (state[0] >> 24) % count
 
 
-cdef inline Py_ssize_t partition(double* values, Py_ssize_t count, Py_ssize_t* equal) noexcept nogil:
+cdef inline Py_ssize_t partition(
+    double* values, Py_ssize_t count, Py_ssize_t* equal
+) noexcept nogil:
     """Move the values below a pivot to the front, and count them. Those `equal` to it follow."""
     cdef double a = values[0], b = values[count // 2], value
     cdef double pivot = clip(values[count - 1], min(a, b), max(a, b))
@@ -33,7 +35,8 @@ cdef double select(double* values, Py_ssize_t count, Py_ssize_t rank) noexcept n
         elif rank < below + equal:
             return values[below]
         else:
-            values, count, rank = values + below + equal, count - below - equal, rank - below - equal
+            below += equal
+            values, count, rank = values + below, count - below, rank - below
 
 
 cdef void sort(double* values, Py_ssize_t count) noexcept nogil:
@@ -76,7 +79,7 @@ cdef class SubsetSearch:
             self.sizes[i] = self.residuals[i] * self.residuals[i]
 
     cdef double keep_smallest(self, bint is_fresh, Py_ssize_t* n_changes) noexcept nogil:
-        """Keep the h rows of least size, follow that in `gram`, and return the sum of their sizes."""
+        """Keep the h rows of least size, follow that in `gram`, and sum their sizes."""
         cdef Py_ssize_t i, q = self.q, ties = self.h
         memmove(self.spare, self.sizes, self.n * sizeof(double))
         cdef double limit = select(self.spare, self.n, self.h - 1), total = 0, keeps
@@ -145,7 +148,7 @@ cdef class SubsetSearch:
                     return
 
     cdef void fit_neighbours(self, uint64_t* state, double* coef) noexcept nogil:
-        """Fit the h rows nearest a random one, in one column or in all. They avoid a far cluster."""
+        """Fit the h rows nearest a random one, in one column or all. They avoid far clusters."""
         cdef Py_ssize_t i, j, q = self.q, anchor = random_below(state, self.n), n_changes = 0
         cdef Py_ssize_t column = random_below(state, q + 1 + q // 2)  # then y, and then all
         cdef double rise
@@ -155,7 +158,8 @@ cdef class SubsetSearch:
             self.residuals[i], rise = self.y[i], self.y[i] - self.y[anchor]
             self.sizes[i] = dot(q, self.vector, self.vector) + rise * rise
             if column <= q:
-                self.sizes[i] = fabs(self.vector[column] if column < q else rise) + 1e-9 * self.sizes[i]
+                self.sizes[i] *= 1e-9  # to break ties
+                self.sizes[i] += fabs(self.vector[column] if column < q else rise)
         self.keep_smallest(True, &n_changes)
         self.refit(coef)
 

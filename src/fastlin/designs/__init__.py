@@ -12,7 +12,7 @@ __all__ = ["DenseDesign", "Design", "SparseDesign", "as_array", "as_design"]
 
 
 def as_array(X: MatrixLike) -> MatrixLike:
-    """X as a NumPy array or a sparse matrix, with rows and columns. Its `size` is what it stores."""
+    """X as a 2-D NumPy array or a sparse matrix, not empty. Its `size` is what it stores."""
     if not scipy.sparse.issparse(X):
         X = real_array("X", X)
     if X.ndim != 2:

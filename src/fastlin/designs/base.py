@@ -129,7 +129,7 @@ class Design(ABC):
         return self.sum_pass(type(self.rows).moments, weights)
 
     def sum_pass(self, kernel: Callable[..., Floats], *arguments: object, width: int = 1) -> Floats:
-        """The sum over blocks of rows of `kernel(X, start, stop, *arguments)`, on `width` vectors."""
+        """The sum over blocks of `kernel(X, start, stop, *arguments)`, on `width` vectors."""
         rows, edges = self.rows, self._blocks(self.n_columns * width, self._block_work(width))
         return threads.sum_blocks(lambda a, b: kernel(rows, a, b, *arguments), edges)
 

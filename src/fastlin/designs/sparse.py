@@ -54,7 +54,7 @@ class Compressed(NamedTuple):
         result = Compressed.of(values, indices, np.full_like(self.pointers, ends[-1]), len(columns))
         threads.map_tasks(
             lambda k: self.matrix.copy_kept(
-                *edges[k : k + 2], places, result.matrix, *ends[k : k + 2]
+                edges[k], edges[k + 1], places, result.matrix, ends[k], ends[k + 1]
             ),
             len(counts),
         )
@@ -226,8 +226,8 @@ def _checked_form(X: Any) -> Compressed:
     narrow = np.can_cast(np.result_type(indices, pointers), np.int32) and max(X.shape) < 2**31
     index_dtype = np.int32 if narrow else np.int64
     return Compressed.of(
-        np.require(values[: pointers[-1]], readable_dtype(values.dtype), "CA"),
-        np.require(indices[: pointers[-1]], index_dtype, "CA"),
-        np.require(pointers, index_dtype, "CA"),
+        np.require(values[: pointers[-1]], readable_dtype(values.dtype), ["C", "A"]),
+        np.require(indices[: pointers[-1]], index_dtype, ["C", "A"]),
+        np.require(pointers, index_dtype, ["C", "A"]),
         width,
     )

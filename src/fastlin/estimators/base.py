@@ -22,7 +22,7 @@ from fastlin.prediction import linear_scores
 from fastlin.results import Fit
 
 
-class ConvergenceWarning(results.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+class ConvergenceWarning(results.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):  # type: ignore[misc]
     """Caught by a filter on either library's class."""
 
 
@@ -39,7 +39,7 @@ class Objective(NamedTuple):
     scale: float = 1.0
 
 
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -107,7 +107,7 @@ class LinearModel(Estimator):
         self.converged_ = all(fit.converged for fit in fits)
 
 
-class LinearRegressor(RegressorMixin, LinearModel):
+class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     def predict(self, X: MatrixLike) -> Floats:
         """``X @ coef_.T + intercept_``."""
         return self._scores(X)

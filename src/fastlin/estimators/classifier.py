@@ -1,4 +1,4 @@
-"""What linear classifiers share: many classes from binary models, and predictions from one score."""
+"""What linear classifiers share: many classes from binary models, and one score for all."""
 
 import math
 from typing import Any, Self
@@ -28,12 +28,12 @@ def penalty_of(name: str | None, C: float, l1_ratio: float | None, total_weight:
     ratio = 0.0 if l1_ratio is None else checks.check_number("l1_ratio", l1_ratio, high=1.0)
     ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": ratio, "deprecated": ratio, None: 0.0}
     ratio = ratios[checks.check_choice("penalty", name, ratios)]
-    if C != math.inf:
+    if C != math.inf:  # noqa: SIM300
         checks.check_number("C", C, is_open=True)
     return ElasticNet(0.0 if name is None else 1 / (C * total_weight), ratio)
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     multi_class: str
 
     def _scheme(self, n_classes: int) -> str:

@@ -14,7 +14,7 @@ from fastlin.arrays import AnyArray, Indices, MatrixLike
 from fastlin.designs import SparseDesign, as_array, as_design
 
 
-class GlobalLocalFeatures(TransformerMixin, BaseEstimator):
+class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Gives each row its features, and a copy of them in a block that belongs to its group.
 
     A linear model on the result has shared coefficients plus a correction for each group, which its
@@ -135,4 +135,4 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):
 def _keys(features: Any, codes: Indices) -> Indices:
     """One number for the group and the feature of each stored entry."""
     keys: Indices = codes.astype(np.int64).repeat(np.diff(features.indptr)) * features.shape[1]
-    return keys + features.indices
+    return np.asarray(keys + features.indices)

@@ -44,7 +44,7 @@ class _Start(NamedTuple):
         return fit, self.y - linear_scores(self.data, fit.coef, fit.intercept, None)
 
     def scale(self, residuals: Floats, is_used: AnyArray, cutoff: float = CUTOFF) -> float:
-        """The spread of the good rows, from the residuals of a fit to those within `cutoff` scales."""
+        """The spread of the good rows, from a fit to those within `cutoff` scales."""
         freedom = max(np.count_nonzero(is_used) - len(self.coef), 1)
         spread = math.sqrt(np.square(residuals[is_used]).sum() / freedom)
         return max(
@@ -78,13 +78,13 @@ class _Search(Estimator):
 class LeastTrimmedSquares(LinearRegressor, _Search):
     """Searches for the fit that minimises the sum of the h smallest squared residuals.
 
-    The raw fit is least squares on its own h best rows, and the best such fit from 500 starts. It is
+    The raw fit is least squares on its own h best rows: the best such fit from 500 starts. It is
     not certain to be the global minimum. X may have at most 100 features.
 
     Parameters
     ----------
     h : int, optional
-        By default ``(n + p + 1) // 2``, where p counts the intercept. That resists the most outliers.
+        By default ``(n + p + 1) // 2``, where p counts the intercept, which is the most robust.
     reweight : bool
         Whether to finish with least squares on `inlier_mask_`, which is far more precise.
     random_state : int or generator, optional
@@ -244,7 +244,7 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
         return self
 
 
-class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):
+class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):  # type: ignore[misc]
     """Fits any regressor, drops the rows that it misses, readmits those that it fits, and repeats.
 
     The first rows are the inliers of `LeastTrimmedSquares`, so X may have at most 100 features. It
@@ -297,17 +297,13 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):
         )
         with self._team(features):
             start = self._start(features, y)
-        X = (
-            X
-            if hasattr(X, "columns")
-            else features.tocsr()
-            if scipy.sparse.issparse(features)
-            else features
-        )
+        if not hasattr(X, "columns"):  # a frame goes to the estimator as it is
+            X = features if isinstance(features, np.ndarray) else features.tocsr()
         template = (
             LinearRegression(n_jobs=self.n_jobs) if self.estimator is None else self.estimator
         )
-        is_used, seen = start.inliers(), set()
+        is_used = start.inliers()
+        seen: set[bytes] = set()
         while len(seen) < most and is_used.tobytes() not in seen:  # a cycle also ends it
             seen.add(is_used.tobytes())
             self.inlier_mask_, rows = is_used, np.flatnonzero(is_used)

@@ -16,7 +16,7 @@ from fastlin.designs import as_array
 
 
 def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> MatrixLike:
-    """X as an array or a sparse matrix. A fit notes its columns, and later calls must match them."""
+    """X as an array or a sparse matrix. A fit notes its columns, which later calls must match."""
     is_bare = type(X) is np.ndarray or isinstance(X, Dataset) or scipy.sparse.issparse(X)
     if is_bare and len(X.shape) == 2 and 0 not in X.shape and _is_real(X):
         if is_fit:

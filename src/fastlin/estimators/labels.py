@@ -66,7 +66,7 @@ class Labels(NamedTuple):
     def signs(self, positive: int, negative: int | None) -> Floats:
         """+1 and -1 for the two sides of a contest, and 0 for the rows that are not in it."""
         is_negative = self.codes != positive if negative is None else self.codes == negative
-        return np.subtract(self.codes == positive, is_negative, dtype=np.float64)
+        return np.asarray(np.subtract(self.codes == positive, is_negative, dtype=np.float64))
 
 
 def _row_weights(

@@ -76,7 +76,7 @@ class LinearRegression(ConvexRegressor):
 
     def _describe(self, fits: Sequence[Fit], data: Dataset, weights: Floats | None) -> None:
         for name in "rank_", "_spectrum":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.positive or not isinstance(data.design, DenseDesign):
             return
         total = data.shape[0] if weights is None else float(weights.sum())

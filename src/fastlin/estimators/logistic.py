@@ -138,7 +138,7 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
     Attributes
     ----------
     cause_probabilities_ : array of shape (n_features,)
-        pⱼ, the chance that one unit of cause j is enough. It has a row per model if there are several.
+        pⱼ, the chance that one unit of cause j is enough. With several models, a row for each.
     leak_ : float, or an array if there are several models
     classes_, coef_, intercept_, objective_, gap_, converged_, n_iter_
         As in `LogisticRegression`.

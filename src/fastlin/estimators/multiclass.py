@@ -21,11 +21,11 @@ def votes(scores: Floats, n_classes: int) -> Floats:
         wins[second] += column > 0
         sums[first] -= column
         sums[second] += column
-    return (wins + sums / (3 * (np.abs(sums) + 1))).T
+    return np.asarray((wins + sums / (3 * (np.abs(sums) + 1))).T)
 
 
 def coupled_log_probabilities(log_odds: Floats, tally: Floats) -> Floats:
-    """From pairwise odds by the formula of Price et al. (1995), in the order of the votes' `tally`."""
+    """From pairwise odds, as by Price et al. (1995), in the order of the votes' `tally`."""
     n_classes = tally.shape[1]
     losses = np.zeros((n_classes, len(log_odds)))
     for (first, second), column in zip(pairs(n_classes), log_odds.T, strict=True):

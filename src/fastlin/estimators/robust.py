@@ -200,6 +200,7 @@ class HuberRegressor(LinearRegressor):
         self.outliers_ = np.abs(best.residuals) > epsilon * best.scale
         if not self.converged_:
             warn_of(
-                f"The fit did not converge: its relative gap is {self.gap_:.2e} against tol={tol:g}."
+                f"The fit did not converge: it has a relative gap of {self.gap_:.2e} "
+                f"against tol={tol:g}."
             )
         return self

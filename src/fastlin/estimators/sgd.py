@@ -271,7 +271,7 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Take one pass over these rows, and keep none of them. The first call must list `classes`."""
+        """Take one pass over these rows, and keep none. The first call must list `classes`."""
         is_first = not hasattr(self, "_runs")
         if is_first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -293,7 +293,7 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         return self
 
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:
-        return weights * (targets != 0)
+        return np.asarray(weights * (targets != 0))
 
     def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
         return float(weights @ (targets * scores > 0) / (weights.sum() or 1.0))

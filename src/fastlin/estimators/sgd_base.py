@@ -115,7 +115,8 @@ class StochasticModel(LinearModel):
         return runs
 
     def _train(
-        self, X: MatrixLike, runs: list[Run], targets: Callable[[int], Floats], weights: Floats | None,
+        self, X: MatrixLike, runs: list[Run], targets: Callable[[int], Floats],
+        weights: Floats | None,
         is_partial: bool, strata: Indices | None = None,
     ) -> str:  # fmt: skip
         """Take the passes, set the fitted attributes, and return any complaint."""
@@ -164,7 +165,8 @@ class StochasticModel(LinearModel):
             ""
             if self.converged_
             else (
-                f"SGD was still improving when max_iter={most} was reached, with a relative gap of {self.gap_:.2e}."
+                f"SGD was still improving when max_iter={most} was reached, "
+                f"with a relative gap of {self.gap_:.2e}."
             )
         )
 

@@ -57,7 +57,7 @@ def minimise(
     tol: float,
     most: int,
 ) -> tuple[Trial, float, int]:
-    """The best trial, its relative gap, and how many there were. `solve` takes a scale and a start."""
+    """The best trial, its relative gap, and their count. `solve` takes a scale and a start."""
     spread = float(shares @ np.abs(y - np.median(y))) or float(np.abs(y).max()) or 1.0
     width, smallest = math.sqrt(tol) / 2 + 1e-7, SMALLEST_SCALE * spread
     trials, last = [solve(spread, None)], None

@@ -19,13 +19,13 @@ SPREAD_ROWS = 2000  # enough for a rough median
 def refuse_too_wide(n_features: int) -> None:
     if n_features > MOST_FEATURES:
         raise ValueError(
-            f"A high-breakdown search takes at most {MOST_FEATURES} features, but X has {n_features}: "
-            "it could not cover their subsets. Use LADRegressor or HuberRegressor, or select features first."
+            f"A high-breakdown search takes at most {MOST_FEATURES} features, but X has "
+            f"{n_features}. Use LADRegressor or HuberRegressor, or select features first."
         )
 
 
 class Table:
-    """`rows` ends with a column of ones if there is an intercept. `h` rows count in an objective."""
+    """`rows` ends with a column of ones if there is an intercept. An objective counts `h` rows."""
 
     def __init__(
         self, design: Design, y: Floats, fit_intercept: bool, h: int | None = None
@@ -56,7 +56,7 @@ class Table:
     def search(
         self, method: Callable[[kernels.SubsetSearch, int, int], Floats], count: int, cost: float
     ) -> Floats:
-        """Join `method(workspace, start, stop)` over blocks of `count` items, each of `cost` passes."""
+        """Join `method(workspace, start, stop)` over `count` items, each of `cost` passes."""
         n_blocks = min(threads.count_blocks(10 * cost * count * self.rows.size), count)
         parts = threads.map_blocks(
             lambda a, b: method(kernels.SubsetSearch(self.rows, self.y, self.h), a, b),

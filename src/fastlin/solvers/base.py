@@ -68,7 +68,7 @@ class Solver(ABC):
 
 
 class Relay(Solver):
-    """Runs one solver until it gives up or has had `patience` iterations, and another from there on."""
+    """Runs one solver until it gives up or has had `patience` iterations, and then another."""
 
     def __init__(
         self, first: Solver, make_second: Callable[[], Solver], patience: int | None = None

@@ -1,8 +1,8 @@
 """Coordinate descent on a quadratic model that is read from the columns of X.
 
 Sweeps keep to the coefficients that are in use, and return to the others now and then. Every few
-sweeps, Anderson extrapolation combines the last iterates, and is kept if it helps. Then the order is
-shuffled, as a fixed one crawls on columns that share a direction.
+sweeps, Anderson extrapolation combines the last iterates, and is kept if it helps. Then the order
+is shuffled, as a fixed one crawls on columns that share a direction.
 """
 
 from typing import NamedTuple
@@ -72,7 +72,8 @@ class ColumnModel:
         goal, n_sweeps = accuracy**2 * decrease, 1
         while decrease > goal and n_sweeps < most_sweeps:
             in_use = self._random.permutation(coef.nonzero()[0])
-            coefs, states = [coef.copy()], []
+            coefs = [coef.copy()]
+            states: list[Floats] = []
             while decrease > goal and len(states) < ANDERSON_SWEEPS:
                 decrease = self._sweep(penalty, coef, in_use)
                 coefs.append(coef.copy())

@@ -9,6 +9,7 @@ several times a sweep (CoCoA+: Ma et al., 2015). That takes hardly more sweeps t
 unlike racing on a shared w it is reproducible.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -43,7 +44,7 @@ def coupling(problem: Problem, penalty: kernels.Penalty) -> float:
 def _unsettled(table: Floats, rows: Indices) -> Indices:
     """The rows that are not held at a limit by more than the others still move (shrinking)."""
     slacks = table[rows, SLACK]
-    return rows[slacks <= max(-0.5 * float(slacks.min(initial=0.0)), 0.0)]
+    return np.asarray(rows[slacks <= max(-0.5 * float(slacks.min(initial=0.0)), 0.0)])
 
 
 class DualCD(Solver):
@@ -75,7 +76,7 @@ class DualCD(Solver):
         inverse_weights = None if penalty.weights is None else 1 / penalty.weights
         settings = inverse_weights, 1 / penalty.l2, intercept_norm
 
-        # Measuring the gap takes a pass or two, so first the gain of a sweep has to predict success.
+        # Measuring the gap takes a pass or two, so a sweep's gain has to predict success first.
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5
         everything = active = np.flatnonzero(problem.weights)
         while True:
@@ -129,17 +130,11 @@ class DualCD(Solver):
             threads.even_edges(len(order), n_lanes),
             model.copy() if n_lanes > 1 else model,
         )
-        models, fixed = (model, start), (self._rows, self.problem.kernel, table)
+        models, kernel = (model, start), self.problem.kernel
+        sweep = functools.partial(kernels.dual_sweep, self._rows, kernel, table)
+        settings = (*settings, n_lanes, LANE_DAMPING[n_lanes])
         gains = threads.map_tasks(
-            lambda k: kernels.dual_sweep(
-                *fixed,
-                order[edges[k] : edges[k + 1]],
-                models[k],
-                *settings,
-                n_lanes,
-                LANE_DAMPING[n_lanes],
-            ),
-            n_lanes,
+            lambda k: sweep(order[edges[k] : edges[k + 1]], models[k], *settings), n_lanes
         )
         if n_lanes > 1:
             model += start

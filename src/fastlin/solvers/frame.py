@@ -15,7 +15,7 @@ class Frame:
     def diagonal(self, point: Point) -> Floats:
         """The Hessian's, if every row had the mean curvature."""
         variances = np.append(self._problem.data.scales**2, self._problem.fit_intercept)
-        return self._problem.total_curvature(point) * variances.repeat(self.n_outputs)
+        return np.asarray(self._problem.total_curvature(point) * variances.repeat(self.n_outputs))
 
     def spiked_diagonal(self, point: Point) -> tuple[Floats, Floats]:
         """A closer model, diagonal + spikes' spikes: with no intercept, the means form spikes."""

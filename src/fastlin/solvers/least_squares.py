@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin._core import kernels
-from fastlin.arrays import EPSILON, Floats
+from fastlin.arrays import EPSILON, AnyArray, Floats
 from fastlin.factor import Factor
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate, Solver
@@ -83,8 +83,9 @@ class LeastSquares(Solver):
         problem = self.problem
         X = problem.data.unshifted_design.to_array(0, len(problem.targets)).astype(np.longdouble)
         y = problem.unshifted_targets.astype(np.longdouble)
-        weights, coef = problem.weights.astype(np.longdouble), start.astype(np.longdouble)
-        x_mean, y_mean = np.zeros_like(coef), np.longdouble(0)
+        weights: AnyArray = problem.weights.astype(np.longdouble)
+        coef: AnyArray = start.astype(np.longdouble)
+        x_mean, y_mean = np.zeros_like(coef), np.zeros((), np.longdouble)
         if problem.fit_intercept:
             weights /= weights.sum()
             x_mean, y_mean = weights @ X, weights @ y

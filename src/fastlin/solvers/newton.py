@@ -72,7 +72,7 @@ class Newton(Solver):
 
     def _resample(self, point: Point) -> None:
         self._sample = None  # release its memory first
-        self._sample = self._sampler and self._sampler.draw(point)
+        self._sample = None if self._sampler is None else self._sampler.draw(point)
 
     def _start_on_sample(self, sample: Sample, penalty: kernels.Penalty, null: Point) -> Point:
         if np.ptp(self.problem.targets[sample.rows]) == 0:

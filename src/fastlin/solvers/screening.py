@@ -72,7 +72,7 @@ class ScreeningSolver(Solver):
         self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, margin: float, size: int = 0
     ) -> tuple[Indices, bool]:
         columns, priorities = penalty.candidates(coef, gradient, self.problem.scales, margin)
-        n_in_use = np.count_nonzero(coef)
+        n_in_use = int(np.count_nonzero(coef))
         size = size or n_in_use + max(n_in_use, self._fewest_newcomers)
         if len(columns) <= size or penalty.is_smooth:
             return (columns if len(columns) else np.zeros(1, np.intp)), True

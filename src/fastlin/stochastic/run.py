@@ -21,8 +21,8 @@ from fastlin.stochastic.stream import Moments, minus_centre
 
 TARGET, WEIGHT, OFFSET, SCORE = range(4)  # the columns of the kernel's table
 PULL, STIFFNESS = range(2)  # and of its state
-STEP_SHARE = 0.5
-FASTEST_GROWTH = 1.25  # weights grow at most as t^(this - 1), which forgets the first steps
+STEP_SHARE, INTERCEPT_SHARE = 0.5, 0.2  # larger steps end noisier, and smaller ones unfinished
+HELD_BOOST = 60  # of the steps, if the ridge outweighs the data in every coefficient, as on text
 STAGE_GROWTH = 0.5  # of the steps so far; the rate is set afresh for each stage
 LONGEST_STAGE = 100_000  # rows; Ctrl-C is noticed between stages
 LANE_ROWS = 8000  # from here, two lanes take half of a stage each, and are averaged
@@ -98,7 +98,7 @@ class Run:
             if self.n_steps == 0 and self.loss.is_of_residual and not (model[0].any() or model[1]):
                 model = model[0], self.loss.best_constant(targets, weights / weights.sum())
             self._moments.add(data, float(weights.sum()))
-            self._n_seen += np.count_nonzero(weights)
+            self._n_seen += int(np.count_nonzero(weights))
             self._centre, self._squares = self._moments.frame(self.fit_intercept)
             self._state[:-1, STIFFNESS] = np.where(self._squares > 1e-200, self._squares, IMMOVABLE)
             self.set_model(*model)
@@ -126,7 +126,7 @@ class Run:
             if schedule is None:
                 rates = np.full(len(stage), self._default_rate(len(stage)))
             else:
-                rates = schedule(self.n_steps + 1.0 + np.arange(len(stage)))
+                rates = schedule(self.n_steps + 1.0 + np.arange(len(stage), dtype=np.float64))
             self._stage(rows, stage, rates, schedule is None, self.n_steps + 1 >= average_from)
             self.n_steps += len(stage)
             if schedule is None:
@@ -179,14 +179,17 @@ class Run:
         curvature = self._secant[0] / self._secant[1] if self._secant.all() else 1.0
         curvature *= self._moments.total / self._n_seen
         reach = STEP_SHARE / curvature / math.sqrt(1 + t / freedom)
-        rate = reach / norm * (1 - 1 / freedom) if norm > 1e-300 else self._rate or reach
-        if self._mass:
-            growth = (t / self.n_steps) ** (FASTEST_GROWTH - 1)
-            ceiling = FASTEST_GROWTH * growth * self._mass / self.n_steps
-            rate = min(
-                rate, max(ceiling, 2 * self._rate if self._strengths[1] == 0 else reach / freedom)
-            )
+        if l2 := self._strengths[
+            1
+        ]:  # the noise of a long step is harmless in a coefficient that the penalty holds
+            held = l2 / (l2 + curvature * self._squares[self._squares > 0])
+            reach *= 1 + HELD_BOOST * float(held.sum()) / max(len(held), 1)
+        rate = reach / norm if norm > 1e-300 else self._rate or reach
+        if self._mass:  # under a ridge, equal weights give the rate 1 / (alpha t)
+            ceiling = self._mass / self.n_steps * (1 if l2 else 2)
+            rate = min(rate, max(ceiling, reach / (int(np.count_nonzero(self._squares)) or 1)))
         if self.fit_intercept:
-            self._state[-1] *= rate / (reach / min(freedom, 20)) / self._state[-1, STIFFNESS]
+            own_rate = INTERCEPT_SHARE / curvature / math.sqrt(4 + t)
+            self._state[-1] *= rate / own_rate / self._state[-1, STIFFNESS]
         self._rate = rate
         return rate

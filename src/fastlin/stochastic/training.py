@@ -24,7 +24,7 @@ class Schedule:
 
     def __call__(self, t: Floats) -> Floats:
         if self.name == "optimal":  # Bottou's, whose first rate suits coefficients of typical size
-            return 1 / (self.alpha**0.25 + self.alpha * (t - 1))
+            return np.asarray(1 / (self.alpha**0.25 + self.alpha * (t - 1)))
         return self.eta0 / t ** (self.power_t if self.name == "invscaling" else 0.0)
 
 

@@ -49,7 +49,7 @@ def _distances(problem: Problem, scores: Floats, rows: slice = slice(None)) -> F
 
 
 class _Band:
-    """The problem with its loss smoothed over a band around the kink that holds `share` of the rows."""
+    """The problem with its loss smoothed over a band at the kink, holding `share` of the rows."""
 
     def __init__(self, problem: Problem, scores: Floats, share: float) -> None:
         sample = _distances(problem, scores, slice(None, None, 1 + len(scores) // QUANTILE_ROWS))
@@ -167,7 +167,7 @@ def _approach(
     bands: Sequence[float],
     near_share: float,
 ) -> tuple[Point, Floats]:
-    """Step on each band, until the scores move less than the near rows span. Also returns that move."""
+    """Step on each band, until scores move less than the near rows span. Also gives that move."""
     band = _Band(problem, point.scores, bands[0])
     point = band.problem.point(point.coef, point.intercept, point.scores)
     for share, next_share in itertools.pairwise([*bands, bands[-1]]):

@@ -45,14 +45,14 @@ class _Path:
 
     @property
     def dual(self) -> Floats:
-        return self.program.low + self.footroom
+        return np.asarray(self.program.low + self.footroom)
 
     def gap(self) -> float:
         return float(self.above @ self.headroom + self.below @ self.footroom)
 
     def weights(self) -> Floats:
         resistance = self.above / self.headroom + self.below / self.footroom
-        return 1 / (self.program.smoothing + resistance)
+        return np.asarray(1 / (self.program.smoothing + resistance))
 
     def advance(self) -> None:
         program, dual = self.program, self.dual

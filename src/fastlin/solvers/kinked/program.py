@@ -146,4 +146,6 @@ class Program:
         n_rows = self.design.n_rows
         block = np.column_stack([self.design.to_array(0, n_rows), np.ones(n_rows)])
         terms = self.term_columns[:, None] == np.arange(len(self.ridge))
-        return np.vstack([block] * self._n_copies + [self._summary, terms]) * self.is_live
+        return np.asarray(
+            np.vstack([block] * self._n_copies + [self._summary, terms]) * self.is_live
+        )
