@@ -26,6 +26,8 @@ EXACT = [
     fastlin.LinearSVC(loss="hinge"),
     fastlin.LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive"),
     fastlin.LADRegressor(),
+    fastlin.ForwardSelectionRegressor(),
+    fastlin.L0Regressor(3),
     fastlin.QuantileRegressor(quantile=0.31, alpha=0.01),
 ]
 SEARCHES = [
@@ -37,6 +39,13 @@ SEARCHES = [
 ALL = [
     *EXACT,
     *SEARCHES,
+    fastlin.RidgeCV(),
+    fastlin.LassoCV(alphas=10),
+    fastlin.ElasticNetCV(alphas=10),
+    fastlin.LogisticRegressionCV(Cs=3, cv=3),
+    fastlin.LinearSVCCV(Cs=3, cv=3),
+    fastlin.ForwardSelectionClassifier(),
+    fastlin.L0Classifier(),
     fastlin.LinearSVR(),
     fastlin.HuberRegressor(),
     fastlin.SGDRegressor(),

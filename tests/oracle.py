@@ -118,7 +118,10 @@ def optimum(X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=
         for sign, limit in ((-1, lower), (1, upper))
         if (finite := np.isfinite(limit)).any()
     ]
-    minimum(total, constraints, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+    try:
+        minimum(total, constraints, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+    except cp.SolverError:  # it cannot always go that far
+        minimum(total, constraints, tol_gap_abs=1e-7, tol_gap_rel=1e-7, tol_feas=1e-7)
     coef = np.clip(scaled.value / scale, lower, upper)
     best_intercept = float(intercept.value) * fit_intercept - centre.astype(np.longdouble) @ coef
     return objective(X, y, loss, penalty, coef, best_intercept, sample_weight, offset)

@@ -171,6 +171,7 @@ def test_one_mislabelled_point_far_out(link):
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", [(200, 6), (300, 350)])
+@pytest.mark.filterwarnings("ignore:.*separation")
 def test_noisy_or_optimum(penalty, layout, shape):
     X, rng = 1.0 * (features(*shape) > 0.9), np.random.default_rng(0)
     y = rng.random(len(X)) < -np.expm1(-X[:, :4] @ [1, 0.5, 0, 2] - 0.1)
@@ -189,3 +190,10 @@ def test_noisy_or_optimum(penalty, layout, shape):
 def test_noisy_or_names_a_negative_feature():
     with pytest.raises(ValueError, match="column 'b'"):
         fastlin.NoisyOrClassifier().fit(pd.DataFrame({"a": [0, 1], "b": [1, -1]}), [0, 1])
+
+
+def test_noisy_or_names_a_cause_that_never_fails():
+    X, y = problem(losses.Logistic())
+    X = np.column_stack([np.abs(X), (y > 0) & (np.arange(60) % 2 == 0)])
+    with pytest.warns(fastlin.ConvergenceWarning, match=r"separation by columns \[8\]"):
+        fastlin.NoisyOrClassifier().fit(X, y)

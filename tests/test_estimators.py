@@ -18,6 +18,7 @@ WAIVED = {
     fastlin.SGDClassifier: dict.fromkeys(_REPEATS, "the method is random"),
     fastlin.SGDRegressor: dict.fromkeys(_REPEATS, "the method is random"),
     fastlin.LADRegressor: dict.fromkeys(_REPEATS, "the optimum is not unique"),
+    fastlin.L0Regressor: dict.fromkeys(_REPEATS, "many subsets fit the check's data exactly"),
     fastlin.HuberRegressor: dict.fromkeys(_REPEATS, "the scale is found to the tolerance only"),
 }
 

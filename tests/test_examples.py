@@ -41,3 +41,8 @@ def test_outliers(run):
     *_, lad, trimmed = run("outliers")
     assert lad < 0.5
     assert trimmed == pytest.approx(1, abs=0.1)
+
+
+def test_false_positives(run):
+    lasso, forward, l0 = run("false_positives")[1::2]
+    assert max(forward, l0) < 1 < 10 < lasso

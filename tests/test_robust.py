@@ -198,3 +198,33 @@ def test_outlier_removal_wraps_any_regressor():
     )
     assert not model.inlier_mask_[:40].any()
     assert model.predict(X).max() < 10
+
+
+@each([fastlin.LADRegressor(), fastlin.HuberRegressor(), fastlin.LinearSVR()])
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_the_size_of_an_outlier_does_not_matter(model, n):
+    X, y = problem(losses.Squared(), n)
+    coefs = [model.fit(X, np.where(np.arange(n) < 3, size, y)).coef_ for size in (100, 1e15)]
+    assert_allclose(*coefs, atol=0.02)
+
+
+def test_far_targets_that_the_model_reaches_are_not_clipped():
+    X = np.append(np.linspace(0, 1, 50), 1e7)[:, None]
+    assert_allclose(fastlin.LADRegressor().fit(X, 3 * X[:, 0]).coef_, 3)
+
+
+@pytest.mark.parametrize("loss", [losses.Hinge(), losses.EpsilonInsensitive()], ids=repr)
+@pytest.mark.parametrize(("size", "shift"), [(100, 0), (1e10, 1.6e12)])
+def test_dual_cd_beside_one_huge_column(loss, size, shift):
+    X, penalty = text(1500, 1200), penalties.L2(1 / 1500)
+    y = np.sign(response(X))
+    wider = sp.hstack([X, shift + size * np.random.default_rng(0).random((1500, 1))], format="csr")
+    fit = fastlin.solve(wider, y, loss, penalty, solver="dual_cd")
+    exact = fastlin.solve(wider, y, loss, penalty, solver="interior_point", tol=1e-7)
+    assert fit.objective == pytest.approx(exact.objective, rel=fit.gap + 1e-7)
+
+
+@each(SEARCHES)
+def test_noise_free_data(model):
+    X = features(300, 4)
+    assert_allclose(model.fit(X, X.sum(axis=1)).coef_, 1)

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from fastlin.dataset import Dataset as Dataset
     from fastlin.engine import solve as solve
     from fastlin.engine import solve_path as solve_path
+    from fastlin.estimators.classifier_cv import LinearSVCCV as LinearSVCCV
+    from fastlin.estimators.classifier_cv import LogisticRegressionCV as LogisticRegressionCV
     from fastlin.estimators.global_local import GlobalLocalFeatures as GlobalLocalFeatures
     from fastlin.estimators.high_breakdown import LeastMedianOfSquares as LeastMedianOfSquares
     from fastlin.estimators.high_breakdown import LeastTrimmedSquares as LeastTrimmedSquares
@@ -16,19 +18,32 @@ if TYPE_CHECKING:
     from fastlin.estimators.high_breakdown import (
         TruncatedSquaresRegressor as TruncatedSquaresRegressor,
     )
+    from fastlin.estimators.kernel_smooth import (
+        KernelLogisticRegression as KernelLogisticRegression,
+    )
+    from fastlin.estimators.kernel_smooth import KernelRidge as KernelRidge
+    from fastlin.estimators.kernel_svm import SVC as SVC
+    from fastlin.estimators.kernel_svm import SVR as SVR
     from fastlin.estimators.least_squares import ElasticNet as ElasticNet
     from fastlin.estimators.least_squares import Lasso as Lasso
     from fastlin.estimators.least_squares import LinearRegression as LinearRegression
     from fastlin.estimators.least_squares import Ridge as Ridge
+    from fastlin.estimators.least_squares_cv import ElasticNetCV as ElasticNetCV
+    from fastlin.estimators.least_squares_cv import LassoCV as LassoCV
     from fastlin.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlin.estimators.logistic import NoisyOrClassifier as NoisyOrClassifier
     from fastlin.estimators.paths import enet_path as enet_path
     from fastlin.estimators.paths import lasso_path as lasso_path
+    from fastlin.estimators.ridge_cv import RidgeCV as RidgeCV
     from fastlin.estimators.robust import HuberRegressor as HuberRegressor
     from fastlin.estimators.robust import LADRegressor as LADRegressor
     from fastlin.estimators.robust import QuantileRegressor as QuantileRegressor
     from fastlin.estimators.sgd import SGDClassifier as SGDClassifier
     from fastlin.estimators.sgd import SGDRegressor as SGDRegressor
+    from fastlin.estimators.subset import ForwardSelectionClassifier as ForwardSelectionClassifier
+    from fastlin.estimators.subset import ForwardSelectionRegressor as ForwardSelectionRegressor
+    from fastlin.estimators.subset import L0Classifier as L0Classifier
+    from fastlin.estimators.subset import L0Regressor as L0Regressor
     from fastlin.estimators.svm import LinearSVC as LinearSVC
     from fastlin.estimators.svm import LinearSVR as LinearSVR
     from fastlin.results import ConvergenceWarning as ConvergenceWarning
@@ -50,6 +65,17 @@ _NAMES_IN = {
         "LeastTrimmedSquares",
         "OutlierRemovalRegressor",
         "TruncatedSquaresRegressor",
+    ),
+    "estimators.least_squares_cv": ("ElasticNetCV", "LassoCV"),
+    "estimators.ridge_cv": ("RidgeCV",),
+    "estimators.kernel_svm": ("SVC", "SVR"),
+    "estimators.kernel_smooth": ("KernelLogisticRegression", "KernelRidge"),
+    "estimators.classifier_cv": ("LinearSVCCV", "LogisticRegressionCV"),
+    "estimators.subset": (
+        "ForwardSelectionClassifier",
+        "ForwardSelectionRegressor",
+        "L0Classifier",
+        "L0Regressor",
     ),
     "estimators.sgd": ("SGDClassifier", "SGDRegressor"),
     "estimators.svm": ("LinearSVC", "LinearSVR"),

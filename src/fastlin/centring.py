@@ -108,9 +108,16 @@ class Centred:
         part._columns = _Columns(*(values[columns] for values in self.columns()))
         return part
 
-    def gram(self, vectors: Sequence[Floats] = ()) -> Hessian:
+    def reweighted(self, weights: Floats | None, gram: Floats) -> "Centred":
+        """With the same shift under other weights, for which the Gram matrix is known."""
+        other = Centred(self.design, weights, self.fit_intercept, is_shifted=True)
+        other.shift, other.unshifted_design = self.shift, self.unshifted_design
+        other.gram(known=gram)
+        return other
+
+    def gram(self, vectors: Sequence[Floats] = (), known: Floats | None = None) -> Hessian:
         """Form and keep the Hessian of the squared loss, and its products with `vectors`."""
-        hessian = Hessian(self.design, self.weights, self.fit_intercept, vectors)
+        hessian = Hessian(self.design, self.weights, self.fit_intercept, vectors, known)
         if self._columns is None:
             self._adopt(hessian.moments)
         self.hessian = hessian

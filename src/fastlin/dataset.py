@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fastlin import threads
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.centring import Centred
 from fastlin.checks import check_threads
-from fastlin.designs import SparseDesign, as_array, as_design
+from fastlin.designs import Design, SparseDesign, as_array, as_design
 
 
 class Dataset:
@@ -36,21 +37,20 @@ class Dataset:
     def __init__(self, X: MatrixLike, *, n_threads: int | None = None) -> None:
         X = as_array(X)
         with threads.team(check_threads("n_threads", n_threads), X.size):
-            self._read(X)
+            self._adopt(as_design(X))
             self.centred(None, True).columns()  # which checks every entry
 
     @classmethod
     def deferred(cls, X: MatrixLike) -> "Dataset":
         """A dataset on the result of `as_array`, whose first fit will check the entries."""
         dataset = cls.__new__(cls)
-        dataset._read(X)
+        dataset._adopt(as_design(X))
         return dataset
 
-    def _read(self, X: MatrixLike) -> None:
-        self.shape: tuple[int, int] = X.shape
-        self.size: int = X.size
-        self.column_names: Sequence[str] | None = None
-        self.design = self.full_design = as_design(X)
+    def _adopt(self, design: Design) -> None:
+        self.shape, self.size = (design.n_rows, design.n_columns), design.n_stored
+        self.column_names: Sequence[Any] | None = None
+        self.design = self.full_design = design
         self.kept_columns: Indices | None = None
         """The columns that `design` has, if it left out empty ones."""
         if isinstance(self.design, SparseDesign) and 2 * self.design.n_stored < self.shape[1]:
@@ -60,10 +60,24 @@ class Dataset:
 
     def on_rows(self, rows: Indices) -> "Dataset":
         """A dataset on a copy of these rows."""
-        part = copy.copy(self)
-        part.design, part._centred = self.design.take_rows(rows), {}
-        part.shape, part.size = (len(rows), self.shape[1]), part.design.n_stored
+        return self._around(self.full_design.take_rows(rows), self.column_names)
+
+    def on_columns(self, columns: Indices) -> "Dataset":
+        """A dataset on a copy of these columns, which keep their names or numbers."""
+        names = range(self.shape[1]) if self.column_names is None else self.column_names
+        return self._around(self.full_design.take_columns(columns), [names[j] for j in columns])
+
+    def _around(self, design: Design, names: Sequence[Any] | None) -> "Dataset":
+        part = type(self).__new__(type(self))
+        part._adopt(design)
+        part.column_names = names
         return part
+
+    def with_centred(self, centred: Centred) -> "Dataset":
+        """The same X, for fits under the weights that `centred` has."""
+        other = copy.copy(self)
+        other._centred = {(centred.is_uniform, centred.fit_intercept): centred}
+        return other
 
     def centred(self, weights: Floats | None, fit_intercept: bool) -> Centred:
         """X under these normalised weights. The last weights, and none, are remembered."""

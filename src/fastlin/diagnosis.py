@@ -8,7 +8,7 @@ from fastlin.checks import LARGEST_MAGNITUDE
 from fastlin.layout import Layout
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Problem
-from fastlin.separation import columns_of_escape, separating_columns
+from fastlin.separation import columns_of_escape, notable, separating_columns
 from fastlin.solvers.base import Iterate
 
 SMALLEST = 1 / LARGEST_MAGNITUDE
@@ -30,6 +30,14 @@ def refuse_underflow(problem: Problem, penalty: kernels.Penalty, layout: Layout)
             )
 
 
+def separable_loss(problem: Problem, penalty: kernels.Penalty) -> float:
+    """An unpenalised loss below this puts every row on its own side, which proves separation."""
+    is_plain = penalty.is_smooth and penalty.l2 == 0 and problem.offset is None
+    if not (problem.loss.is_of_margin and is_plain):
+        return -1.0
+    return 0.1 * float(problem.weights[problem.weights > 0].min())
+
+
 def separation(
     problem: Problem,
     penalty: kernels.Penalty,
@@ -38,16 +46,22 @@ def separation(
     previous: Iterate | None,
 ) -> str:
     """The complaint if free columns separate the classes, and otherwise an empty string."""
-    if not may_be_unbounded(problem, penalty):
+    columns = np.empty(0, np.intp)
+    if problem.loss.is_of_rate:
+        is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (penalty.upper == np.inf)
+        is_seen_negative = problem.combine(problem.weights * (problem.targets < 0)) > 0
+        columns = np.flatnonzero(is_free & ~is_seen_negative & (found.coef > 0))
+    elif found.objective < separable_loss(problem, penalty):
+        sizes = np.abs(found.coef).reshape(problem.design.n_columns, -1).max(axis=1)
+        columns = notable(sizes * problem.data.scales)
+    elif not may_be_unbounded(problem, penalty):
         return ""
-    if not isinstance(problem, MultinomialProblem):
+    elif not isinstance(problem, MultinomialProblem):
         point = found.point or problem.evaluate(found.coef, found.intercept)
         columns = separating_columns(problem, penalty, point)
     elif previous is not None:
         step = found.coef - previous.coef, found.intercept - previous.intercept
         columns = columns_of_escape(problem, penalty, *step)
-    else:
-        return ""
     if not len(columns):
         return ""
     named = layout.names(np.sort(columns[:MOST_NAMED_COLUMNS]))

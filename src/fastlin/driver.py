@@ -14,12 +14,12 @@ from fastlin.dataset import Dataset
 from fastlin.layout import Layout
 from fastlin.losses import Loss, Multinomial, Squared
 from fastlin.multinomial.problem import MultinomialProblem
-from fastlin.penalties import Ball, Penalty
+from fastlin.penalties import L0, Ball, Penalty
 from fastlin.problem import ROUNDING_FLOOR, Problem
 from fastlin.rates import RateProblem
 from fastlin.results import Fit
 from fastlin.solvers.base import Iterate, Solver
-from fastlin.solvers.choice import choose_ball_solver, choose_solver
+from fastlin.solvers.choice import choose_ball_solver, choose_solver, choose_subset_solver
 
 Bounds: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
 Callback: TypeAlias = Callable[[Fit], bool | None]
@@ -74,6 +74,7 @@ class Driver:
             penalty, self.limit = penalty.as_limit()
         if not (penalty is None or isinstance(penalty, Penalty)):
             raise ValueError(f"penalty must be None or from fastlin.penalties; got {penalty!r}.")
+        self.counts_features = isinstance(penalty, L0)
         self.alpha = 0.0 if penalty is None else float(penalty.alpha)
         self.l1_ratio = 0.0 if penalty is None else float(penalty.l1_ratio)
         weights, n_columns = None if penalty is None else penalty.weights, data.shape[1]
@@ -104,6 +105,8 @@ class Driver:
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
         problem, aim, name = self.problem, self._tol, self._solver_name
+        if self.counts_features:
+            return choose_subset_solver(name, problem, penalty, aim, self._seed)
         if self.limit is not None:
             return choose_ball_solver(name, problem, penalty, self.limit, aim, self._seed)
         if problem.is_small and aim <= problem.loss.default_tol and name == "auto":
@@ -124,18 +127,21 @@ class Driver:
         solver = self._solver
         best_gap = best_objective = math.inf
         n_iter = last_progress = 0
-        previous = None
+        previous, separable_loss = None, diagnosis.separable_loss(self.problem, penalty)
         for found in solver.iterate(penalty, start):
             n_iter += 1
             threads.checkpoint()
             if self._callback is not None:
                 self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
-            if found.gap <= solver.target(found.objective) or self.was_stopped:
+            is_hopeless = found.objective < separable_loss
+            if found.gap <= solver.target(found.objective) or self.was_stopped or is_hopeless:
                 break
             if (
                 found.gap < 0.99 * best_gap
                 or found.objective < (1 - ROUNDING_FLOOR) * best_objective
             ):
+                last_progress = n_iter
+            if n_iter == last_progress + PATIENCE and solver.escalate():
                 last_progress = n_iter
             if n_iter in (self._max_iter, last_progress + PATIENCE):
                 break
@@ -145,6 +151,10 @@ class Driver:
             )
             previous = found._replace(point=None)
 
+        if self.problem.reaches_clipped_targets(found.coef, found.intercept):
+            self.problem.unclip()
+            self._solver = None
+            return self.fit(alpha, None)
         fit = self._report(penalty, found, n_iter)
         self.complaint = diagnosis.separation(self.problem, penalty, self.layout, found, previous)
         if self.complaint:
@@ -163,7 +173,10 @@ class Driver:
         )
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
-        objective, floor = float(found.objective + extra), self.problem.floor
+        objective, floor = (
+            float(found.objective + extra + self.problem.clipped_loss),
+            self.problem.floor,
+        )
         converged = bool(found.gap <= max(self._tol * objective, floor))
         gap = float(found.gap) / max(objective, SMALLEST_OBJECTIVE * floor, 1e-300)
         assert self._solver is not None
@@ -194,4 +207,6 @@ def _problem(
     offsets = None if offset is None else checks.check_vector("offset", offset, n_rows, "row")
     if loss.is_of_rate:
         return RateProblem.of(data, loss, targets, shares, offsets, fit_intercept)
-    return Problem(data.centred(shares, fit_intercept), loss, targets, offsets)
+    problem = Problem(data.centred(shares, fit_intercept), loss, targets, offsets)
+    problem.clip_far_targets()
+    return problem

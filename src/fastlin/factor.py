@@ -104,6 +104,10 @@ class Factor:
     def has_null_space(self) -> bool:
         return self._null_space is not None
 
+    def null_space(self) -> Floats:
+        """A basis, as columns. It leaves out the columns of X that are zero."""
+        return np.empty((len(self.ridge), 0)) if self._null_space is None else self._null_space
+
     def root(self) -> Floats:
         """The `rank` rows R, in the original units and order, for which R' R is the matrix."""
         root = np.zeros((self.rank, len(self.ridge)))

@@ -24,10 +24,12 @@ class Hessian:
         curvatures: Floats,
         fit_intercept: bool,
         vectors: Sequence[Floats] = (),
+        gram: Floats | None = None,
     ) -> None:
+        """`gram` is that of [X, 1, vectors], if it is known."""
         self.design, self.curvatures, self.fit_intercept = design, curvatures, fit_intercept
         p = design.n_columns
-        gram = design.gram(curvatures, (None, *vectors))
+        gram = design.gram(curvatures, (None, *vectors)) if gram is None else gram
         self.total = float(gram[p, p])
         self.matrix, self.means, self.products, self.moments = kernels.eliminate_intercept(
             gram, p, fit_intercept

@@ -21,6 +21,8 @@ NULL_MODEL_TOL = 1e-12
 def largest_useful_alpha(driver: Driver) -> float:
     """The least alpha at which every penalised coefficient is as near zero as bounds allow."""
     problem, unit = driver.problem, driver.penalty(1.0)
+    if driver.counts_features:  # past the whole loss, no feature can pay for itself
+        return problem.null_point.loss
     weights = unit.strengths(driver.l1_ratio or RIDGE_L1_RATIO)
     lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower
     upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper

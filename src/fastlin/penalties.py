@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastlin.checks import check_number, check_weights
 
-__all__ = ["L1", "L2", "Ball", "ElasticNet", "L1Ball", "L2Ball", "Penalty"]
+__all__ = ["L0", "L1", "L2", "Ball", "ElasticNet", "L1Ball", "L2Ball", "Penalty"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,17 @@ class L1(Penalty):
     """alpha Σ weights_j |w_j|, the lasso."""
 
     l1_ratio = 1.0
+
+
+class L0(Penalty):
+    """alpha times the number of non-zero coefficients. It is not convex, and takes no weights."""
+
+    l1_ratio = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.weights is not None:
+            raise ValueError("L0 takes no weights.")
 
 
 class L2(Penalty):

@@ -15,6 +15,8 @@ from fastlin.hessian import Hessian
 from fastlin.losses import Loss
 
 ROUNDING_FLOOR = 1e-14  # of the null model's loss; a smaller gap cannot be told from zero
+KINKED_FLOOR = 1e-12  # the same at a kink, where rounding errors are not squared
+FAR_TARGET = 1e3  # times the typical distance from the median
 WORK_PER_LOSS = 20  # of one row, in dense entries read
 SMALL_ENTRIES = 20_000  # up to here, an iteration costs less than the Python around it
 
@@ -40,6 +42,9 @@ class Point:
 
 
 class Problem:
+    clipped_loss = 0.0
+    """What `clip_far_targets` took off the loss."""
+    _unclipped: Floats | None = None
     is_one_of_many = False
     """Other fits keep the threads busy, so its solver should not spend work to use them."""
 
@@ -55,8 +60,8 @@ class Problem:
         self.target_shift = 0.0
         self.null_intercept: Intercept = 0.0
         if self.fit_intercept and loss.is_of_residual:
-            # As for the columns, measuring from one row keeps a constant exact.
-            origin = float(targets[data.heaviest_row])
+            # Measuring from one row keeps a constant exact. A median does, and is no outlier.
+            origin = float(targets[data.heaviest_row]) if loss.is_quadratic else 0.0
             targets = targets - origin
             middle = loss.best_constant(targets, self.weights)
             targets -= middle
@@ -67,9 +72,8 @@ class Problem:
                 self.null_intercept -= float(self.weights @ offset)
         self.targets, self.offset = targets, offset
 
-        self.null_point = self._constant_point()
-        self.floor = ROUNDING_FLOOR * self.null_point.loss
-        self._correlations: Floats | None = None
+        self._measure_null_model()
+        self.correlations: Floats | None = None
 
     @property
     def scales(self) -> Floats:
@@ -80,7 +84,7 @@ class Problem:
         """The problem on a copy of the columns that these need, and which coefficients it has."""
         part = copy.copy(self)
         part.data = self.data.on_columns(coefficients)
-        part.design, part._correlations = part.data.design, None
+        part.design, part.correlations = part.data.design, None
         part.null_point = self.null_point.with_coef(np.zeros(len(coefficients)))
         return part, coefficients
 
@@ -88,6 +92,50 @@ class Problem:
         """The problem on `data`, which holds these rows."""
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(data, self.loss, self.targets[rows], offset)
+
+    def clip_far_targets(self) -> None:
+        """Move in the targets that are so far out that their loss would swamp the tolerance.
+
+        Where the loss is a straight line, that keeps the optimum, unless a score gets as far.
+        """
+        kernel = self.kernel
+        if not (
+            isinstance(kernel, kernels.Piecewise)
+            and self.loss.is_of_residual
+            and kernel.upper < math.inf
+        ):
+            return
+        sizes = np.abs(
+            self.targets if self.fit_intercept else self.targets - np.median(self.targets)
+        )
+        sample = sizes[:: 1 + len(sizes) // 1000]
+        typical = float(np.median(sample[sample > 0])) if sample.any() else math.inf
+        limit = FAR_TARGET * max(typical, kernel.epsilon, kernel.smoothing * kernel.upper)
+        limit += 0 if self.fit_intercept else 2 * abs(float(np.median(self.targets)))
+        if sizes.max() > limit:
+            self._unclipped, self.targets = self.targets, np.clip(self.targets, -limit, limit)
+            excess = self._unclipped - self.targets
+            self.clipped_loss = float(
+                self.weights @ np.maximum(-kernel.lower * excess, -kernel.upper * excess)
+            )
+            self._measure_null_model()
+
+    def reaches_clipped_targets(self, coef: Floats, intercept: Intercept) -> bool:
+        if self._unclipped is None:
+            return False
+        rows = (self._unclipped != self.targets) & (self.weights > 0)
+        return bool((self.evaluate(coef, intercept).scores[rows] / self.targets[rows] > 0.5).any())
+
+    def unclip(self) -> None:
+        assert self._unclipped is not None
+        self.targets, self._unclipped, self.clipped_loss = self._unclipped, None, 0.0
+        self._measure_null_model()
+
+    def _measure_null_model(self) -> None:
+        self.null_point = self._constant_point()
+        self.floor = (
+            ROUNDING_FLOOR if self.loss.is_smooth else KINKED_FLOOR
+        ) * self.null_point.loss
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()
@@ -180,13 +228,13 @@ class Problem:
 
     def normal_equations(self) -> tuple[Hessian, Floats]:
         """The centred X'X and X'y of a quadratic loss."""
-        if self._correlations is None:
+        if self.correlations is None:
             if self.data.hessian is None:
-                self._correlations = self.data.gram([self.targets]).products[0]
+                self.correlations = self.data.gram([self.targets]).products[0]
             else:
                 point = self.null_point
-                self._correlations = self.slope_sum(point) * self.data.means - self.gradient(point)
-        return self.weighted_gram(), self._correlations
+                self.correlations = self.slope_sum(point) * self.data.means - self.gradient(point)
+        return self.weighted_gram(), self.correlations
 
     def intercept_for(self, coef: Floats) -> Intercept:
         """The intercept that leaves the mean score as it is in the null model."""

@@ -38,7 +38,7 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     margins = (problem.targets * (design.multiply(direction) + intercept))[counted]
     if not (margins.max() > 1 and margins.min() > -1e-8 * margins.max()):
         return free[:0]
-    return free[_notable(np.abs(direction) * scales[free])]
+    return free[notable(np.abs(direction) * scales[free])]
 
 
 def columns_of_escape(
@@ -51,10 +51,10 @@ def columns_of_escape(
     margins = np.take_along_axis(scores, labels[:, None], 1) - scores
     if not (margins.max() > 0.1 and margins.min() > -1e-3 * margins.max()):
         return np.empty(0, np.intp)
-    return _notable(np.ptp(step, axis=1) * problem.data.scales)
+    return notable(np.ptp(step, axis=1) * problem.data.scales)
 
 
-def _notable(shares: Floats) -> Indices:
+def notable(shares: Floats) -> Indices:
     order = np.argsort(-shares, kind="stable")
     return np.asarray(order[shares[order] > NOTABLE_SHARE * shares.max()])
 

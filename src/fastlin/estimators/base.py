@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 
 from fastlin import checks, results, threads
 from fastlin.arrays import Floats, MatrixLike
+from fastlin.centring import Centred
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, StartLike
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
@@ -19,7 +20,9 @@ from fastlin.losses import Loss
 from fastlin.many import solve_each
 from fastlin.penalties import Penalty
 from fastlin.prediction import linear_scores
+from fastlin.problem import Problem
 from fastlin.results import Fit
+from fastlin.selection.inference import Summary, summarise
 
 
 class ConvergenceWarning(results.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -99,6 +102,56 @@ class LinearModel(Estimator):
                 intercepts = np.broadcast_to(getattr(self, "intercept_", 0.0), n_models)
                 return list(zip(coefs, intercepts.tolist(), strict=True))
         return [None] * n_models
+
+    def summary(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sandwich: bool = False,
+        confidence: float = 0.95,
+    ) -> Summary:
+        """Standard errors, tests and intervals, for unpenalised least squares and binary links.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            What the model was fitted on. Weights count as repeated rows.
+        sandwich : bool
+            Whether to use Huber and White's errors (HC0), which hold under any variance.
+        confidence : float
+        """
+        X = self._new_rows(X, "coef_")
+        weights = (
+            None if sample_weight is None else checks.check_sample_weight(sample_weight, X.shape[0])
+        )
+        loss, targets = self._likelihood(y, X.shape[0])
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+        options = (
+            checks.check_flag("sandwich", sandwich),
+            checks.check_number("confidence", confidence, high=1.0, is_open=True),
+        )
+        total = X.shape[0] if weights is None else float(weights.sum())
+        with threads.team(self._n_threads(), X.size):
+            data = Centred(
+                read_dataset(self, X).full_design,
+                None if weights is None else weights / total,
+                self.fit_intercept,
+            )
+            problem = Problem(
+                data, loss, checks.check_vector("y", targets, X.shape[0], "row"), None
+            )
+            model = self._dense_coef().ravel(), float(np.ravel(self.intercept_)[0])
+            return summarise(problem, *model, total, list(names), *options)
+
+    def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[Loss, ArrayLike]:
+        """The loss whose plain minimum this fit is, and y as it reads it. Raises if none is."""
+        raise ValueError(
+            f"summary refuses {type(self).__name__}: the errors and p-values of a penalised, "
+            "bounded or robust fit would be invalid. Use LinearRegression, or "
+            "LogisticRegression(C=np.inf)."
+        )
 
     def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:
         """Several fits count as one model, whose objective is the sum of theirs."""

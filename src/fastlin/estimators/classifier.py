@@ -49,6 +49,16 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             return [(second, first) for first, second in multiclass.pairs(len(classes))]
         return [(code, None) for code in range(len(classes))]
 
+    def _contest(
+        self, data: Dataset, labels: Labels, contest: Contest
+    ) -> tuple[Dataset, Floats, Floats | None]:
+        """The rows of one binary problem, with their signs and weights."""
+        signs, weights = labels.signs(*contest), labels.weights
+        if self._fitted_scheme != "ovo":
+            return data, signs, weights
+        kept = np.flatnonzero(signs)
+        return data.on_rows(kept), signs[kept], None if weights is None else weights[kept]
+
     def _log_odds(self, scores: Floats) -> Floats:
         return scores
 
@@ -167,11 +177,7 @@ class ConvexClassifier(LinearClassifier):
             data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
 
         def driver(k: int) -> Driver:
-            rows, signs, weights = data, labels.signs(*contests[k]), labels.weights
-            if self._fitted_scheme == "ovo":
-                kept = np.flatnonzero(signs)
-                rows, signs = data.on_rows(kept), signs[kept]
-                weights = None if weights is None else weights[kept]
+            rows, signs, weights = self._contest(data, labels, contests[k])
             objective = self._objective(len(signs) if weights is None else float(weights.sum()))
             scales[k] = objective.scale
             return self._driver(rows, signs, objective, weights)

@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import _safe_indexing

@@ -84,6 +84,13 @@ class LinearRegression(ConvexRegressor):
         if root is not None:
             self.rank_, self._spectrum = len(root), (root * math.sqrt(total), min(data.shape))
 
+    def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[losses.Loss, ArrayLike]:
+        if self.positive:
+            return super()._likelihood(y, n_rows)
+        if self.coef_.size > self.n_features_in_:
+            raise ValueError("summary takes one target; fit each on its own.")
+        return SQUARED, np.ravel(y)
+
     @property
     def singular_(self) -> Floats:
         # Found on first use, from a factor of X, as that can take longer than the fit.

@@ -1,6 +1,7 @@
 """Models of the probability of each class: logistic regression, other links, and the noisy OR."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from fastlin import checks, losses, penalties
@@ -9,7 +10,7 @@ from fastlin.driver import Seed
 from fastlin.estimators.base import Objective
 from fastlin.estimators.classifier import ConvexClassifier, Probabilities, penalty_of
 from fastlin.estimators.inputs import read_dataset
-from fastlin.estimators.labels import ClassWeight
+from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.rates import refuse_negative
 
 LINKS: dict[str, losses.Link] = {
@@ -118,6 +119,15 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         return Objective(
             self._loss(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight)
         )
+
+    def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[losses.Loss, ArrayLike]:
+        if not (self.penalty is None or np.isinf(self.C)) or self._loss().is_of_rate:
+            return super()._likelihood(y, n_rows)
+        if len(self.classes_) > 2 or self.class_weight is not None:
+            raise ValueError("summary takes two classes, with no class_weight.")
+        if not self.converged_:
+            raise ValueError("summary refuses a fit that did not converge, as under separation.")
+        return self._loss(), Labels.among(self.classes_, self, y, None, n_rows).signs(1, 0)
 
 
 class NoisyOrClassifier(Probabilities, ConvexClassifier):

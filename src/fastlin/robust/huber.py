@@ -58,7 +58,10 @@ def minimise(
     most: int,
 ) -> tuple[Trial, float, int]:
     """The best trial, its relative gap, and their count. `solve` takes a scale and a start."""
-    spread = float(shares @ np.abs(y - np.median(y))) or float(np.abs(y).max()) or 1.0
+    distances = np.abs(y[shares > 0] - np.median(y[shares > 0]))
+    spread = (
+        float(np.median(distances[distances > 0]) if distances.any() else np.abs(y).max()) or 1.0
+    )
     width, smallest = math.sqrt(tol) / 2 + 1e-7, SMALLEST_SCALE * spread
     trials, last = [solve(spread, None)], None
     low, high = math.log(smallest) - 1, math.log(2 * trials[0].value)
@@ -76,7 +79,7 @@ def minimise(
             rate = (last[1] - pull) / (x - last[0])
             step = max(min(pull / rate if rate > 1e-9 else 1e9 * pull, 4), -4)
         is_negligible = pull < 0 and trial.scale <= max(
-            smallest, tol * trial.value / (4 * epsilon**2)
+            smallest, tol * min(trial.value, spread) / (4 * epsilon**2)
         )
         if abs(step) <= width / 5 or high - low <= width / 5 or is_negligible:
             break

@@ -53,6 +53,10 @@ class Solver(ABC):
                 break
         return found
 
+    def escalate(self) -> bool:
+        """Change to a more robust method from the next iteration on, if there is one."""
+        return False
+
     def target(self, objective: float) -> float:
         """The absolute gap at which the caller will stop."""
         return max(self.tol * objective, self.problem.floor)
@@ -79,9 +83,18 @@ class Relay(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         while True:
-            for start in itertools.islice(self._current.iterate(penalty, start), self._patience):  # noqa: B020
+            for count, start in enumerate(self._current.iterate(penalty, start), 1):  # noqa: B020
                 self.name = self._current.name
                 yield start
+                if self._patience is not None and count >= self._patience:
+                    break
             if self._make_second is None:
                 return
             self._current, self._make_second, self._patience = self._make_second(), None, None
+
+    def escalate(self) -> bool:
+        if self._current.escalate():
+            return True
+        if self._make_second is not None:
+            self._patience = 0
+        return self._make_second is not None

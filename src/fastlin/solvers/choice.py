@@ -15,6 +15,7 @@ from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Problem
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Relay, Solver
+from fastlin.solvers.best_subset import BestSubset
 from fastlin.solvers.cd import CoordinateDescent
 from fastlin.solvers.concentration import Concentration
 from fastlin.solvers.dual_cd import DualCD, coupling
@@ -50,7 +51,7 @@ def choose_solver(
     solver = _NAMED[_checked(name, problem, penalty)].make(problem, penalty, tol, seed)
     if problem.loss.is_convex or not problem.loss.is_of_margin or name == "sgd":
         return solver
-    return FromLogit(solver, lambda logit, aim: _automatic(logit, penalty, aim, seed))
+    return FromLogit(solver, lambda logit, aim: automatic(logit, penalty, aim, seed))
 
 
 def choose_ball_solver(
@@ -70,6 +71,18 @@ def choose_ball_solver(
     )
 
 
+def choose_subset_solver(
+    name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
+) -> Solver:
+    """The solver for the L0 penalty."""
+    needs = _SMOOTH, _CONVEX, _ONE_SCORE, _UNBOUNDED
+    if unmet := [need.text for need in needs if not need.is_met(problem, penalty)]:
+        raise ValueError(f"The L0 penalty {unmet[0]}.")
+    if name != "auto":
+        raise ValueError(f"Solver {name!r} cannot take the L0 penalty; use one of ['auto'].")
+    return BestSubset(problem, tol, seed, automatic)
+
+
 def _checked(name: str, problem: Problem, penalty: kernels.Penalty) -> str:
     if not isinstance(name, str) or name not in _NAMED:
         raise ValueError(f"Unknown solver {name!r}; choose one of {list(_NAMED)}.")
@@ -83,22 +96,22 @@ def _objection(name: str, problem: Problem, penalty: kernels.Penalty) -> str:
     return next((need.text for need in _NAMED[name].needs if not need.is_met(problem, penalty)), "")
 
 
-def _automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design, kernel = problem.design, problem.kernel
     if isinstance(problem, MultinomialProblem):
         return _multinomial(problem, penalty, tol, seed)
     if not (problem.loss.is_smooth or problem.loss.is_convex):
-        return Concentration(problem, tol, seed, _automatic)
+        return Concentration(problem, tol, seed, automatic)
     if not problem.loss.is_smooth:
         return _kinked(problem, penalty, tol, seed)
     solver = _smooth(problem, penalty, tol, seed)
     if (
         isinstance(kernel, kernels.Piecewise)
         and _BOUNDED_SLOPE.is_met(problem, penalty)
-        and design.n_columns <= LARGEST_GRAM
+        and min(design.n_rows, design.n_columns) <= LARGEST_GRAM
     ):
         # Huber's loss on residuals far larger than its delta is as good as kinked.
-        return Relay(solver, lambda: InteriorPoint(problem, tol, seed), NEWTON_PATIENCE)
+        return Relay(solver, lambda: _interior_point(problem, penalty, tol, seed), NEWTON_PATIENCE)
     return solver
 
 
@@ -287,7 +300,7 @@ _RIDGE = _Need(
     ),
 )
 _NAMED = {
-    "auto": _Named(_automatic),
+    "auto": _Named(automatic),
     "cd": _Named(_cd, (_SMOOTH, _ONE_SCORE)),
     "newton": _Named(_newton, (_SMOOTH, _FACTORABLE)),
     "dual_cd": _Named(_just(DualCD), (_RIDGE, _CONVEX, _ONE_SCORE)),

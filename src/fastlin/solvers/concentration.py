@@ -60,13 +60,11 @@ class Concentration(Solver):
                 Problem(data, Squared(), problem.targets, None),
                 penalty.scaled(1 / total),
             )
-            found = self._choose(inliers, scaled, self.tol, self.seed).run(
-                scaled, None, MOST_INNER_ITERATIONS
-            )
+            solver = self._choose(inliers, scaled, self.tol, self.seed)
+            found = solver.run(scaled, None, MOST_INNER_ITERATIONS)
+            gap = 0.0 if found.gap <= inliers.floor else total * found.gap
             intercept = found.intercept + inliers.intercept_shift(found.coef)
             intercept += problem.target_shift - problem.intercept_shift(found.coef)
             point = problem.evaluate(found.coef, intercept)
             is_settled = np.array_equal(point.curvatures, weights)
-            yield Iterate.at(
-                point, penalty, total * found.gap if is_settled else math.inf, "decrement"
-            )
+            yield Iterate.at(point, penalty, gap if is_settled else math.inf, "decrement")

@@ -23,6 +23,7 @@ from fastlin.certificate import duality_gap
 from fastlin.problem import Problem
 from fastlin.shuffling import shuffled
 from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.dual_metric import DualMetric
 
 INTERCEPT_SHARE = 0.1  # the intercept's squared size as a feature, over that of a typical row
 MOST_SWEEPS_PER_GAP = 25
@@ -59,21 +60,20 @@ class DualCD(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, design = self.problem, self.problem.design
-        metric, is_piecewise = (
-            1 / penalty.strengths(penalty.l2),
-            isinstance(problem.kernel, kernels.Piecewise),
-        )
+        tamed = DualMetric(problem, penalty)
+        metric, is_piecewise = tamed.inverse_ridge, isinstance(problem.kernel, kernels.Piecewise)
+        is_plain = penalty.weights is None and not len(tamed.dominant)
         table = np.zeros((design.n_rows, 6))
         table[:, TARGET], table[:, WEIGHT] = problem.targets, problem.weights
         table[:, OFFSET] = 0.0 if problem.offset is None else problem.offset
-        if penalty.weights is None:
+        if is_plain:
             table[:, NORM] = problem.data.row_norms / penalty.l2
         else:
             table[:, NORM] = design.multiply(metric, squared=True)
-        typical_norm = max(float(problem.weights @ table[:, NORM]), 1.0)
+        typical_norm = max(float(np.median(table[:: 1 + len(table) // 1000, NORM])), 1.0)
         intercept_norm = INTERCEPT_SHARE * typical_norm if problem.fit_intercept else 0.0
-        model = self._start(penalty, start, table, metric)
-        inverse_weights = None if penalty.weights is None else 1 / penalty.weights
+        model = self._start(penalty, None if len(tamed.dominant) else start, table, metric)
+        inverse_weights = None if is_plain else metric * penalty.l2
         settings = inverse_weights, 1 / penalty.l2, intercept_norm
 
         # Measuring the gap takes a pass or two, so a sweep's gain has to predict success first.
@@ -83,13 +83,14 @@ class DualCD(Solver):
             budget = MOST_SWEEPS_PER_GAP * len(everything)
             while budget > 0:
                 model[-1] -= intercept_norm * float(problem.weights @ table[:, DUAL])
+                tamed.recentre(model)
                 gain = self._sweep(table, active, model, settings)
                 budget -= max(len(active), len(everything) // 20)
                 merit = gain if problem.loss.is_smooth else self._violation(table, active)
                 if is_promising := gap_per_gain * merit <= self.target(objective):
                     break
                 active = _unsettled(table, active) if is_piecewise else active
-            found = self._certified(penalty, model, metric, table)
+            found = self._certified(penalty, model, tamed, table)
             yield found
             self._n_slow += not (is_promising and merit > 0)
             if self._n_slow > self._patience:
@@ -155,12 +156,15 @@ class DualCD(Solver):
         return np.append(np.zeros(len(metric)), problem.null_intercept)
 
     def _certified(
-        self, penalty: kernels.Penalty, model: Floats, metric: Floats, table: Floats
+        self, penalty: kernels.Penalty, model: Floats, tamed: DualMetric, table: Floats
     ) -> Iterate:
         problem = self.problem
-        point = problem.evaluate(model[:-1] * metric, float(model[-1]))
+        point = problem.evaluate(model[:-1] * tamed.inverse_ridge, float(model[-1]))
         dual, gradient = problem.weights * table[:, DUAL], -model[:-1]
-        if problem.fit_intercept and not isinstance(problem.kernel, kernels.Piecewise):
+        if len(tamed.dominant):
+            dual = tamed.projected(point, dual)
+            gradient = problem.combine(dual)
+        elif problem.fit_intercept and not isinstance(problem.kernel, kernels.Piecewise):
             excess = dual.sum() / problem.total_curvature(point)
             dual -= excess * point.curvatures
             is_known = problem.loss.is_quadratic

@@ -55,6 +55,8 @@ class RowSpace(Solver):
         self._factor, data = basis or self._find_basis()
         if penalty.weights is None:
             problem.data.row_space = self._factor, data
+        self.data = data
+        """That of Z."""
         self._weights = np.ones(data.design.n_columns)
         self._weights[len(self._weights) - len(self._apart) :] = weights[self._apart]
         self._reduced = Problem(data, problem.loss, problem.targets, problem.offset)
@@ -77,7 +79,7 @@ class RowSpace(Solver):
         self.name = self._solver.name
         intercept = found.intercept + self._reduced.intercept_shift(found.coef)
         point = problem.evaluate(self._expand(found.coef), intercept)
-        if found.point is not None and not problem.loss.is_smooth:
+        if found.point is not None and self.name == "interior_point":
             point.slopes = found.point.slopes
         gap, kind, _ = certify(problem, penalty, point, self.target(found.objective), None)
         yield Iterate.at(point, penalty, gap, kind)

@@ -18,7 +18,9 @@ class SGD(Solver):
         problem, run = self.problem, Run(self.problem.loss, penalty, self.problem.fit_intercept)
         point, weights = self.starting_point(penalty, start), problem.weights * len(problem.weights)
         run.set_model(point.coef, point.intercept + problem.intercept_shift(point.coef))
-        rows = run.read(problem.data, problem.unshifted_targets, weights, problem.offset, True)
+        rows = run.read(
+            problem.data, problem.targets + problem.target_shift, weights, problem.offset, True
+        )
         training = Training(Schedule(), np.random.default_rng(self.seed))
         for _ in training.passes(run, rows, np.flatnonzero(weights)):
             coef, intercept = run.model()

@@ -56,6 +56,7 @@ class Run:
         self.loss = loss
         if (penalty.l1, penalty.l2) != self._strengths[:2]:
             model, self._strengths = self.model(), (penalty.l1, penalty.l2, penalty.weights)
+            self._mass = 0.0  # the old gradients would outweigh the new penalty for ever
             self.set_model(*model)
 
     def penalty(self) -> kernels.Penalty:
@@ -179,11 +180,10 @@ class Run:
         curvature = self._secant[0] / self._secant[1] if self._secant.all() else 1.0
         curvature *= self._moments.total / self._n_seen
         reach = STEP_SHARE / curvature / math.sqrt(1 + t / freedom)
-        if l2 := self._strengths[
-            1
-        ]:  # the noise of a long step is harmless in a coefficient that the penalty holds
+        l2 = self._strengths[1]
+        if l2:  # the noise of a long step is harmless if the penalty holds nearly every coefficient
             held = l2 / (l2 + curvature * self._squares[self._squares > 0])
-            reach *= 1 + HELD_BOOST * float(held.sum()) / max(len(held), 1)
+            reach *= 1 + HELD_BOOST * (float(held.sum()) / max(len(held), 1)) ** 6
         rate = reach / norm if norm > 1e-300 else self._rate or reach
         if self._mass:  # under a ridge, equal weights give the rate 1 / (alpha t)
             ceiling = self._mass / self.n_steps * (1 if l2 else 2)

@@ -1,0 +1,254 @@
+"""The lasso and the elastic net, with the strength chosen by cross-validation."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin import checks, losses, penalties, threads
+from fastlin.arrays import AnyArray, Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import Driver, Seed
+from fastlin.estimators.base import LinearRegressor, Objective, warn_of
+from fastlin.estimators.cross_validated import Models, PathSearch, path_models, read_folds
+from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.least_squares import LinearRegression
+from fastlin.estimators.paths import enet_path, lasso_path
+from fastlin.path import alpha_grid
+from fastlin.selection.folds import Fold, FoldGrams
+
+
+class LeastSquaresSearch(PathSearch):
+    """Its grids are in the engine's scaling, or if it `is_total`, in that of `Ridge`."""
+
+    def __init__(
+        self,
+        model: Any,
+        X: MatrixLike,
+        data: Dataset,
+        y: Floats,
+        weights: Floats | None,
+        folds: Sequence[Fold],
+        is_total: bool,
+    ) -> None:
+        super().__init__(model, X, y, weights, folds)
+        self._data, self._is_total = data, is_total
+        self._grams = FoldGrams.of(
+            data, y, weights, checks.check_flag("fit_intercept", model.fit_intercept), folds
+        )
+
+    def driver(self, fold: int | None, ratio: float) -> tuple[Driver, float]:
+        data, weights, correlations = self._data, self.train_weights(fold, self.weights), None
+        if self._grams is not None:
+            data, correlations = self._grams.training_data(fold, weights)
+        objective = Objective(losses.Squared(), penalties.ElasticNet(1.0, ratio))
+        driver = self.model._driver(data, self.y, objective, weights)
+        driver.problem.correlations = correlations
+        return driver, len(self.y) if weights is None else float(weights.sum())
+
+    def path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
+        driver, total = self.driver(fold, ratio)
+        return (
+            path_models(driver, grid / total, 2 * total)
+            if self._is_total
+            else path_models(driver, grid)
+        )
+
+    def squared_errors(self, fold: int, models: Models) -> Floats:
+        if self._grams is not None:
+            return self._grams.squared_errors(fold, models.coefs, models.intercepts)
+        rows = self.folds[fold].test
+        errors = self._data.full_design.take_rows(rows).multiply_block(
+            np.ascontiguousarray(models.coefs.T)
+        )
+        errors += models.intercepts - self.y[rows, None]
+        return np.asarray(
+            np.average(errors**2, 0, None if self.weights is None else self.weights[rows])
+        )
+
+    def score(self, fold: int, models: Models) -> Floats:
+        if self.model.scoring is None and not self._is_total:
+            return -self.squared_errors(fold, models)
+        predictor, rows = LinearRegression(), self.folds[fold].test
+        predictor.n_features_in_ = self._data.shape[1]
+        return self.scored_by(
+            self.model.scoring,
+            predictor,
+            rows,
+            None if self.weights is None else self.weights[rows],
+            models,
+        )
+
+
+def read_problem(
+    model: Any, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, many: bool
+) -> tuple[MatrixLike, AnyArray, Floats | None]:
+    X = read_features(model, X, is_fit=True)
+    targets = read_targets(model, y, many=many)
+    columns = [
+        checks.check_vector("y", column, X.shape[0], "row") for column in np.atleast_2d(targets.T)
+    ]
+    weights = (
+        None if sample_weight is None else checks.check_sample_weight(sample_weight, X.shape[0])
+    )
+    return X, columns[0] if targets.ndim == 1 else np.column_stack(columns), weights
+
+
+class ElasticNetCV(LinearRegressor):
+    """`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation along the path.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of float
+    alphas : int or array
+        The alphas, or how many to take from the largest useful one down to `eps` times it.
+    eps : float
+    cv : int, splitter or list of (train, test), default: 5 folds
+    scoring : str or scorer, default: minus the mean squared error
+    one_standard_error : bool
+        Whether to take the strongest penalty whose score is within a standard error of the best.
+    **others
+        As in `ElasticNet`.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_, best_score_ : float
+    alphas_ : array of shape (n_alphas,), or (n_ratios, n_alphas) for several automatic grids
+    cv_scores_ : array of shape (n_ratios, n_alphas, n_folds)
+    mse_path_ : array
+        Minus `cv_scores_`, without axes of length 1. Only with the default `scoring`.
+    coef_path_, intercept_path_ : arrays of shape (n_alphas, n_features) and (n_alphas,)
+        The path on all rows, for `l1_ratio_`.
+    coef_, intercept_, objective_, gap_, dual_gap_, converged_, n_iter_
+        As in `ElasticNet`.
+
+    Examples
+    --------
+    >>> from fastlin import ElasticNetCV
+    >>> X = [[k, k % 3] for k in range(20)]
+    >>> ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=[0.1, 10]).fit(X, range(20)).alpha_
+    0.1
+    """
+
+    path: Any = staticmethod(enet_path)
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: float | ArrayLike = 0.5,
+        eps: float = 1e-3,
+        alphas: int | ArrayLike = 100,
+        fit_intercept: bool = True,
+        precompute: Any = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        cv: Any = None,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        copy_X: bool = True,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        random_state: Seed | None = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.eps = eps
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.copy_X = copy_X
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose by cross-validation, and fit on all rows. `groups` goes to the splitter."""
+        X, targets, weights = read_problem(self, X, y, sample_weight, False)
+        ratios = checks.check_weights("l1_ratio", np.atleast_1d(self.l1_ratio)).tolist()
+        if not ratios:
+            raise ValueError("l1_ratio is empty.")
+        folds = read_folds(self, X, targets, weights, groups)
+        with threads.team(self._n_threads(), X.size):
+            search = LeastSquaresSearch(
+                self, X, read_dataset(self, X), targets, weights, folds, False
+            )
+            grids = -np.sort(
+                [-alpha_grid(search.driver(None, r)[0], self.alphas, self.eps) for r in ratios]
+            )
+            ratio, value = search.run(ratios, grids, grids)
+        self.l1_ratio_, self.alpha_ = ratios[ratio], float(grids[ratio, value])
+        self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
+        self.dual_gap_ = self.gap_ * self.objective_
+        warn_of(search.complaint())
+        return self
+
+    @property
+    def mse_path_(self) -> Floats:
+        if self.scoring is not None:
+            raise AttributeError("mse_path_ needs the default scoring; see cv_scores_.")
+        return np.asarray(-np.squeeze(self.cv_scores_))
+
+
+class LassoCV(ElasticNetCV):
+    """`ElasticNetCV` with ``l1_ratio=1``.
+
+    Examples
+    --------
+    >>> from fastlin import LassoCV
+    >>> X = [[k, k % 3] for k in range(20)]
+    >>> LassoCV().fit(X, range(20)).coef_.round(2)
+    array([1., 0.])
+    """
+
+    path = staticmethod(lasso_path)
+    l1_ratio = 1.0
+
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: int | ArrayLike = 100,
+        fit_intercept: bool = True,
+        precompute: Any = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        cv: Any = None,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        copy_X: bool = True,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        random_state: Seed | None = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.eps = eps
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.copy_X = copy_X
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection

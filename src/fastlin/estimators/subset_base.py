@@ -1,0 +1,236 @@
+"""What the estimators that choose features share: the search, and the fit on what it chose."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastlin import checks, losses, threads
+from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import Driver
+from fastlin.estimators.base import LinearModel, LinearRegressor, warn_of
+from fastlin.estimators.classifier import Probabilities
+from fastlin.estimators.cross_validated import read_folds
+from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.labels import Labels
+from fastlin.many import summarise
+from fastlin.selection import search
+from fastlin.selection.criteria import (
+    Criterion,
+    CrossValidated,
+    Information,
+    PerFeature,
+    Significance,
+)
+from fastlin.selection.subsets import Subset, Subsets
+from fastlin.solvers.choice import automatic
+
+INFORMATION = "ebic", "bic", "aic"
+SHORTLIST = 25
+
+
+class Sample(NamedTuple):
+    """The rows of one model."""
+
+    data: Dataset
+    y: Floats
+    weights: Floats | None
+    groups: AnyArray | None
+
+    def total(self) -> float:
+        return float(len(self.y) if self.weights is None else self.weights.sum())
+
+
+class Choice(NamedTuple):
+    columns: Indices
+    steps: list[search.Step]
+    coef: Floats
+    intercept: float
+    complaint: str
+
+
+class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
+    n_features_to_select: int | None
+    alpha: float | None
+    criterion: str
+
+    def _search(
+        self, subsets: Subsets, sample: Sample, size: int | None
+    ) -> tuple[Subset, list[search.Step]]:
+        raise NotImplementedError
+
+    def _describe(self, choices: Sequence[Choice]) -> None:
+        """Set the fitted attributes that are particular to this search."""
+
+    def _per_feature(self, subsets: Subsets, sample: Sample) -> PerFeature:
+        name = checks.check_choice("criterion", self.criterion, INFORMATION)
+        if self.alpha is None:
+            return Information(name, subsets, sample.total())
+        return PerFeature(checks.check_number("alpha", self.alpha))
+
+    def _choose(self, sample: Sample, loss: losses.Loss) -> Choice:
+        data, size = sample.data, self.n_features_to_select
+        if size is not None and checks.check_count("n_features_to_select", size) > data.shape[1]:
+            raise ValueError(
+                f"n_features_to_select is {size}, but X has {data.shape[1]} feature(s)."
+            )
+        if size is not None and self.alpha is not None:
+            raise ValueError("Give n_features_to_select or alpha, but not both.")
+        options: dict[str, Any] = {
+            "sample_weight": sample.weights,
+            "fit_intercept": self.fit_intercept,
+        }
+        problem = Driver(data, sample.y, loss, **options).problem
+        if len(problem.data.underflowing_columns()):
+            raise ValueError("A column of X is too small to square safely; rescale it.")
+        subset, steps = self._search(Subsets(problem, automatic), sample, size)
+        numbers = np.arange(data.shape[1]) if data.kept_columns is None else data.kept_columns
+        columns, coef = numbers[list(subset.columns)], np.zeros(data.shape[1])
+        used, bounds = (columns, None) if len(columns) else (np.zeros(1, np.intp), (0.0, 0.0))
+        driver = Driver(data.on_columns(used), sample.y, loss, bounds=bounds, **options)
+        fit = driver.solve()
+        coef[used] = fit.coef
+        if size is not None:  # the rest add nothing to these, so any will do
+            columns = np.append(columns, np.setdiff1d(np.arange(data.shape[1]), columns))[:size]
+        steps = [step._replace(column=int(numbers[step.column])) for step in steps]
+        return Choice(columns, steps, coef, fit.intercept, driver.complaint)
+
+    def _adopt(self, choices: Sequence[Choice]) -> str:
+        self.support_ = np.zeros(self.n_features_in_, bool)
+        self.support_[np.concatenate([choice.columns for choice in choices])] = True
+        self._describe(choices)
+        return summarise([choice.complaint for choice in choices if choice.complaint])
+
+    def _get_support_mask(self) -> AnyArray:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def summary(self, *arguments: object, **options: object) -> Any:
+        """Refuses, as the p-values would be invalid."""
+        raise ValueError(
+            "summary refuses a selected fit: its features were chosen for looking significant, so "
+            "their p-values would be far too small. Refit them without selection on other rows."
+        )
+
+
+def _groups(groups: ArrayLike | None, n_rows: int) -> AnyArray | None:
+    if groups is not None and np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+    return None if groups is None else np.asarray(groups)
+
+
+class SubsetRegressor(LinearRegressor, Selecting):
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the features, and fit on them. Weights count as repeats; `groups` goes to `cv`."""
+        X = read_features(self, X, is_fit=True)
+        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
+        weights = (
+            None
+            if sample_weight is None
+            else checks.check_sample_weight(sample_weight, len(targets))
+        )
+        with threads.team(self._n_threads(), X.size):
+            choice = self._choose(
+                Sample(read_dataset(self, X), targets, weights, _groups(groups, len(targets))),
+                losses.Squared(),
+            )
+        self.coef_, self.intercept_ = choice.coef, choice.intercept
+        warn_of(self._adopt([choice]))
+        return self
+
+
+class SubsetClassifier(Probabilities, Selecting):
+    def _loss(self) -> losses.Link:
+        return losses.Logistic()
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the features, and fit on them. Weights count as repeats; `groups` goes to `cv`."""
+        X = read_features(self, X, is_fit=True)
+        labels, known = Labels.read(self, y, sample_weight, X.shape[0]), _groups(groups, X.shape[0])
+        contests = self._adopt_classes(labels.classes)
+
+        def choose(k: int) -> Choice:
+            own = None if known is None else known[labels.signs(*contests[k]) != 0]
+            return self._choose(
+                Sample(*self._contest(data, labels, contests[k]), own), self._loss()
+            )
+
+        with threads.team(self._n_threads(), X.size):
+            data = read_dataset(self, X)
+            data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
+            choices = threads.map_tasks(choose, len(contests))
+        self.coef_ = np.array([choice.coef for choice in choices])
+        self.intercept_ = np.array([choice.intercept for choice in choices])
+        warn_of(self._adopt(choices))
+        return self
+
+
+class Forward(Selecting):
+    level: float
+    backward: bool
+
+    def _search(
+        self, subsets: Subsets, sample: Sample, size: int | None
+    ) -> tuple[Subset, list[search.Step]]:
+        name = checks.check_choice("criterion", self.criterion, (*INFORMATION, "cv", "test"))
+        level = checks.check_number("level", self.level, high=1.0)
+        if name not in INFORMATION and self.alpha is not None:
+            raise ValueError(f"alpha cannot be combined with criterion={name!r}.")
+        criterion: Criterion
+        if name == "cv":
+            folds = read_folds(self, sample.data, sample.y, sample.weights, sample.groups)
+            criterion = CrossValidated(subsets, folds)
+        elif name == "test":
+            criterion = Significance(level, subsets, sample.total())
+        else:
+            criterion = self._per_feature(subsets, sample)
+
+        def pick(subset: Subset) -> list[int]:
+            if not isinstance(criterion, CrossValidated):
+                return search.likeliest(subset, 1)
+            shortlist = search.likeliest(subset, SHORTLIST)
+            return sorted(shortlist, key=lambda j: criterion.error((*subset.columns, j)))
+
+        return search.forward(
+            subsets, criterion, size, checks.check_flag("backward", self.backward), pick
+        )
+
+    def _describe(self, choices: Sequence[Choice]) -> None:
+        reports = []
+        for choice in choices:
+            entries = {step.column: step.score for step in choice.steps if step.is_entry}
+            scores = np.array([entries.get(column, np.nan) for column in choice.columns.tolist()])
+            reports.append((choice.columns, scores, [tuple(step) for step in choice.steps]))
+        found: Any = reports[0] if len(reports) == 1 else map(list, zip(*reports, strict=True))
+        self.order_, self.scores_, self.steps_ = found
+
+
+class BestSubset(Selecting):
+    def _search(
+        self, subsets: Subsets, sample: Sample, size: int | None
+    ) -> tuple[Subset, list[search.Step]]:
+        criterion = self._per_feature(subsets, sample)
+        if size is not None:
+            return search.best_of_size(subsets, size), []
+        largest = (
+            subsets.largest
+            if self.alpha is not None
+            else min(subsets.largest, int(sample.total() / 2))
+        )
+        return search.best(subsets, criterion, largest), []

@@ -1,0 +1,93 @@
+"""The folds of cross-validation as weights on one X, and their Gram matrices from one pass."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin import threads
+from fastlin.arrays import Floats, Indices
+from fastlin.dataset import Dataset
+from fastlin.designs import DenseDesign
+
+COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
+SHARED_GRAM_COLUMNS = 1000
+
+
+class Fold(NamedTuple):
+    train: Indices
+    test: Indices
+
+    def weights(self, n_rows: int, sample_weight: Floats | None) -> Floats:
+        counts = np.bincount(self.train, minlength=n_rows).astype(np.float64)
+        return counts if sample_weight is None else counts * sample_weight
+
+
+class FoldGrams:
+    """The Gram matrix of [X, 1, y] on each test fold.
+
+    A training fold's is the whole less its test fold's. It is formed as the sum of the others,
+    which is the same with no cancellation.
+    """
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        y: Floats,
+        weights: Floats | None,
+        fit_intercept: bool,
+        folds: Sequence[Fold],
+    ) -> "FoldGrams | None":
+        """None unless X is tall and dense, and the folds split its rows."""
+        n_rows, n_columns = data.shape
+        if not isinstance(data.design, DenseDesign) or n_columns > min(
+            n_rows / 2, SHARED_GRAM_COLUMNS
+        ):
+            return None
+        if len(folds) * n_columns > n_rows:
+            return None
+        tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows)
+        for fold in folds:
+            if (tested != 1).any() or (
+                np.bincount(np.concatenate(fold), minlength=n_rows) != 1
+            ).any():
+                return None
+        return cls(data, y, np.ones(n_rows) if weights is None else weights, fit_intercept, folds)
+
+    def __init__(
+        self, data: Dataset, y: Floats, weights: Floats, fit_intercept: bool, folds: Sequence[Fold]
+    ) -> None:
+        self._data, self._whole = data, data.centred(weights / weights.sum(), fit_intercept)
+        design, self._y_shift = (
+            self._whole.design,
+            float(np.average(y, weights=weights)) * fit_intercept,
+        )
+        step, y = 1 + COPIED_ENTRIES // design.n_columns, y - self._y_shift
+
+        def on_fold(k: int) -> Floats:
+            total = np.zeros((design.n_columns + 2,) * 2)
+            for start in range(0, len(folds[k].test), step):
+                rows = folds[k].test[start : start + step]
+                total += design.take_rows(rows).gram(weights[rows], (None, y[rows]))
+            return total
+
+        self._grams = np.array(threads.map_tasks(on_fold, len(folds)))
+        if not np.isfinite(self._grams).all():
+            self._whole.columns()  # which says where
+
+    def training_data(self, left_out: int | None, weights: Floats | None) -> tuple[Dataset, Floats]:
+        """X with the Hessian for these weights in place, and the centred X'y."""
+        gram = self._grams[np.arange(len(self._grams)) != left_out].sum(axis=0)
+        centred = self._whole.reweighted(
+            None if weights is None else weights / weights.sum(), gram / gram[-2, -2]
+        )
+        assert centred.hessian is not None
+        return self._data.with_centred(centred), centred.hessian.products[0]
+
+    def squared_errors(self, fold: int, coefs: Floats, intercepts: Floats) -> Floats:
+        """The mean for each model, on this test fold."""
+        shift = 0.0 if self._whole.shift is None else coefs @ self._whole.shift
+        models = np.column_stack([coefs, intercepts + shift - self._y_shift, -np.ones(len(coefs))])
+        gram = self._grams[fold]
+        return np.asarray(np.maximum(((models @ gram) * models).sum(axis=1), 0) / gram[-2, -2])

@@ -1,0 +1,199 @@
+"""Unpenalised fits on subsets of the columns, which predict what each change to the subset gains.
+
+A subset holds a quadratic model of the loss over all columns: `pulls` is minus its gradient, and
+`rows` are the rows of the Hessian's Cholesky factor for the chosen columns. For least squares the
+model is exact, and adding a column updates it. For other losses its predictions are score tests.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.linalg
+
+from fastlin import threads
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.problem import Point, Problem
+from fastlin.solvers.base import Iterate, Solver
+
+Chooser: TypeAlias = Callable[[Problem, kernels.Penalty, float, int], Solver]
+
+COLLINEAR = 1e-9  # of a column's variance; with less left, it adds nothing to those chosen
+BATCH = 24  # columns of the Gram matrix that one pass fetches, for the likeliest next choices
+WHOLE_GRAM_COLUMNS = 300
+REFIT_TOL, REFIT_ITERATIONS = 1e-9, 60
+
+
+class Subset(NamedTuple):
+    columns: tuple[int, ...]
+    loss: float
+    pulls: Floats
+    rows: Floats
+    leftovers: Floats
+    """Each column's curvature that the chosen ones do not explain, or infinity if there is none."""
+    whitened: Floats
+    """The coefficients times the factor."""
+    point: Point | None = None
+
+    def gains(self) -> Floats:
+        """How far the loss would fall if each column were added."""
+        return self.pulls**2 / (2 * self.leftovers)
+
+    def _inverse_factor(self) -> tuple[Floats, Floats]:
+        inverse = np.linalg.inv(np.triu(self.rows[:, list(self.columns)]))
+        return np.asarray(inverse, float), np.linalg.norm(inverse, axis=1)
+
+    def costs(self) -> Floats:
+        """How far it would rise if each chosen column were dropped."""
+        inverse, norms = self._inverse_factor()
+        return np.asarray((inverse @ self.whitened / norms) ** 2 / 2)
+
+    def best_swaps(self, count: int) -> list[tuple[int, ...]]:
+        """The subsets, one exchange away, that are predicted to gain the most."""
+        inverse, norms = self._inverse_factor()
+        directions = inverse / norms[:, None]
+        lost, freed = directions @ self.whitened, directions @ self.rows
+        gains = (self.pulls + lost[:, None] * freed) ** 2 / (self.leftovers + freed**2)
+        best = gains.argmax(axis=1)
+        net = gains[np.arange(len(best)), best] - lost**2
+        places = [i for i in np.argsort(-net)[:count].tolist() if net[i] > 1e-9 * self.loss]
+        return [(*self.columns[:i], *self.columns[i + 1 :], int(best[i])) for i in places]
+
+
+def refit(
+    problem: Problem, columns: Sequence[int], choose: Chooser, start: Point | None = None
+) -> Point:
+    """The optimum on these columns."""
+    chosen = np.array(columns or [0], np.intp)
+    reduced, limit = problem.on_columns(chosen)[0], None if columns else np.zeros(1)
+    penalty = kernels.Penalty(len(chosen), 0.0, 0.0, None, limit, limit)
+    first = None
+    if start is not None and columns:
+        first = Iterate.at(reduced.evaluate(start.coef[chosen], start.intercept), penalty, np.inf)
+        first = first if first.objective < problem.null_point.loss else None
+    solver = choose(reduced, penalty, REFIT_TOL, 0)
+    found, coef = solver.run(penalty, first, REFIT_ITERATIONS), np.zeros(problem.design.n_columns)
+    coef[chosen] = found.coef
+    return solver.starting_point(penalty, found).with_coef(coef)
+
+
+class Subsets:
+    """Makes the `Subset` for any columns of one problem."""
+
+    def __init__(self, problem: Problem, choose: Chooser) -> None:
+        self.problem, self.choose = problem, choose
+        self._gram: dict[int, Floats] = {}
+        n_rows, n_columns = problem.design.n_rows, problem.design.n_columns
+        if problem.loss.is_quadratic:
+            if n_columns <= min(WHOLE_GRAM_COLUMNS, n_rows):
+                hessian, self._correlations = problem.normal_equations()
+                self._gram = dict(enumerate(hessian.matrix))
+            else:
+                self._correlations = -problem.gradient(problem.null_point)
+        self.n_candidates = int(np.count_nonzero(problem.data.scales))
+        self.largest = min(
+            self.n_candidates, int(np.count_nonzero(problem.weights)) - problem.fit_intercept
+        )
+        self._store = np.empty((0, n_columns))  # rows shared by a chain of growing subsets
+        self._stored: tuple[int, ...] = ()
+
+    def on(self, columns: tuple[int, ...], near: Subset | None = None) -> Subset:
+        """`near` is a subset that differs little, from which to update or start."""
+        threads.checkpoint()
+        problem = self.problem
+        if not problem.loss.is_quadratic:
+            return self._modelled(
+                columns, refit(problem, columns, self.choose, near.point if near else None)
+            )
+        if near is not None and columns[:-1] == near.columns and len(columns) > len(near.columns):
+            return self._extended(near, columns[-1])
+        self._fetch(columns)
+        products = np.array([self._gram[j] for j in columns]).reshape(
+            len(columns), len(self._correlations)
+        )
+        lower, rows = _factored(products, columns)
+        whitened = scipy.linalg.solve_triangular(
+            lower, self._correlations[list(columns)], lower=True
+        )
+        loss = max(problem.null_point.loss - float(whitened @ whitened) / 2, problem.floor)
+        leftovers = _leftovers(problem.data.scales**2, rows)
+        return Subset(
+            columns, loss, self._correlations - whitened @ rows, rows, leftovers, whitened
+        )
+
+    def _extended(self, subset: Subset, column: int) -> Subset:
+        if column not in self._gram:
+            gains = subset.gains()
+            gains[list(self._gram)] = -1
+            likely = np.argpartition(-gains, min(BATCH, len(gains) - 1))[:BATCH]
+            self._fetch({column, *likely.tolist()})
+        size, root = len(subset.columns), np.sqrt(subset.leftovers[column])
+        if self._stored != subset.columns or size == len(self._store):
+            self._store = np.empty((2 * size + 8, len(subset.pulls)))
+            self._store[:size] = subset.rows
+        self._stored = columns = (*subset.columns, column)
+        row = self._store[size] = (self._gram[column] - subset.rows[:, column] @ subset.rows) / root
+        step, leftovers = subset.pulls[column] / root, subset.leftovers - row**2
+        leftovers[leftovers <= COLLINEAR * self.problem.data.scales**2] = np.inf
+        loss = max(subset.loss - float(step) ** 2 / 2, self.problem.floor)
+        return Subset(
+            columns,
+            loss,
+            subset.pulls - step * row,
+            self._store[: size + 1],
+            leftovers,
+            np.append(subset.whitened, step),
+        )
+
+    def _fetch(self, columns: Iterable[int]) -> None:
+        if missing := sorted(set(columns) - self._gram.keys()):
+            problem = self.problem
+            self._gram.update(
+                zip(
+                    missing,
+                    self._products(missing, problem.weights, problem.data.means),
+                    strict=True,
+                )
+            )
+
+    def _products(self, columns: Sequence[int], curvatures: Floats, means: Floats) -> Floats:
+        """These rows of the centred Hessian."""
+        design, chosen = self.problem.design, np.array(columns, np.intp)
+        if not len(chosen):
+            return np.empty((0, design.n_columns))
+        block = design.take_columns(chosen).to_array(0, design.n_rows) - means[chosen]
+        return design.combine_block(np.ascontiguousarray(block * curvatures[:, None])).T.copy()
+
+    def _modelled(self, columns: tuple[int, ...], point: Point) -> Subset:
+        problem = self.problem
+        sums, squares = problem.design.moments(point.curvatures)
+        means = sums / problem.total_curvature(point) * problem.fit_intercept
+        lower, rows = _factored(self._products(columns, point.curvatures, means), columns)
+        leftovers = _leftovers(
+            np.maximum(squares - sums * means, 0) * (problem.data.scales > 0), rows
+        )
+        leftovers[list(columns)] = np.inf
+        pulls = -problem.combine(problem.balanced_slopes(point))
+        return Subset(
+            columns, point.loss, pulls, rows, leftovers, point.coef[list(columns)] @ lower, point
+        )
+
+
+def _factored(products: Floats, columns: tuple[int, ...]) -> tuple[Floats, Floats]:
+    corner = products[:, list(columns)]
+    damping = 1e-14
+    while True:  # rounding can leave it indefinite where the classes are separated
+        lower, failed = scipy.linalg.lapack.dpotrf(
+            corner + np.diag(damping * np.abs(corner.diagonal()) + 1e-300), lower=True
+        )
+        if not failed:
+            return lower, scipy.linalg.solve_triangular(
+                lower, products, lower=True, check_finite=False
+            )
+        damping *= 100
+
+
+def _leftovers(curvatures: Floats, rows: Floats) -> Floats:
+    leftovers = curvatures - np.einsum("kj,kj->j", rows, rows)
+    return np.where(leftovers > COLLINEAR * curvatures, leftovers, np.inf)

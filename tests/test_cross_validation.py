@@ -1,0 +1,144 @@
+"""Every CV score equals that of a plain loop over the folds."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import sklearn.linear_model
+from numpy.testing import assert_allclose
+from problems import features, response
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
+
+import fastlin
+
+SPLITTERS = [KFold(4, shuffle=True, random_state=0), ShuffleSplit(3, random_state=0), GroupKFold(3)]
+GRID = np.array([3.0, 0.3, 0.03])
+
+
+def plain_loop(make, X, y, weights, splits, scoring):
+    scorer = get_scorer(scoring)
+    return [
+        [
+            scorer(make(value).fit(X[a], y[a], weights[a]), X[b], y[b], sample_weight=weights[b])
+            for a, b in splits
+        ]
+        for value in GRID
+    ]
+
+
+@pytest.mark.parametrize("cv", SPLITTERS, ids=lambda cv: type(cv).__name__)
+@pytest.mark.parametrize(
+    ("shape", "store"), [((150, 8), np.asarray), ((150, 8), sp.csc_array), ((60, 200), np.asarray)]
+)
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "Ridge"])
+def test_regressors(cv, shape, store, scoring, name):
+    X = features(*shape)
+    y, weights, groups = response(X) + 1e3, np.arange(len(X)) % 4, np.arange(len(X)) % 7
+    X[:, 2] += 1e6
+    groups = groups if isinstance(cv, GroupKFold) else None
+    model = getattr(fastlin, name + "CV")(alphas=GRID, cv=cv, scoring=scoring).fit(
+        store(X), y, weights, groups
+    )
+    default, make = "r2" if name == "Ridge" else "neg_mean_squared_error", getattr(fastlin, name)
+    expected = plain_loop(make, X, y, weights, list(cv.split(X, y, groups)), scoring or default)
+    assert_allclose(model.cv_scores_[0], expected, rtol=1e-6)
+    assert model.alpha_ == GRID[np.mean(expected, axis=1).argmax()]
+    assert_allclose(model.coef_, make(model.alpha_).fit(X, y, weights).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "scoring"),
+    [
+        ("LogisticRegression", {}, "neg_log_loss"),
+        ("LogisticRegression", {"link": "probit", "multi_class": "ovo"}, None),
+        ("LinearSVC", {"penalty": "l1"}, "balanced_accuracy"),
+        ("LinearSVC", {"loss": "hinge"}, None),
+    ],
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_classifiers(name, options, scoring, n_classes):
+    X = features(200, 6)
+    y, weights = np.digitize(response(X), [0.5, 1.5][: n_classes - 1]), 1.0 + np.arange(200) % 3
+    model = getattr(fastlin, name + "CV")(Cs=GRID, cv=SPLITTERS[0], scoring=scoring, **options).fit(
+        X, y, weights
+    )
+
+    def make(C):
+        return getattr(fastlin, name)(C=C, **options)
+
+    expected = plain_loop(make, X, y, weights, list(SPLITTERS[0].split(X)), scoring or "accuracy")
+    assert_allclose(model.cv_scores_[0], expected, rtol=1e-5)
+    final = make(np.ravel(model.C_)[0]).fit(X, y, weights)
+    assert model.objective_ == pytest.approx(final.objective_)
+    assert_allclose(model.decision_function(X), final.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("multi_class", ["multinomial", "ovr", "ovo"])
+def test_a_class_missing_from_a_fold(multi_class):
+    X = features(60, 4)
+    model = fastlin.LogisticRegressionCV(
+        Cs=3, cv=KFold(3), scoring="neg_log_loss", multi_class=multi_class
+    )
+    assert np.isfinite(model.fit(X, np.arange(60) // 20).cv_scores_).all()
+
+
+@pytest.mark.parametrize("shape", [(30, 5), (20, 90)])
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_is_exact_on_raw_columns(shape, store, fit_intercept):
+    X = features(*shape)
+    y, weights = response(X), np.arange(len(X)) % 3
+    X[:, 0] = 1e8 * X[:, 0] + 1e9
+    model = fastlin.RidgeCV(GRID, fit_intercept=fit_intercept, store_cv_results=True).fit(
+        store(X), y, weights
+    )
+    for row, column in np.ndindex(len(X), len(GRID)):
+        plain = fastlin.Ridge(GRID[column], fit_intercept=fit_intercept).fit(
+            X, y, weights * (np.arange(len(X)) != row)
+        )
+        error = weights[row] * (y[row] - plain.predict(X)[row]) ** 2
+        assert model.cv_results_[row, column] == pytest.approx(error, rel=1e-5, abs=1e-9)
+
+
+def test_one_standard_error_rule():
+    X = features(100, 20)
+    best, simple = (
+        fastlin.LassoCV(one_standard_error=rule).fit(X, response(X)) for rule in (False, True)
+    )
+    means, place = best.mse_path_.mean(axis=1), best.mse_path_.mean(axis=1).argmin()
+    limit = means[place] + best.mse_path_[place].std(ddof=1) / np.sqrt(5)
+    assert best.alpha_ < simple.alpha_ == best.alphas_[means <= limit].max()
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LassoCV", {}),
+        ("ElasticNetCV", {"l1_ratio": [0.3, 0.9], "alphas": 7}),
+        ("RidgeCV", {"store_cv_results": True}),
+        ("RidgeCV", {"scoring": "r2", "alpha_per_target": True, "store_cv_results": True}),
+        ("LogisticRegressionCV", {"Cs": 4, "scoring": "neg_log_loss"}),
+        (
+            "LogisticRegressionCV",
+            {"Cs": 4, "scoring": "neg_log_loss", "use_legacy_attributes": False},
+        ),
+    ],
+)
+def test_attributes_are_those_of_scikit_learn(name, options):
+    X = features(120, 6)
+    y = np.digitize(response(X), [0, 1]) if "Logistic" in name else response(X)
+    y = np.column_stack([y, response(X, 5, 4.0)]) if "alpha_per_target" in options else y
+    precise = {} if name == "RidgeCV" else {"tol": 1e-10, "max_iter": 10_000}
+    ours, theirs = (
+        getattr(module, name)(**options, **precise).fit(X, y)
+        for module in (fastlin, sklearn.linear_model)
+    )
+    for key, expected in vars(theirs).items():
+        if key.endswith("_") and key != "n_iter_":
+            found = getattr(ours, key)
+            if isinstance(expected, dict):
+                found, expected = list(found.values()), list(expected.values())
+            assert np.shape(found) == np.shape(expected), key
+            assert_allclose(found, np.nan_to_num(np.array(expected, float)), atol=1e-4, err_msg=key)

@@ -1,0 +1,213 @@
+"""Forward selection and L0 against brute force, and inference against statsmodels."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import statsmodels.api as sm
+from models import data_for, each
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import features, response
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_diabetes
+from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+
+import fastlin
+from fastlin import losses, penalties
+
+SELECTORS = [
+    fastlin.ForwardSelectionRegressor(),
+    fastlin.ForwardSelectionRegressor(criterion="test", backward=True),
+    fastlin.ForwardSelectionClassifier(),
+    fastlin.ForwardSelectionClassifier(criterion="test", backward=True),
+    fastlin.L0Regressor(),
+    fastlin.L0Classifier(),
+]
+
+
+def ols(X, y, columns):
+    return sm.OLS(y, sm.add_constant(X[:, list(columns)])).fit()
+
+
+@pytest.mark.parametrize("p", [12, 400])
+def test_each_step_takes_the_best_feature(p):
+    X = features(80, p)
+    y, order = response(X), []
+    model = fastlin.ForwardSelectionRegressor(4, criterion="test").fit(X, y)
+    for p_value in model.scores_:
+        order.append(min(set(range(p)) - set(order), key=lambda j: ols(X, y, [*order, j]).ssr))
+        assert p_value == pytest.approx(ols(X, y, order).pvalues[-1])
+    assert model.order_.tolist() == order
+    assert_allclose(model.coef_[order], ols(X, y, order).params[1:])
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+def test_it_stops_when_no_feature_improves_the_criterion(criterion):
+    X = features(100, 15)
+    y = response(X)
+    order = fastlin.ForwardSelectionRegressor(criterion=criterion).fit(X, y).order_.tolist()
+    values = [getattr(ols(X, y, order[:k]), criterion) for k in range(1, len(order) + 1)]
+    assert values == sorted(values, reverse=True)
+    assert values[-1] <= min(getattr(ols(X, y, {*order, j}), criterion) for j in range(15)) + 1e-9
+
+
+def test_cross_validated_steps_match_refits():
+    X = features(80, 10)
+    y = response(X, noise=3)
+    wrapper = SequentialFeatureSelector(
+        LinearRegression(), n_features_to_select=6, scoring="neg_mean_squared_error"
+    )
+    assert_array_equal(
+        fastlin.ForwardSelectionRegressor(6, criterion="cv").fit(X, y).support_,
+        wrapper.fit(X, y).support_,
+    )
+
+
+def test_backward_step_drops_a_proxy():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((500, 3))
+    X[:, 2] = X[:, 0] + X[:, 1] + X[:, 2] / 2
+    model = fastlin.ForwardSelectionRegressor(backward=True).fit(
+        X, X[:, 0] + X[:, 1] + rng.normal(0, 0.1, 500)
+    )
+    assert [step[:2] for step in model.steps_[::3]] == [(2, True), (2, False)]
+    assert model.support_.tolist() == [True, True, False]
+
+
+@each(SELECTORS)
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_true_features_among_thousands_whatever_their_units(model, store):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((300, 2000))
+    y = X[:, [5, 50, 500]].sum(axis=1) + rng.standard_normal(300)
+    X *= 10.0 ** rng.integers(-4, 5, 2000)
+    pipeline = make_pipeline(model, fastlin.Ridge()).fit(
+        store(X), y > 0 if is_classifier(model) else y
+    )
+    assert pipeline[0].get_support(indices=True).tolist() == [5, 50, 500]
+    assert np.count_nonzero(model.coef_) == pipeline[1].n_features_in_ == 3
+
+
+def test_exactly_the_number_asked_for_even_if_collinear():
+    X = features(40, 3)[:, [0, 1, 2, 0, 1]]
+    for kind in fastlin.ForwardSelectionRegressor, fastlin.L0Regressor:
+        assert kind(4).fit(X, response(X)).support_.sum() == 4
+
+
+def hard_problem(seed):
+    rng = np.random.default_rng(seed)
+    X = (
+        rng.standard_normal((40, 12))
+        @ np.linalg.cholesky(0.9 ** np.abs(np.subtract.outer(*[range(12)] * 2))).T
+    )
+    return X, X @ rng.standard_normal(12) + rng.standard_normal(40)
+
+
+def test_l0_usually_finds_the_best_subset():
+    hits = 0
+    for seed in range(100):
+        X, y = hard_problem(seed)
+        design = np.column_stack([X, np.ones(40)])
+        best = min(
+            np.linalg.lstsq(design[:, [*s, 12]], y)[1][0]
+            for s in itertools.combinations(range(12), 4)
+        )
+        hits += np.sum((y - fastlin.L0Regressor(4).fit(X, y).predict(X)) ** 2) <= best * (1 + 1e-9)
+    assert hits >= 97
+
+
+@pytest.mark.parametrize(
+    "loss", [losses.Squared(), losses.Logistic(), losses.SquaredHinge()], ids=repr
+)
+def test_l0_penalty_against_enumeration(loss):
+    X = features(100, 6)
+    y = response(X, noise=2) if loss.is_of_residual else np.sign(response(X, noise=2))
+    subsets = itertools.chain(*(itertools.combinations(range(6), k) for k in range(1, 7)))
+    best = min(fastlin.solve(X[:, s], y, loss).objective + 0.01 * len(s) for s in subsets)
+    assert fastlin.solve(X, y, loss, penalties.L0(0.01)).objective == pytest.approx(best)
+
+
+LINKS = sm.families.links
+
+
+@pytest.mark.parametrize("link", [None, "logit", "probit", "cloglog", "loglog", "cauchit"])
+@pytest.mark.parametrize("sandwich", [False, True])
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_summary_against_statsmodels(link, sandwich, store):
+    model = fastlin.LogisticRegression(C=np.inf, link=link) if link else fastlin.LinearRegression()
+    X, y = data_for(model, 200)
+    X, counts, kind = X + 3, np.arange(200) % 3, "HC0" if sandwich else "nonrobust"
+    table = model.fit(store(X), y, counts).summary(store(X), y, counts, sandwich=sandwich)
+    arrays = y.repeat(counts), sm.add_constant(X.repeat(counts, axis=0))
+    if link:
+        names = {
+            "logit": "Logit",
+            "probit": "Probit",
+            "cloglog": "CLogLog",
+            "loglog": "LogLog",
+            "cauchit": "Cauchy",
+        }
+        family = sm.families.Binomial(getattr(LINKS, names[link])())
+        expected = sm.GLM(*arrays, family).fit(
+            table.coef, method="newton", max_start_irls=0, cov_type=kind
+        )
+    else:
+        expected = sm.OLS(*arrays).fit(cov_type=kind, use_t=True)
+    assert_allclose(table.std_error, expected.bse, rtol=1e-4)
+    assert_allclose(table.p_value, expected.pvalues, rtol=1e-3)
+    assert_allclose(table.conf_int, expected.conf_int(), atol=1e-3)
+    assert_allclose([table.log_likelihood, table.aic], [expected.llf, expected.aic])
+
+
+def test_longley_standard_errors():
+    # The certified values of the NIST Statistical Reference Datasets.
+    certified = [
+        890420.383607373, 84.9149257747669, 0.0334910077722432, 0.488399681651699,
+        0.214274163161675, 0.22607320006937, 455.478499142212,
+    ]  # fmt: skip
+    data = sm.datasets.longley.load_pandas()
+    table = fastlin.LinearRegression().fit(data.exog, data.endog).summary(data.exog, data.endog)
+    assert_allclose(table.std_error, certified, rtol=1e-9)
+    assert "GNPDEFL" in str(table)
+
+
+def test_summary_names_collinear_columns():
+    frame = pd.DataFrame(features(50, 3), columns=list("abc"))
+    y = response(frame.to_numpy())
+    wider = frame.assign(d=2 * frame.b)
+    table = fastlin.LinearRegression().fit(wider, y).summary(wider, y)
+    assert table.collinear == ["b", "d"]
+    assert_allclose(table.std_error[[0, 1, 3]], ols(frame.to_numpy(), y, range(3)).bse[[0, 1, 3]])
+
+
+@each(
+    [
+        fastlin.Ridge(),
+        fastlin.Lasso(),
+        fastlin.LogisticRegression(),
+        fastlin.LinearRegression(positive=True),
+        fastlin.LassoCV(),
+        *SELECTORS,
+    ]
+)
+def test_summary_refuses_penalised_and_selected_fits(model):
+    X, y = data_for(model)
+    with pytest.raises(ValueError, match=r"refuses.*p-values"):
+        clone(model).fit(X, y).summary(X, y)
+
+
+def test_summary_refuses_other_data():
+    X, y = data_for(fastlin.Ridge())
+    with pytest.raises(ValueError, match="was fitted on"):
+        fastlin.LinearRegression().fit(X, y).summary(X, y[::-1])
+
+
+def test_diabetes_order_of_entry():
+    # Efron, Hastie, Johnstone and Tibshirani (2004): the lasso takes 3, 9, 4 and 7 first, 1 last.
+    path = fastlin.LassoCV(alphas=300).fit(*load_diabetes(return_X_y=True)).coef_path_
+    order = 1 + (path != 0).argmax(axis=0).argsort()
+    assert (order[:4].tolist(), order[-1]) == ([3, 9, 4, 7], 1)
