@@ -120,6 +120,14 @@ def real(name):
     return make
 
 
+def curved(make):
+    def make_curved(setup):
+        X, y = make(setup)
+        return X, y + np.sin(2 * X[:, 0]) * X[:, 1]
+
+    return make_curved
+
+
 TALL = dense(400_000, 100)
 WIDE = dense(1000, 20_000, n_active=100)
 TEXT = text()

@@ -1,5 +1,6 @@
 """How each library is called. An entrant takes a task, a tolerance and a number of threads."""
 
+import time
 import importlib
 import shutil
 import subprocess
@@ -56,6 +57,27 @@ def estimator(name, path, parameters, tolerances=TOLERANCES, threads=None, read=
 
 def ours(kind, parameters, read=linear_model):
     return estimator("fastlin", f"fastlin.{kind}", parameters, (None,), read=read)
+
+
+def kernel_model(name, path, predicts=False, tolerances=TOLERANCES, **fixed):
+    """If it `predicts`, the time is that of predicting the training rows."""
+    fit = estimator(
+        name,
+        path,
+        lambda task: {"gamma": task.gamma, **fixed},
+        tolerances,
+        read=lambda model: model,
+    )
+
+    def predict(task, tol, n_threads):
+        model, seconds = fit.run(task, tol, n_threads), []
+        for _ in range(3):
+            start = time.perf_counter()
+            model.predict(task.X)
+            seconds.append(time.perf_counter() - start)
+        return SelfTimed(model, min(seconds))
+
+    return fit._replace(run=predict) if predicts else fit
 
 
 def by_alpha(**fixed):

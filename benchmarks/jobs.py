@@ -12,6 +12,7 @@ from benchmarks.data import (
     WIDE,
     classes,
     contaminated,
+    curved,
     dense,
     heavy_tailed,
     labels,
@@ -32,13 +33,14 @@ from benchmarks.entrants import (
     cyanure,
     engine,
     estimator,
+    kernel_model,
     liblinear,
     ours,
     path_function,
     r_package,
     snapml,
 )
-from benchmarks.task import EPSILON, fixed, l1, l2
+from benchmarks.task import EPSILON, KernelTask, fixed, l1, l2
 
 REAL_DATA = "riboflavin", "adult", "usps", "news20", "diamonds"
 
@@ -96,6 +98,48 @@ def sgd(loss):
     return [ours("SGDClassifier", parameters), sklearn("SGDClassifier", parameters, **EXACT)]
 
 
+def with_alpha(model):
+    return model.coef_, model.intercept_, {"alpha": model.alpha_}
+
+
+def lasso_cv(**options):
+    return [
+        ours("LassoCV", lambda task: options, with_alpha),
+        sklearn(
+            "LassoCV", lambda task: {"max_iter": MANY, **options}, read=with_alpha, threads="n_jobs"
+        ),
+    ]
+
+
+def logistic_cv():
+    def read(model):
+        return model.coef_.T, model.intercept_, {"C": model.C_[0]}
+
+    options = {"scoring": "neg_log_loss", "Cs": np.geomspace(1e-4, 1, 10)}
+    return [
+        ours("LogisticRegressionCV", lambda task: options, read),
+        *(
+            sklearn(
+                "LogisticRegressionCV",
+                lambda task, s=solver: {"max_iter": MANY, "solver": s, **options},
+                solver,
+                read=read,
+                threads="n_jobs",
+            )
+            for solver in ("lbfgs", "newton-cholesky")
+        ),
+    ]
+
+
+def machines(kind, predicts=False):
+    return [
+        kernel_model("fastlin", f"fastlin.{kind}", predicts, (None,)),
+        kernel_model("scikit-learn-intelex", f"sklearnex.svm.{kind}", predicts),
+        kernel_model("scikit-learn", f"sklearn.svm.{kind}", predicts),
+    ]
+
+
+CURVED = curved(dense(20_000, 20))
 # fmt: off
 JOBS = [
     Job("Least squares, tall", TALL, fixed("squared"), [
@@ -187,5 +231,28 @@ JOBS = [
         ours("LeastTrimmedSquares", lambda task: {"reweight": False}),
         r_package("robustbase", "ltsReg(X, y, mcd=FALSE)$raw.coefficients"),
     ], 0.01, is_search=True),
+    Job("LassoCV, tall", TALL, l1("squared", 1.0), lasso_cv()),
+    Job("LassoCV, wide", dense(500, 5000, 50), l1("squared", 1.0), lasso_cv(eps=0.01)),
+    Job("LogisticRegressionCV, tall", labels(dense(100_000, 50)), l2("logistic"), logistic_cv()),
+    Job("RidgeCV, tall", dense(100_000, 100), l2("squared"), [
+        ours("RidgeCV", lambda task: {}), sklearn("RidgeCV", lambda task: {}, **EXACT),
+    ], 1e-4),
+    Job("Forward selection, wide", WIDE, fixed("squared"), [
+        ours("ForwardSelectionRegressor", lambda task: {"n_features_to_select": 50}),
+        sklearn("OrthogonalMatchingPursuit", lambda task: {"n_nonzero_coefs": 50}, "OMP", **EXACT),
+    ], 0.01, is_search=True),
+    Job("L0, wide", WIDE, fixed("squared"), [
+        ours("L0Regressor", lambda task: {"n_features_to_select": 50}),
+        estimator("abess", "abess.LinearRegression", lambda task: {"support_size": [50]}, (None,), "thread"),
+    ], 1e-9, is_search=True),
+    Job("RBF SVC", labels(CURVED), KernelTask, machines("SVC"), 1e-4),
+    Job("RBF SVC, predict", labels(CURVED), KernelTask, machines("SVC", True), 1e-4),
+    Job("RBF SVC, usps", real("usps"), KernelTask, machines("SVC"), 1e-4),
+    Job("RBF SVC, usps, predict", real("usps"), KernelTask, machines("SVC", True), 1e-4),
+    Job("RBF SVR", CURVED, KernelTask, machines("SVR"), 1e-4),
+    Job("Kernel ridge", curved(dense(10_000, 20)), KernelTask, [
+        kernel_model(name, f"{module}.KernelRidge", kernel="rbf", **EXACT)
+        for name, module in (("fastlin", "fastlin"), ("scikit-learn", "sklearn.kernel_ridge"))
+    ]),
 ]
 # fmt: on

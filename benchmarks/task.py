@@ -1,6 +1,8 @@
 """The problem that every entrant of a race is given, and its objective in plain NumPy."""
 
-from dataclasses import dataclass
+from functools import cached_property
+from sklearn.metrics.pairwise import rbf_kernel
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,9 @@ class Task:
 
     def objective(self, model):
         """`model` is (coef, intercept). For a path, coef has a column per alpha."""
+        if len(model) == 3:  # the entrant chose alpha itself
+            alpha = model[2].get("alpha") or 1 / (model[2]["C"] * len(self.y))
+            return replace(self, alpha=alpha).objective(model[:2])
         coef, intercept = np.asarray(model[0], float), np.ravel(model[1])
         coef = coef.reshape(self.X.shape[1], -1)
         scores, sizes = self.X @ coef + intercept, np.abs(coef) if self.l1 else coef**2 / 2
@@ -51,6 +56,45 @@ class Task:
         else:
             values = LOSSES["squared_hinge"](2 * is_own - 1, scores).sum(axis=1)
         return values.mean(keepdims=True) + self.alpha * sizes.sum()
+
+
+@dataclass
+class KernelTask:
+    """An RBF model at C = 1 or alpha = 1, with scikit-learn's default gamma for SVMs."""
+
+    X: Any
+    y: np.ndarray
+
+    @cached_property
+    def gamma(self):
+        return 1 / (self.X.shape[1] * self.X.var())
+
+    def _expansion(self, rows, coef):
+        """f on all rows, and its squared norm."""
+        blocks = np.array_split(self.X, 1 + len(self.X) // 500)
+        scores = np.concatenate([rbf_kernel(b, self.X[rows], self.gamma) @ coef for b in blocks])
+        return scores, (coef * scores[rows]).sum(axis=0)
+
+    def objective(self, model):
+        if hasattr(model, "X_fit_"):
+            scores, norm = self._expansion(slice(None), model.dual_coef_)
+            return np.array([np.sum((self.y - scores) ** 2) + norm])
+        if not hasattr(model, "classes_"):
+            scores, norm = self._expansion(model.support_, model.dual_coef_[0])
+            return (
+                LOSSES["epsilon_insensitive"](self.y, scores + model.intercept_).sum()
+                + norm[None] / 2
+            )
+        first, second = np.triu_indices(len(model.classes_), 1)
+        codes = model.classes_.searchsorted(self.y)[:, None]
+        signs = ((codes == first) * 1.0 - (codes == second)) * (-1 if len(first) == 1 else 1)
+        own = codes[model.support_]
+        coef = model.dual_coef_[second - 1].T * (own == first) + model.dual_coef_[first].T * (
+            own == second
+        )
+        scores, norms = self._expansion(model.support_, coef)
+        losses = LOSSES["hinge"](signs, scores + model.intercept_) * (signs != 0)
+        return np.array([losses.sum() + norms.sum() / 2])
 
 
 def l2(loss, C=1.0, intercept=True):

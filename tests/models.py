@@ -7,8 +7,15 @@ from sklearn.base import clone, is_classifier
 
 import fastlin
 
+KERNEL = [
+    fastlin.SVC(),
+    fastlin.SVR(),
+    fastlin.KernelRidge(kernel="rbf", fit_intercept=True),
+    fastlin.KernelLogisticRegression(),
+]
 # Models with one optimum, which any route must reach.
 EXACT = [
+    *KERNEL,
     fastlin.LinearRegression(),
     fastlin.LinearRegression(positive=True),
     fastlin.Ridge(),

@@ -46,3 +46,8 @@ def test_outliers(run):
 def test_false_positives(run):
     lasso, forward, l0 = run("false_positives")[1::2]
     assert max(forward, l0) < 1 < 10 < lasso
+
+
+def test_kernels(run):
+    linear, *curved = run("kernels")
+    assert min(curved) > linear + 0.05

@@ -43,8 +43,13 @@ class Dataset:
     @classmethod
     def deferred(cls, X: MatrixLike) -> "Dataset":
         """A dataset on the result of `as_array`, whose first fit will check the entries."""
+        return cls.around(as_design(X))
+
+    @classmethod
+    def around(cls, design: Design, names: Sequence[Any] | None = None) -> "Dataset":
         dataset = cls.__new__(cls)
-        dataset._adopt(as_design(X))
+        dataset._adopt(design)
+        dataset.column_names = names
         return dataset
 
     def _adopt(self, design: Design) -> None:
@@ -60,18 +65,12 @@ class Dataset:
 
     def on_rows(self, rows: Indices) -> "Dataset":
         """A dataset on a copy of these rows."""
-        return self._around(self.full_design.take_rows(rows), self.column_names)
+        return self.around(self.full_design.take_rows(rows), self.column_names)
 
     def on_columns(self, columns: Indices) -> "Dataset":
         """A dataset on a copy of these columns, which keep their names or numbers."""
         names = range(self.shape[1]) if self.column_names is None else self.column_names
-        return self._around(self.full_design.take_columns(columns), [names[j] for j in columns])
-
-    def _around(self, design: Design, names: Sequence[Any] | None) -> "Dataset":
-        part = type(self).__new__(type(self))
-        part._adopt(design)
-        part.column_names = names
-        return part
+        return self.around(self.full_design.take_columns(columns), [names[j] for j in columns])
 
     def with_centred(self, centred: Centred) -> "Dataset":
         """The same X, for fits under the weights that `centred` has."""

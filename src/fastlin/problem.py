@@ -179,7 +179,8 @@ class Problem:
 
     def evaluate_with_gradient(self, coef: Floats, intercept: Intercept) -> Point:
         """The point and its gradient, in one pass over X."""
-        if isinstance(self.kernel, kernels.CallbackLoss):  # which wants long runs of rows
+        # A loss in Python wants long runs of rows, and unstored X is read fastest by products.
+        if isinstance(self.kernel, kernels.CallbackLoss) or not self.design.is_stored:
             return self.evaluate(coef, intercept)
         point = Point(coef, intercept, np.empty(len(self.targets)))
         model = coef, intercept, point.scores, point.slopes, point.curvatures

@@ -136,13 +136,15 @@ cdef class Dense(Matrix):
     cdef readonly bint by_rows
     cdef object owners
 
-    def __init__(self, array, shift, bint per_row):
+    def __init__(self, array, shift, bint per_row, Py_ssize_t first_row=0):
+        """Rows stored by rows may be numbered from `first_row`, as a block of a larger X."""
         cdef Py_buffer view
         PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
         self.n_rows, self.n_columns = view.shape[0], view.shape[1]
         self.by_rows = view.strides[1] == view.itemsize or self.n_columns == 1
         self.lines.data = <const char*> view.buf
         self.lines.stride = view.strides[0 if self.by_rows else 1]
+        self.lines.data -= first_row * self.lines.stride
         self.lines.single = view.itemsize == 4
         self.lines.ahead = READ_AHEAD if 0 < self.lines.stride < READ_AHEAD else 0
         PyBuffer_Release(&view)

@@ -89,7 +89,9 @@ class Matrix:
 
 class Dense(Matrix):
     by_rows: bool
-    def __init__(self, array: AnyArray, shift: Floats | None, per_row: bool) -> None: ...
+    def __init__(
+        self, array: AnyArray, shift: Floats | None, per_row: bool, first_row: int = 0
+    ) -> None: ...
     def gather(
         self, start: int, stop: int, columns: Indices, out: Floats, places: Indices
     ) -> None: ...
@@ -273,3 +275,29 @@ def softmax_dual_sweep(
     inverse_l2: float,
     intercept_norm: float,
 ) -> float: ...
+
+KERNEL_STRIP: int
+
+class KernelBasis:
+    def __init__(
+        self,
+        formula: tuple[str, float, int, float],
+        subtracts: bool,
+        strips: Floats,
+        transpose: Sparse | None,
+        norms: Floats,
+    ) -> None: ...
+    def values(
+        self, dense: Floats, sparse: Sparse | None, norms: Floats, start: int, stop: int
+    ) -> Floats: ...
+
+def smo_steps(
+    gram: Floats,
+    coef: Floats,
+    residuals: Floats,
+    lower: Floats,
+    upper: Floats,
+    epsilon: float,
+    tolerance: float,
+    most_steps: int,
+) -> int: ...

@@ -21,6 +21,8 @@ class Design(ABC):
     n_stored: int
     pass_work: float
     """The cost of reading X once, in dense entries."""
+    is_stored = True
+    """If not, it computes its entries as they are needed, and has only the passes."""
 
     @property
     @abstractmethod

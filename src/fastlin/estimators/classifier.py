@@ -78,8 +78,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def predict(self, X: MatrixLike) -> AnyArray:
         """The class with the largest score."""
-        scores = self.decision_function(X)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        places = multiclass.winners(self.decision_function(X))
+        return self.classes_.take(places)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
@@ -95,17 +95,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def _probabilities(self, X: MatrixLike, as_logs: bool) -> Floats:
         scores = self._model_scores(X)
-        log_odds, scheme = self._log_odds(scores), getattr(self, "_fitted_scheme", "multinomial")
-        if scores.ndim == 1:
-            both = np.column_stack([-log_odds, log_odds])
-            values = scipy.special.log_expit(both) if as_logs else scipy.special.expit(both)
-        elif scheme == "ovo":
-            logs = multiclass.coupled_log_probabilities(log_odds, self._decide(scores))
-            values = logs if as_logs else np.exp(logs)
-        else:
-            logs = scipy.special.log_expit(log_odds) if scheme == "ovr" else scores
-            values = (scipy.special.log_softmax if as_logs else scipy.special.softmax)(logs, axis=1)
-        return multiclass.agreeing(values, self._decide(scores))
+        logits, scheme = self._log_odds(scores), getattr(self, "_fitted_scheme", "multinomial")
+        if scheme == "ovo":
+            logits = multiclass.coupled_log_probabilities(logits, self._decide(scores))
+        elif scheme == "ovr":
+            logits = scipy.special.log_expit(logits)
+        return multiclass.probabilities(logits, as_logs, self._decide(scores))
 
 
 class Probabilities(LinearClassifier):

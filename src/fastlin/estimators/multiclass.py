@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import scipy.special
 
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 
 
 def pairs(n_classes: int) -> list[tuple[int, int]]:
@@ -36,9 +36,18 @@ def coupled_log_probabilities(log_odds: Floats, tally: Floats) -> Floats:
     return logs
 
 
-def agreeing(values: Floats, scores: Floats) -> Floats:
-    """Break the ties that rounding leaves in `values`, in favour of the largest score."""
-    best = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-    rows = np.flatnonzero(values.argmax(axis=1) != best)
+def winners(scores: Floats) -> Indices:
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def probabilities(logits: Floats, as_logs: bool, scores: Floats | None = None) -> Floats:
+    """The softmax, or for a vector the logistic function, with the winners of `scores` first."""
+    if logits.ndim == 1:
+        both = np.column_stack([-logits, logits])
+        values = scipy.special.log_expit(both) if as_logs else scipy.special.expit(both)
+    else:
+        values = (scipy.special.log_softmax if as_logs else scipy.special.softmax)(logits, axis=1)
+    best = winners(logits if scores is None else scores)
+    rows = np.flatnonzero(values.argmax(axis=1) != best)  # rounding has left these tied
     values[rows, best[rows]] = np.nextafter(values[rows].max(axis=1), np.inf)
     return values

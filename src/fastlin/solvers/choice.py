@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fastlin._core import kernels
 from fastlin.certificate import may_be_unbounded
-from fastlin.designs import DenseDesign
+from fastlin.designs import DenseDesign, SparseDesign
 from fastlin.designs.base import packed_gram_work
 from fastlin.multinomial.dual_cd import BlockDualCD
 from fastlin.multinomial.newton import ExactNewton
@@ -168,7 +168,7 @@ def _multinomial(
         return Relay(QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact)
     if size > LARGEST_GRAM:
         is_sparse_ridge = (
-            penalty.l2 and penalty.weights is None and not isinstance(problem.design, DenseDesign)
+            penalty.l2 and penalty.weights is None and isinstance(problem.design, SparseDesign)
         )
         if is_sparse_ridge and coupling(problem, penalty) <= WEAK_COUPLING:
             return Relay(
@@ -193,7 +193,7 @@ def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
 
 def _has_few_columns(problem: Problem) -> bool:
     design = problem.design
-    if problem.loss.is_quadratic and problem.data.hessian is not None:
+    if (problem.loss.is_quadratic and problem.data.hessian is not None) or not design.is_stored:
         return True
     return design.n_columns <= max(TINY_WIDTH, min(FEW_COLUMNS, design.n_rows))
 

@@ -1,0 +1,280 @@
+"""Kernel models with smooth losses: ridge and logistic regression."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import pairwise
+from sklearn.utils import Tags
+
+from fastlin import checks
+from fastlin.arrays import AnyArray, Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import Seed
+from fastlin.estimators import multiclass
+from fastlin.estimators.base import warn_of
+from fastlin.estimators.inputs import read_targets
+from fastlin.estimators.kernel_base import OTHERS, KernelModel
+from fastlin.estimators.labels import ClassWeight, Labels
+from fastlin.estimators.least_squares import Ridge
+from fastlin.estimators.logistic import LogisticRegression
+from fastlin.kernel import ridge
+from fastlin.kernel.triangle import Triangle, refuse_too_large
+
+RIDGE_TOL = 1e-6
+JITTER = 1e-11  # of each diagonal entry, so that equal rows can be factored
+
+
+class KernelRidge(RegressorMixin, KernelModel):
+    """Minimises ``Σ sᵢ (yᵢ - f(xᵢ) - b)² + alpha ‖f‖²``.
+
+    An exact fit holds about 5 n² bytes, and is refused if they are not free.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,)
+    kernel : str or callable
+        Those of `SVC`, or "laplacian", "cosine", "chi2" or "additive_chi2". As in scikit-learn, a
+        callable takes two single rows, and `kernel_params`.
+    gamma : float or "scale", default: ``1 / n_features``
+    fit_intercept : bool
+        Whether b is free. By default it is 0.
+    degree, coef0, n_components, random_state, n_jobs
+        As in `SVC`.
+
+    Attributes
+    ----------
+    X_fit_, support_
+        The rows that have a coefficient, and their numbers: all, or the Nyström basis.
+    dual_coef_ : array of shape (n_rows,) or (n_rows, n_targets)
+    intercept_, objective_, gap_, converged_
+        As in `LinearRegression`.
+
+    Examples
+    --------
+    >>> from fastlin import KernelRidge
+    >>> model = KernelRidge(1e-9, kernel="poly", degree=2).fit([[0], [1], [2]], [0, 1, 4])
+    >>> model.predict([[3]]).round(4)
+    array([9.])
+    """
+
+    _KERNELS = (*KernelModel._KERNELS, *OTHERS)
+
+    def __init__(
+        self,
+        alpha: float | ArrayLike = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: Mapping[str, Any] | None = None,
+        fit_intercept: bool = False,
+        n_components: int | None = None,
+        random_state: Seed | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.fit_intercept = fit_intercept
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _function(self) -> Any:
+        if callable(self.kernel):
+            return functools.partial(
+                pairwise.pairwise_kernels, metric=self.kernel, **self.kernel_params or {}
+            )
+        return super()._function()
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, as `LinearRegression.fit` does."""
+        X, targets = self._read(X), read_targets(self, y, many=True)
+        Y = np.column_stack(
+            [checks.check_vector("y", v, X.shape[0], "row") for v in np.atleast_2d(targets.T)]
+        )
+        weights = checks.check_sample_weight(1 if sample_weight is None else sample_weight, len(Y))
+        alphas = checks.check_weights("alpha", np.atleast_1d(self.alpha))
+        if len(alphas) not in (1, Y.shape[1]):
+            raise ValueError(f"alpha has {len(alphas)} entries, but y has {Y.shape[1]} targets.")
+        linear = Ridge(
+            alphas,
+            fit_intercept=checks.check_flag("fit_intercept", self.fit_intercept),
+            n_jobs=self.n_jobs,
+        )
+        with self._team(X, len(Y)):
+            self._choose_gamma(X, sample_weight)
+            self._keep(X, np.arange(len(Y)))
+            if self.kernel == "linear" and alphas.all():
+                errors = Y - linear.fit(X, Y, weights).predict(X).reshape(Y.shape)
+                coef, self._linear = (
+                    weights[:, None] * errors / alphas,
+                    linear.coef_.reshape(*targets.shape[1:], -1),
+                )
+            elif self.n_components is not None:
+                features, whitening = self._on_nystrom_basis(X, weights)
+                coef = whitening @ np.atleast_2d(linear.fit(features, Y, weights).coef_).T
+            else:
+                coef = self._fit_exactly(X, Y, weights, np.broadcast_to(alphas, Y.shape[1]), linear)
+        self._adopt_certificate(linear)
+        self.dual_coef_ = coef.reshape(-1, *targets.shape[1:])
+        self.intercept_ = linear.intercept_.reshape(targets.shape[1:])[()]
+        return self
+
+    def _fit_exactly(
+        self, X: MatrixLike, Y: Floats, weights: Floats, alphas: Floats, report: Any
+    ) -> Floats:
+        """The coefficients. The rest is noted on `report`, as a linear fit would."""
+        used, coef = np.flatnonzero(weights), np.zeros(Y.shape)
+        points, (report.intercept_, objectives, gaps) = (
+            self._points(X).take(used),
+            np.zeros((3, Y.shape[1])),
+        )
+        for alpha in np.unique(alphas):
+            own = np.flatnonzero(alphas == alpha)
+            found = ridge.solve(
+                points, Y[np.ix_(used, own)], weights[used], alpha, self.fit_intercept
+            )
+            coef[np.ix_(used, own)], report.intercept_[own], objectives[own], gaps[own] = found
+        report.objective_, report.gap_ = float(objectives.sum()), float(gaps.max())
+        report.converged_ = report.gap_ <= RIDGE_TOL
+        if not report.converged_:
+            warn_of(
+                f"The kernel matrix is too ill-conditioned: the relative gap is {report.gap_:.2e}. Raise alpha."
+            )
+        return coef
+
+    @property
+    def X_fit_(self) -> MatrixLike:
+        return self._basis
+
+    def _combine(self, values: Floats) -> Floats:
+        return values @ self.dual_coef_
+
+    def predict(self, X: MatrixLike) -> Floats:
+        """``f(x) + b`` for each row."""
+        return self._scores(X)
+
+
+class KernelLogisticRegression(ClassifierMixin, KernelModel):
+    """Minimises ``(Σ sᵢ lossᵢ + ‖f‖² / (2 C)) / Σ sᵢ``, for the logistic or multinomial loss.
+
+    An exact fit holds up to 24 n² bytes, and is refused if they are not free.
+
+    Parameters
+    ----------
+    C, tol, max_iter, fit_intercept, class_weight, n_jobs
+        As in `LogisticRegression`.
+    kernel, gamma, degree, coef0, n_components, random_state
+        As in `SVC`. Of a kernel that is not positive definite, it uses the part that is.
+
+    Attributes
+    ----------
+    support_, dual_coef_ : arrays of shape (n_rows,) and (n_models, n_rows)
+        The rows that have a coefficient, and those.
+    classes_, intercept_, objective_, gap_, converged_, n_iter_
+        As in `LogisticRegression`.
+
+    Examples
+    --------
+    >>> from fastlin import KernelLogisticRegression
+    >>> model = KernelLogisticRegression(C=100).fit([[0], [1], [2]], ["out", "in", "out"])
+    >>> model.predict([[1.1], [1.9]]).tolist()
+    ['in', 'out']
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        fit_intercept: bool = True,
+        class_weight: ClassWeight = None,
+        n_components: int | None = None,
+        random_state: Seed | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.max_iter = max_iter
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, as `LogisticRegression.fit` does."""
+        X = self._read(X)
+        self.classes_, codes, weights = Labels.read(self, y, sample_weight, X.shape[0])
+        C = checks.check_number("C", self.C, is_open=True)
+        linear = LogisticRegression(
+            C=C,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            fit_intercept=self.fit_intercept,
+            n_jobs=self.n_jobs,
+        )
+        used = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
+        with self._team(X, len(codes)):
+            self._choose_gamma(X, sample_weight)
+            if self.kernel == "linear":
+                self._linear = linear.fit(X, codes, weights).coef_
+                self._keep(X, used[:0])
+                self.dual_coef_ = self._linear[:, :0]
+            elif self.n_components is None and (factor := self._factor(X, used)) is not None:
+                self._keep(X, used)
+                linear.fit(factor.lower(), codes[used], None if weights is None else weights[used])
+                self.dual_coef_ = factor.solve_upper(linear.coef_.T).T
+            else:
+                features, whitening = self._on_nystrom_basis(X, weights)
+                self.dual_coef_ = linear.fit(features, codes, weights).coef_ @ whitening.T
+        self.intercept_, self.n_iter_ = linear.intercept_, linear.n_iter_
+        self._adopt_certificate(linear)
+        return self
+
+    def _factor(self, X: MatrixLike, rows: AnyArray) -> Triangle | None:
+        """The Cholesky factor of the kernel matrix, whose rows are exact features."""
+        refuse_too_large(len(rows), 3)
+        matrix = Triangle(self._points(X).take(rows), np.ones(len(rows)), 0.0)
+        return matrix if matrix.factor(JITTER) else None
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """A score for each class, or for two classes the log-odds of `classes_[1]`."""
+        scores = self._scores(X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: MatrixLike) -> AnyArray:
+        """The most probable class."""
+        places = multiclass.winners(self.decision_function(X))
+        return self.classes_.take(places)
+
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """The probability of each class in `classes_`."""
+        return multiclass.probabilities(self.decision_function(X), as_logs=False)
+
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """The logarithm of `predict_proba`, which stays finite where that underflows."""
+        return multiclass.probabilities(self.decision_function(X), as_logs=True)

@@ -1,0 +1,1 @@
+"""Models of the form f(x) = Σ αᵢ k(xᵢ, x) + b."""
