@@ -39,7 +39,8 @@ class Task:
         """`model` is (coef, intercept). For a path, coef has a column per alpha."""
         if len(model) == 3:  # the entrant chose alpha itself
             alpha = model[2].get("alpha") or 1 / (model[2]["C"] * len(self.y))
-            return replace(self, alpha=alpha).objective(model[:2])
+            # With alpha and its inverse as objectives, only the same choice reaches the target.
+            return np.append(replace(self, alpha=alpha).objective(model[:2]), [alpha, 1 / alpha])
         coef, intercept = np.asarray(model[0], float), np.ravel(model[1])
         coef = coef.reshape(self.X.shape[1], -1)
         scores, sizes = self.X @ coef + intercept, np.abs(coef) if self.l1 else coef**2 / 2

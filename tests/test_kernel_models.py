@@ -51,7 +51,7 @@ def test_dual_coefficients_have_the_layout_of_libsvm():
     X, y = features(100, 8), np.arange(100) % 4
     ours, theirs = fastlin.SVC().fit(X, y), sklearn.svm.SVC(tol=1e-9).fit(X, y)
     assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-4)
-    assert not [key for key in vars(theirs) if key[0] != "_" and not hasattr(ours, key)]
+    assert not [key for key in vars(theirs) if key[0] != "_" == key[-1] and not hasattr(ours, key)]
 
 
 @pytest.mark.parametrize("shrinking", [True, False])

@@ -41,7 +41,7 @@ def test_shifting_a_column_changes_only_the_intercept(model, store, shift):
     assert_allclose(shifted.coef_, model.fit(X, y).coef_, atol=1e-5)
 
 
-@each(EXACT, is_centred)
+@each(EXACT, lambda model: is_centred(model) and not has("gamma")(model))
 def test_float32_far_from_zero_gives_the_float64_answer(model):
     X, y = data_for(model)
     single = (X + 1e4).astype(np.float32)

@@ -53,6 +53,8 @@ def test_labels_of_any_type(model, names):
 
 @each(EXACT, has("class_weight"))
 def test_class_weight_is_a_sample_weight(model):
+    if has("gamma")(model):  # "scale" follows the sample weights alone
+        model.set_params(gamma=0.1)
     X, y = data_for(model)
     expected = fitted_scores(model, X, y, sample_weight=np.where(y, 0.5, 3))
     assert_allclose(fitted_scores(model.set_params(class_weight={0: 3, 1: 0.5}), X, y), expected)

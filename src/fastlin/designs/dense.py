@@ -11,6 +11,7 @@ from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.checks import describe_fault, find_fault
 from fastlin.designs.base import Design, packed_gram_work
 
+BAND_COLUMNS = 600  # of wide X at a time, so that its rows and their sums stay in cache
 FEW_ROWS = 64  # with fewer, each block's partial sums weigh as much as its rows
 
 
@@ -59,6 +60,18 @@ class DenseDesign(Design):
         if self.splits_by_rows:
             return self.combine_rows(vector, squared)
         return super().combine(vector, squared)
+
+    def combine_block(self, vectors: Floats) -> Floats:
+        if self.n_columns <= 2 * BAND_COLUMNS or self._per_row or not self._rows.by_rows:
+            return super().combine_block(vectors)
+
+        def on_band(start: int, stop: int) -> Floats:
+            shift = None if self.shift is None else self.shift[start:stop]
+            band = kernels.Dense(self.array[:, start:stop], shift, False)
+            return band.combine_block(0, self.n_rows, vectors)
+
+        edges = threads.even_edges(self.n_columns, self.n_columns // BAND_COLUMNS)
+        return np.concatenate(threads.map_blocks(on_band, edges))
 
     def edges(self, n_blocks: int) -> Sequence[int]:
         return threads.even_edges(self.n_rows, n_blocks)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import check_scoring
 
 from fastlin import checks, losses, threads
-from fastlin.arrays import Floats, MatrixLike
+from fastlin.arrays import EPSILON, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Seed
 from fastlin.estimators.base import warn_of
@@ -98,13 +98,18 @@ class _Search(PathSearch):
     def score(self, fold: int, models: Models) -> Floats:
         rows, codes, predictor = self.folds[fold].test, self._labels.codes, copy.copy(self._base)
         weights = None if self.weights is None else self.weights[rows]
-        if self.model.scoring is None:  # the accuracy, without scikit-learn's checks of the labels
-            test, hits = self._data.on_rows(rows), []
-            for predictor.coef_, predictor.intercept_ in zip(
-                models.coefs, models.intercepts, strict=True
-            ):
-                hits.append(np.average(predictor.predict(test) == self.y[rows], weights=weights))
-            return np.array(hits)
+        scoring = self.model.scoring or "accuracy"
+        if scoring == "accuracy" or (scoring == "neg_log_loss" and isinstance(predictor, Probabilities)):
+            # The usual scores, without scikit-learn's checks, which take as long as the fits.
+            test, scores = self._data.on_rows(rows), []
+            for predictor.coef_, predictor.intercept_ in zip(models.coefs, models.intercepts, strict=True):
+                if scoring == "accuracy":
+                    values = predictor.predict(test) == self.y[rows]
+                else:
+                    logs = predictor._probabilities(test, as_logs=True)
+                    values = np.maximum(logs[np.arange(len(rows)), codes[rows]], np.log(EPSILON))
+                scores.append(np.average(values, weights=weights))
+            return np.array(scores)
         # Scorers infer the classes from y, so one that the fold lacks joins it with no weight.
         extra = np.unique(codes, return_index=True)[1][
             np.bincount(codes[rows], minlength=codes.max() + 1) == 0
