@@ -1,10 +1,10 @@
 """How each library is called. An entrant takes a task, a tolerance and a number of threads."""
 
-import time
 import importlib
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path

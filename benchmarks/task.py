@@ -1,12 +1,12 @@
 """The problem that every entrant of a race is given, and its objective in plain NumPy."""
 
-from functools import cached_property
-from sklearn.metrics.pairwise import rbf_kernel
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
+from sklearn.metrics.pairwise import rbf_kernel
 
 EPSILON = 0.1
 LOSSES = {

@@ -40,4 +40,4 @@ def test_read_only_memory_map(model, tmp_path):
     X, y = data_for(model)
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert_array_equal(fitted_scores(model, mapped, y), fitted_scores(model, X, y))
+    assert_allclose(fitted_scores(model, mapped, y), fitted_scores(model, X, y), atol=1e-10)

@@ -95,9 +95,9 @@ def test_predictions_agree_even_far_into_the_tails(model):
 
 
 @each(ALL)
-def test_reordered_columns_are_right_or_named(model):
+def test_reordered_columns_are_right_and_missing_ones_named(model):
     X, y = data_for(model)
     frame = pd.DataFrame(X, columns=list("abcdef"))
-    model.fit(frame, y)
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(frame[list("bacdef")])
+    assert_allclose(scores(model.fit(frame, y), frame[list("fedcba")]), scores(model, frame))
+    with pytest.raises(ValueError, match="'c'"):
+        model.predict(frame.drop(columns="c"))

@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from fastlin import losses as losses
     from fastlin import penalties as penalties
     from fastlin.dataset import Dataset as Dataset
+    from fastlin.engine import largest_alpha as largest_alpha
     from fastlin.engine import solve as solve
+    from fastlin.engine import solve_many as solve_many
     from fastlin.engine import solve_path as solve_path
     from fastlin.estimators.classifier_cv import LinearSVCCV as LinearSVCCV
     from fastlin.estimators.classifier_cv import LogisticRegressionCV as LogisticRegressionCV
@@ -46,6 +48,9 @@ if TYPE_CHECKING:
     from fastlin.estimators.subset import L0Regressor as L0Regressor
     from fastlin.estimators.svm import LinearSVC as LinearSVC
     from fastlin.estimators.svm import LinearSVR as LinearSVR
+    from fastlin.gram_input import Gram as Gram
+    from fastlin.persistence import load as load
+    from fastlin.persistence import save as save
     from fastlin.results import ConvergenceWarning as ConvergenceWarning
     from fastlin.results import Fit as Fit
     from fastlin.results import Path as Path
@@ -54,7 +59,9 @@ if TYPE_CHECKING:
 _SUBMODULES = ("losses", "penalties")
 _NAMES_IN = {
     "dataset": ("Dataset",),
-    "engine": ("solve", "solve_path"),
+    "engine": ("largest_alpha", "solve", "solve_many", "solve_path"),
+    "gram_input": ("Gram",),
+    "persistence": ("load", "save"),
     "results": ("ConvergenceWarning", "Fit", "Path"),
     "estimators.least_squares": ("ElasticNet", "Lasso", "LinearRegression", "Ridge"),
     "estimators.logistic": ("LogisticRegression", "NoisyOrClassifier"),

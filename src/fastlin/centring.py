@@ -58,7 +58,7 @@ class Centred:
             return
         if isinstance(design, DenseDesign):
             self.shift = self._typical_row(design)
-            self.design = DenseDesign(design.array, self.shift)
+            self.design = design.shifted(self.shift)
         elif isinstance(design, SparseDesign):
             self._shift_far_columns(design)
 
@@ -107,6 +107,23 @@ class Centred:
         part.shift = part.hessian = part.row_space = part._row_norms = None
         part._columns = _Columns(*(values[columns] for values in self.columns()))
         return part
+
+    def restricted(self, columns: Indices, unshifted: Design) -> "Centred":
+        """For a dataset on these columns, with their statistics and their Gram matrix."""
+        shift = None if self.shift is None else self.shift[columns]
+        assert isinstance(unshifted, DenseDesign | SparseDesign)
+        design = unshifted if shift is None else unshifted.shifted(shift)
+        part = Centred(design, None if self.is_uniform else self.weights, self.fit_intercept, True)
+        part.shift, part.unshifted_design = shift, unshifted
+        part._columns = _Columns(*(values[columns] for values in self.columns()))
+        part.hessian = self.hessian and self.hessian.on_columns(columns, design)
+        return part
+
+    def described_as(self, means: Floats, variances: Floats) -> "Centred":
+        """A copy that reports the moments of other data, of which these rows are a sample."""
+        other, sums = copy.copy(self), means if self.shift is None else means - self.shift
+        other._adopt(np.array([sums, variances + sums**2]))
+        return other
 
     def reweighted(self, weights: Floats | None, gram: Floats) -> "Centred":
         """With the same shift under other weights, for which the Gram matrix is known."""

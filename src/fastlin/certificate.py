@@ -71,17 +71,18 @@ def may_be_unbounded(problem: Problem, penalty: kernels.Penalty) -> bool:
     )
 
 
+def wipes_out_a_slope(problem: Problem, point: Point, change: Floats) -> bool:
+    """Such a step may be heading for infinity, where there is nothing to certify."""
+    left = problem.targets * (2 * change + point.slopes)
+    return bool((left > NEGLIGIBLE_SLOPE * problem.weights).any())
+
+
 def newton_gap(
     problem: Problem, penalty: kernels.Penalty, point: Point, change: Floats, gradient: Floats
 ) -> float:
     """The gap for the slopes that a Newton step predicts, which are `point.slopes + change`."""
-    if may_be_unbounded(problem, penalty):
-        # A step that wipes out a row's slope is heading for infinity: there is nothing to certify.
-        wiped_out = (
-            problem.targets * (2 * change + point.slopes) > NEGLIGIBLE_SLOPE * problem.weights
-        )
-        if wiped_out.any():
-            return math.inf
+    if may_be_unbounded(problem, penalty) and wipes_out_a_slope(problem, point, change):
+        return math.inf
     return duality_gap(problem, penalty, point, point.slopes + change, gradient)[0]
 
 

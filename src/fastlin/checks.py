@@ -66,10 +66,24 @@ def check_threads(name: str, value: object) -> int | None:
     return int(value)
 
 
+def is_dask(values: object) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
+def refuse_dask(name: str, values: object) -> None:
+    if is_dask(values):
+        raise ValueError(
+            f"{name} is a Dask collection, which this call does not take, or not with X in memory. "
+            "Call .compute() first if it fits in memory."
+        )
+
+
 def real_array(name: str, values: ArrayLike) -> AnyArray:
     """`values` as an array of booleans, integers or floats, without a copy if it is one."""
-    if type(values) is not np.ndarray and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries; missing values are not supported.")
+    if type(values) is not np.ndarray:
+        refuse_dask(name, values)
+        if np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked entries; missing values are not supported.")
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":

@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastlin import threads
 from fastlin.arrays import Floats, Indices, MatrixLike
@@ -18,7 +19,7 @@ class Dataset:
 
     Pass it wherever `solve` and `solve_path` take X. It keeps the column statistics, the Gram
     matrix and the sparse transpose as fits come to need them. It reads X where it lies, so X must
-    not change while the dataset is in use.
+    not change while the dataset is in use. Threads may share it.
 
     Parameters
     ----------
@@ -34,6 +35,10 @@ class Dataset:
     [array([2.]), array([-1.])]
     """
 
+    keeps_empty_columns = False
+    driver: Any = None
+    """The class that fits on it, if that is not the usual one."""
+
     def __init__(self, X: MatrixLike, *, n_threads: int | None = None) -> None:
         X = as_array(X)
         with threads.team(check_threads("n_threads", n_threads), X.size):
@@ -41,36 +46,53 @@ class Dataset:
             self.centred(None, True).columns()  # which checks every entry
 
     @classmethod
-    def deferred(cls, X: MatrixLike) -> "Dataset":
+    def deferred(cls, X: MatrixLike, names: Sequence[Any] | None = None) -> Self:
         """A dataset on the result of `as_array`, whose first fit will check the entries."""
-        return cls.around(as_design(X))
+        return cls.around(as_design(X), names)
 
     @classmethod
-    def around(cls, design: Design, names: Sequence[Any] | None = None) -> "Dataset":
+    def around(cls, design: Design, names: Sequence[Any] | None = None) -> Self:
         dataset = cls.__new__(cls)
-        dataset._adopt(design)
-        dataset.column_names = names
+        dataset._adopt(design, names)
         return dataset
 
-    def _adopt(self, design: Design) -> None:
+    def _adopt(self, design: Design, names: Sequence[Any] | None = None) -> None:
         self.shape, self.size = (design.n_rows, design.n_columns), design.n_stored
-        self.column_names: Sequence[Any] | None = None
+        self.column_names = design.column_names = names
         self.design = self.full_design = design
         self.kept_columns: Indices | None = None
         """The columns that `design` has, if it left out empty ones."""
-        if isinstance(self.design, SparseDesign) and 2 * self.design.n_stored < self.shape[1]:
-            self.design.raise_on_faulty_entry()  # while columns still have the caller's numbers
-            self.design, self.kept_columns = self.design.without_empty_columns()
+        if (
+            isinstance(design, SparseDesign)
+            and 2 * design.n_stored < self.shape[1]
+            and not self.keeps_empty_columns
+        ):
+            design.raise_on_faulty_entry()  # while columns still have the caller's numbers
+            self.design, self.kept_columns = design.without_empty_columns()
         self._centred: dict[tuple[bool, bool], Centred] = {}
 
     def on_rows(self, rows: Indices) -> "Dataset":
         """A dataset on a copy of these rows."""
-        return self.around(self.full_design.take_rows(rows), self.column_names)
+        return Dataset.around(self.full_design.take_rows(rows), self.column_names)
 
-    def on_columns(self, columns: Indices) -> "Dataset":
-        """A dataset on a copy of these columns, which keep their names or numbers."""
+    def on_columns(self, columns: ArrayLike) -> "Dataset":
+        """A dataset on a copy of these columns (numbers or a mask), with what is known of them."""
+        try:
+            chosen = np.arange(self.shape[1])[np.asarray(columns)]
+        except IndexError as error:
+            raise ValueError(
+                f"columns must be a mask, or numbers of columns of X: {error}"
+            ) from error
+        if chosen.ndim != 1 or not 0 < len(chosen) == len(set(chosen.tolist())):
+            raise ValueError("columns must name at least one column, and none twice.")
         names = range(self.shape[1]) if self.column_names is None else self.column_names
-        return self.around(self.full_design.take_columns(columns), [names[j] for j in columns])
+        part = Dataset.around(self.full_design.take_columns(chosen), [names[j] for j in chosen])
+        if self.kept_columns is None and part.kept_columns is None:
+            part._centred = {
+                key: known.restricted(chosen, part.design)
+                for key, known in self._centred.copy().items()
+            }
+        return part
 
     def with_centred(self, centred: Centred) -> "Dataset":
         """The same X, for fits under the weights that `centred` has."""

@@ -7,19 +7,25 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, diagnosis, threads
+from fastlin import checks, diagnosis, progress, threads
 from fastlin._core import kernels
-from fastlin.arrays import Intercept
+from fastlin.arrays import Floats, Intercept
+from fastlin.certificate import certify
 from fastlin.dataset import Dataset
 from fastlin.layout import Layout
 from fastlin.losses import Loss, Multinomial, Squared
 from fastlin.multinomial.problem import MultinomialProblem
-from fastlin.penalties import L0, Ball, Penalty
+from fastlin.penalties import L0, Ball, Penalty, Separable
 from fastlin.problem import ROUNDING_FLOOR, Problem
 from fastlin.rates import RateProblem
 from fastlin.results import Fit
 from fastlin.solvers.base import Iterate, Solver
-from fastlin.solvers.choice import choose_ball_solver, choose_solver, choose_subset_solver
+from fastlin.solvers.choice import (
+    choose_ball_solver,
+    choose_custom_solver,
+    choose_solver,
+    choose_subset_solver,
+)
 
 Bounds: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
 Callback: TypeAlias = Callable[[Fit], bool | None]
@@ -75,6 +81,7 @@ class Driver:
         if not (penalty is None or isinstance(penalty, Penalty)):
             raise ValueError(f"penalty must be None or from fastlin.penalties; got {penalty!r}.")
         self.counts_features = isinstance(penalty, L0)
+        self.custom = penalty if isinstance(penalty, Separable) else None
         self.alpha = 0.0 if penalty is None else float(penalty.alpha)
         self.l1_ratio = 0.0 if penalty is None else float(penalty.l1_ratio)
         weights, n_columns = None if penalty is None else penalty.weights, data.shape[1]
@@ -107,11 +114,31 @@ class Driver:
         problem, aim, name = self.problem, self._tol, self._solver_name
         if self.counts_features:
             return choose_subset_solver(name, problem, penalty, aim, self._seed)
+        if self.custom is not None:
+            return choose_custom_solver(
+                name, problem, penalty, aim, self._seed, self.custom, self.layout
+            )
         if self.limit is not None:
             return choose_ball_solver(name, problem, penalty, self.limit, aim, self._seed)
         if problem.is_small and aim <= problem.loss.default_tol and name == "auto":
             aim = min(aim, SMALL_PROBLEM_TOL)
         return choose_solver(name, problem, penalty, aim, self._seed)
+
+    def gradient_at_optimum(self, penalty: kernels.Penalty, tol: float, is_known: bool) -> Floats:
+        """That of the loss. If the optimum `is_known`, it is the null model."""
+        point = self.problem.null_point
+        if not is_known:
+            solver = choose_solver("auto", self.problem, penalty, tol, 0)
+            point = solver.starting_point(penalty, solver.run(penalty, None, DEFAULT_MAX_ITER))
+        return certify(self.problem, self.penalty(1.0), point, np.inf, None).gradient
+
+    def _separable_loss(self, penalty: kernels.Penalty) -> float:
+        return diagnosis.separable_loss(self.problem, penalty)
+
+    def _separation(
+        self, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
+    ) -> str:
+        return diagnosis.separation(self.problem, penalty, self.layout, found, previous)
 
     def solve(self, start: StartLike | None = None) -> Fit:
         """The fit at the penalty's own alpha."""
@@ -127,14 +154,21 @@ class Driver:
         solver = self._solver
         best_gap = best_objective = math.inf
         n_iter = last_progress = 0
-        previous, separable_loss = None, diagnosis.separable_loss(self.problem, penalty)
+        is_cut_short = False
+        previous, separable_loss = None, self._separable_loss(penalty)
         for found in solver.iterate(penalty, start):
             n_iter += 1
             threads.checkpoint()
             if self._callback is not None:
                 self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
             is_hopeless = found.objective < separable_loss
-            if found.gap <= solver.target(found.objective) or self.was_stopped or is_hopeless:
+            is_last = found.gap <= solver.target(found.objective) or self.was_stopped or is_hopeless
+            if progress.is_watched():
+                so_far = self._report(penalty, found, n_iter)
+                is_cut_short = progress.report(
+                    progress.Step(so_far.gap, self._tol, is_last, so_far)
+                )
+            if is_last or is_cut_short:
                 break
             if (
                 found.gap < 0.99 * best_gap
@@ -156,10 +190,10 @@ class Driver:
             self._solver = None
             return self.fit(alpha, None)
         fit = self._report(penalty, found, n_iter)
-        self.complaint = diagnosis.separation(self.problem, penalty, self.layout, found, previous)
+        self.complaint = self._separation(penalty, found, previous)
         if self.complaint:
             fit = fit._replace(converged=False)
-        elif not (fit.converged or self.was_stopped) and solver.promises_gap:
+        elif not (fit.converged or self.was_stopped or is_cut_short) and solver.promises_gap:
             cause = "max_iter was reached" if n_iter == self._max_iter else "progress stalled"
             self.complaint = (
                 f"The fit did not converge: {cause} after {n_iter} iterations, with a relative "
@@ -183,6 +217,11 @@ class Driver:
         return Fit(
             coef, intercept, objective, gap, found.kind, converged, n_iter, self._solver.name
         )
+
+
+def make_driver(data: Dataset, *arguments: Any, **options: Any) -> Driver:
+    driver: Driver = (data.driver or Driver)(data, *arguments, **options)
+    return driver
 
 
 def _problem(

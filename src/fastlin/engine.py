@@ -1,17 +1,17 @@
 """The public entry points of the engine, which never imports scikit-learn."""
 
 import warnings
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastlin import threads
+from fastlin import checks, progress
 from fastlin.arrays import MatrixLike
-from fastlin.checks import check_threads
-from fastlin.dataset import Dataset
-from fastlin.designs import as_array
-from fastlin.driver import Bounds, Callback, Driver, Seed, StartLike
+from fastlin.call import Call
+from fastlin.driver import Bounds, Callback, Seed, StartLike
 from fastlin.losses import Loss
-from fastlin.path import alpha_grid, fit_path
+from fastlin.many import solve_each
+from fastlin.path import alpha_grid, fit_path, largest_useful_alpha
 from fastlin.penalties import L1, Ball, Penalty
 from fastlin.results import ConvergenceWarning, Fit, Path
 
@@ -33,12 +33,13 @@ def solve(
     random_state: Seed | None = None,
     callback: Callback | None = None,
     solver: str = "auto",
+    verbose: bool = False,
 ) -> Fit:
     """Minimise ``Σ sᵢ loss(yᵢ, xᵢ·w + b + offsetᵢ) / Σ sᵢ + penalty(w)``.
 
     Parameters
     ----------
-    X : array, sparse matrix or Dataset of shape (n_rows, n_columns)
+    X : array, sparse matrix, Dask array or frame, Dataset or Gram of shape (n_rows, n_columns)
         It is read where it lies, and never changed.
     y : array of shape (n_rows,)
     loss : fastlin.losses.Loss, default: Squared()
@@ -66,6 +67,8 @@ def solve(
         Called with the `Fit` so far after each iteration. Returning True stops the fit.
     solver : str
         "auto", "cd", "newton", "dual_cd", "interior_point", "quasi_newton", "prox_grad" or "sgd".
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Returns
     -------
@@ -83,16 +86,72 @@ def solve(
     >>> fit.coef.round(6), fit.converged
     (array([2.]), True)
     """
-    X = X if isinstance(X, Dataset) else as_array(X)
-    with threads.team(check_threads("n_threads", n_threads), X.size):
-        driver = Driver(
-            X if isinstance(X, Dataset) else Dataset.deferred(X), y, loss, penalty, sample_weight,
-            offset, fit_intercept, bounds, tol, max_iter, random_state, callback, solver,
-        )  # fmt: skip
+    options: dict[str, Any] = {
+        "sample_weight": sample_weight, "offset": offset, "fit_intercept": fit_intercept,
+        "bounds": bounds, "tol": tol, "max_iter": max_iter, "random_state": random_state,
+        "callback": callback, "solver": solver,
+    }  # fmt: skip
+    call = Call(X, y, loss, penalty, options)
+    with call.team(n_threads), progress.bar("solve", verbose):
+        driver = call.driver()
         fit = driver.solve(start)
-    if driver.complaint:
-        warnings.warn(driver.complaint, ConvergenceWarning, stacklevel=2)
-    return fit
+    _warn_of(driver.complaint)
+    return fit if call.source is None else fit._replace(n_passes=call.source.n_passes)
+
+
+def solve_many(
+    X: MatrixLike,
+    Y: ArrayLike,
+    loss: Loss | None = None,
+    penalty: Penalty | Ball | None = None,
+    *,
+    n_threads: int | None = None,
+    verbose: bool = False,
+    **options: Any,
+) -> list[Fit]:
+    """Solve as `solve` does for each column of Y, in parallel, sharing the work on X.
+
+    Examples
+    --------
+    >>> from fastlin import solve_many
+    >>> [fit.coef.round(6) for fit in solve_many([[0], [1]], [[0, 0], [2, -3]])]
+    [array([2.]), array([-3.])]
+    """
+    targets = checks.real_array("Y", Y)
+    if targets.ndim != 2 or not targets.shape[1]:
+        raise ValueError(f"Y must have a column for each target; its shape is {targets.shape}.")
+    checks.refuse_dask("X", X)
+    call = Call(X, None, loss, penalty, options)
+    with call.team(n_threads), progress.bar("solve_many", verbose):
+        fits, complaint = solve_each(
+            lambda k: call.driver(targets[:, k]), [None] * targets.shape[1]
+        )
+    _warn_of(complaint)
+    return fits
+
+
+def largest_alpha(
+    X: MatrixLike,
+    y: ArrayLike,
+    loss: Loss | None = None,
+    penalty: Penalty | None = None,
+    *,
+    n_threads: int | None = None,
+    **options: Any,
+) -> float:
+    """The least alpha that zeroes every penalised coefficient, which is where a path starts.
+
+    The arguments are those of `solve_path`.
+
+    Examples
+    --------
+    >>> from fastlin import largest_alpha
+    >>> round(largest_alpha([[-1.0], [1.0]], [-4.0, 4.0]), 6)
+    4.0
+    """
+    call = Call(X, y, loss, penalty or L1(), options)
+    with call.team(n_threads):
+        return largest_useful_alpha(call.driver())
 
 
 def solve_path(
@@ -105,13 +164,14 @@ def solve_path(
     eps: float = 1e-3,
     start: StartLike | None = None,
     n_threads: int | None = None,
-    **options: object,
+    verbose: bool = False,
+    **options: Any,
 ) -> Path:
     """Solve as `solve` does for many values of the penalty's alpha, from the largest down.
 
     Parameters
     ----------
-    X, y, loss, start, n_threads, **options
+    X, y, loss, start, n_threads, verbose, **options
         As in `solve`. A callback that returns True ends the path at the current alpha.
     penalty : fastlin.penalties.Penalty, default: L1()
         Its own alpha is not used.
@@ -132,11 +192,15 @@ def solve_path(
     >>> path.alphas.round(6), path.coefs[:, 0].round(6)
     (array([4., 2., 1.]), array([0., 2., 3.]))
     """
-    X = X if isinstance(X, Dataset) else as_array(X)
-    with threads.team(check_threads("n_threads", n_threads), X.size):
-        data = X if isinstance(X, Dataset) else Dataset.deferred(X)
-        driver = Driver(data, y, loss, penalty or L1(), **options)  # type: ignore[arg-type]
+    call = Call(X, y, loss, penalty or L1(), options)
+    with call.team(n_threads), progress.bar("solve_path", verbose):
+        driver = call.driver()
         path, complaint = fit_path(driver, alpha_grid(driver, alphas, eps), start)
-    if complaint:
-        warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
+    _warn_of(complaint)
+    path.n_passes = 0 if call.source is None else call.source.n_passes
     return path
+
+
+def _warn_of(complaint: str) -> None:
+    if complaint:
+        warnings.warn(complaint, ConvergenceWarning, stacklevel=3)

@@ -1,12 +1,13 @@
 """The Hessian of a loss as a matrix, with the intercept eliminated."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.designs import Design
 from fastlin.factor import Factor
 
@@ -35,6 +36,16 @@ class Hessian:
             gram, p, fit_intercept
         )
         self._factor: Factor | None = None
+
+    def on_columns(self, columns: Indices, design: Design) -> "Hessian":
+        part = copy.copy(self)
+        part.design, part.matrix, part._factor = design, self.matrix[np.ix_(columns, columns)], None
+        part.means, part.products, part.moments = (
+            self.means[columns],
+            self.products[:, columns],
+            self.moments[:, columns],
+        )
+        return part
 
     def factor(self, ridge: Floats) -> Factor:
         """A factor of `matrix + diag(ridge)`. The last one is remembered."""

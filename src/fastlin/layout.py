@@ -89,6 +89,15 @@ class Layout:
             coef[..., self._kept] = known
         return coef, intercept, extra
 
+    def widened(self, values: Floats) -> Floats:
+        """One value for each of the caller's columns, with zeros for those left out."""
+        if self._kept is None:
+            return values.copy()
+        return np.asarray(np.bincount(self._kept, values, self.n_columns), np.float64)
+
+    def narrowed(self, values: Floats) -> Floats:
+        return values if self._kept is None else values[self._kept]
+
     def names(self, columns: Indices) -> list[object]:
         numbers = (columns if self._kept is None else self._kept[columns]).tolist()
         return numbers if self._names is None else [self._names[j] for j in numbers]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastlin import threads
+from fastlin import progress, threads
 from fastlin.driver import Driver, StartLike
 from fastlin.results import Fit
 
@@ -26,6 +26,7 @@ def solve_each(
         return threads.map_tasks(lambda k: outcome(drivers[k], first + k), len(drivers))
 
     # The first runs alone, so that the others find the Gram matrix or the transpose ready.
+    progress.expect(len(starts))
     count, leader = len(starts), make_driver(0)
     outcomes = [outcome(leader, 0)]
     if count == 1:

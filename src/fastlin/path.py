@@ -5,14 +5,12 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks
+from fastlin import checks, progress
 from fastlin._core import kernels
 from fastlin.arrays import Floats
-from fastlin.certificate import certify
-from fastlin.driver import DEFAULT_MAX_ITER, Driver, StartLike
+from fastlin.driver import Driver, StartLike
 from fastlin.many import summarise
 from fastlin.results import Fit, Path
-from fastlin.solvers.choice import choose_solver
 
 RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
 NULL_MODEL_TOL = 1e-12
@@ -21,24 +19,20 @@ NULL_MODEL_TOL = 1e-12
 def largest_useful_alpha(driver: Driver) -> float:
     """The least alpha at which every penalised coefficient is as near zero as bounds allow."""
     problem, unit = driver.problem, driver.penalty(1.0)
+    if driver.custom is not None or driver.limit is not None:
+        raise ValueError("A ball, or a penalty in Python, has no known largest alpha.")
     if driver.counts_features:  # past the whole loss, no feature can pay for itself
         return problem.null_point.loss
     weights = unit.strengths(driver.l1_ratio or RIDGE_L1_RATIO)
     lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower
     upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
     rest = unit.project(np.zeros(unit.size))
-    point = problem.null_point
-    if (
-        problem.offset is not None
-        or rest.any()
-        or not weights.all()
-        or not (problem.loss.is_quadratic or problem.loss.is_of_margin)
-    ):
-        pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
-        others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
-        solver = choose_solver("auto", problem, others, NULL_MODEL_TOL, 0)
-        point = solver.starting_point(others, solver.run(others, None, DEFAULT_MAX_ITER))
-    gradient = certify(problem, unit, point, np.inf, None).gradient
+    is_known = (problem.loss.is_quadratic or problem.loss.is_of_margin) and problem.offset is None
+    pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
+    others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
+    gradient = driver.gradient_at_optimum(
+        others, NULL_MODEL_TOL, is_known and bool(weights.all()) and not rest.any()
+    )
     can_move = (weights > 0) & np.where(
         gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest)
     )
@@ -63,6 +57,7 @@ def fit_path(driver: Driver, alphas: Floats, start: StartLike | None) -> tuple[P
     coefs = np.zeros((len(alphas), *driver.layout.shape))
     fits: dict[int, Fit] = {}
     complaints = []
+    progress.expect(len(alphas))
     last = driver.starting_iterate(start, float(alphas.max()))
     for index in np.argsort(-alphas, kind="stable").tolist():
         fit, last = driver.fit(float(alphas[index]), last)

@@ -6,9 +6,10 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
+from fastlin.arrays import Floats
 from fastlin.checks import check_number, check_weights
 
-__all__ = ["L0", "L1", "L2", "Ball", "ElasticNet", "L1Ball", "L2Ball", "Penalty"]
+__all__ = ["L0", "L1", "L2", "Ball", "ElasticNet", "L1Ball", "L2Ball", "Penalty", "Separable"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,35 @@ class L0(Penalty):
         super().__post_init__()
         if self.weights is not None:
             raise ValueError("L0 takes no weights.")
+
+
+class Separable(Penalty, ABC):
+    """The base of a penalty written in Python: alpha Σ r(w_j), with r never negative.
+
+    Proximal gradient solves it, for smooth losses of one score. Its gap is an estimate.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlin import penalties, solve
+    >>> class Cubic(penalties.Separable):
+    ...     def value(self, coef):
+    ...         return np.abs(coef) ** 3 / 3
+    ...     def prox(self, coef, steps):
+    ...         return 2 * coef / (1 + np.sqrt(1 + 4 * steps * np.abs(coef)))
+    >>> solve([[-1], [1]], [-6, 6], penalty=Cubic(1.0)).coef.round(4)
+    array([2.])
+    """
+
+    l1_ratio = 1.0
+
+    @abstractmethod
+    def value(self, coef: Floats) -> ArrayLike:
+        """r(w_j) for each coefficient, or their sum."""
+
+    @abstractmethod
+    def prox(self, coef: Floats, steps: Floats) -> ArrayLike:
+        """For each j, the w that minimises (w - coef_j)² / 2 + steps_j r(w)."""
 
 
 class L2(Penalty):

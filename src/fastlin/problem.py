@@ -198,6 +198,10 @@ class Problem:
     def combine(self, dual: Floats) -> Floats:
         return self.design.combine(dual)
 
+    def slope_change(self, point: Point, coef: Floats, intercept: Intercept) -> Floats:
+        """What a change in the model does to the slopes, to first order."""
+        return np.asarray(point.curvatures * (self.design.multiply(coef) + intercept))
+
     def balanced_slopes(self, point: Point) -> Floats:
         """The slopes that a Newton step on the intercept predicts, which sum to zero."""
         if not (self.fit_intercept and self.loss.is_smooth):

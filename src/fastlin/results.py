@@ -32,6 +32,8 @@ class Fit(NamedTuple):
         Outer iterations.
     solver : str
         The solver that finished the fit.
+    n_passes : int
+        The passes over Dask input, and 0 for other input.
     """
 
     coef: Floats
@@ -42,6 +44,7 @@ class Fit(NamedTuple):
     converged: bool
     n_iter: int
     solver: str
+    n_passes: int = 0
 
 
 class Path:
@@ -51,7 +54,11 @@ class Path:
     ----------
     coefs : array of shape (n_alphas, n_columns)
     alphas, intercepts, objectives, gaps, converged, n_iter : arrays of shape (n_alphas,)
+    n_passes : int
+        As in `Fit`, for the whole path.
     """
+
+    n_passes = 0
 
     def __init__(self, alphas: Floats, coefs: Floats, fits: Sequence[Fit]) -> None:
         self.alphas, self.coefs, self._fits = alphas, coefs, fits

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
+from fastlin.checks import describe_fault
 
 PRODUCTS_PER_READ = 10  # multiply-adds of a Gram matrix, in the time of reading an entry of X
 PRIVATE_GRAM_SIZE = 512  # past this, threads share one Gram matrix instead of summing their own
@@ -21,6 +22,7 @@ class Design(ABC):
     n_stored: int
     pass_work: float
     """The cost of reading X once, in dense entries."""
+    column_names: Sequence[Any] | None = None
     is_stored = True
     """If not, it computes its entries as they are needed, and has only the passes."""
 
@@ -71,6 +73,11 @@ class Design(ABC):
     @abstractmethod
     def gram_work(self) -> float:
         """The cost of `gram`, in dense entries read."""
+
+    def _fault_at(self, row: int, column: int, value: float) -> ValueError:
+        names = self.column_names
+        name = int(column) if names is None or column >= len(names) else names[column]
+        return ValueError(f"X contains {describe_fault(value)} at row {row}, column {name!r}.")
 
     def _gram_kernel(self) -> tuple[Callable[..., Floats], bool]:
         """The kernel for `gram`, and whether it leaves some products in the upper triangle."""

@@ -8,7 +8,7 @@ import numpy as np
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
-from fastlin.checks import describe_fault, find_fault
+from fastlin.checks import find_fault
 from fastlin.designs.base import Design, packed_gram_work
 
 BAND_COLUMNS = 600  # of wide X at a time, so that its rows and their sums stay in cache
@@ -89,6 +89,9 @@ class DenseDesign(Design):
         self.gather(columns, gathered, np.arange(len(columns)))
         return type(self)(gathered.T)
 
+    def shifted(self, shift: Floats) -> Self:
+        return type(self)(self.array, shift)
+
     def with_ones(self) -> Self:
         return type(self)(np.column_stack([self.array, np.ones(self.n_rows, self.array.dtype)]))
 
@@ -113,8 +116,7 @@ class DenseDesign(Design):
         for start in range(0, self.n_rows, step):
             if fault := find_fault(self.array[start : start + step]):
                 row, column = start + fault[0], fault[1]
-                cause = describe_fault(self.array[row, column])
-                raise ValueError(f"X contains {cause} at row {row}, column {column}.")
+                raise self._fault_at(row, column, self.array[row, column])
 
     def gram_work(self) -> float:
         return packed_gram_work(self.n_rows, self.n_columns)

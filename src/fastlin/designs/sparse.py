@@ -10,7 +10,7 @@ import scipy.sparse
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
-from fastlin.checks import describe_fault, find_fault, real_array
+from fastlin.checks import find_fault, real_array
 from fastlin.designs.base import ENTRIES_PER_RESULT, Design, packed_gram_work
 from fastlin.designs.dense import readable_dtype
 
@@ -190,8 +190,7 @@ class SparseDesign(Design):
         if fault := find_fault(values):
             position = pointers.searchsorted(fault[0], "right") - 1, indices[fault]
             row, column = position if by_rows else position[::-1]
-            cause = describe_fault(values[fault])
-            raise ValueError(f"X contains {cause} at row {row}, column {column}.")
+            raise self._fault_at(row, column, values[fault])
 
     def _pairs_work(self) -> float:
         sizes = self.row_sizes() + 2.0

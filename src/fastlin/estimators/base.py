@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from fastlin import checks, results, threads
+from fastlin import checks, progress, results, threads
+from fastlin._core import kernels
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.centring import Centred
 from fastlin.dataset import Dataset
-from fastlin.driver import Driver, StartLike
+from fastlin.driver import Driver, StartLike, make_driver
+from fastlin.estimators.calls import CallbackSupportMixin, fitting, predicting
+from fastlin.estimators.frames import against_first_levels
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.losses import Loss
 from fastlin.many import solve_each
@@ -42,7 +45,7 @@ class Objective(NamedTuple):
     scale: float = 1.0
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -52,6 +55,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _n_threads(self) -> int | None:
         return checks.check_threads("n_jobs", self.n_jobs)
+
+    def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
+        """The attributes that would make it the model of this iteration, if there are such."""
+        return None
 
     def _new_rows(self, X: MatrixLike, fitted_attribute: str) -> MatrixLike:
         if not hasattr(self, fitted_attribute):
@@ -66,7 +73,17 @@ class LinearModel(Estimator):
     fit_intercept: bool
 
     def _scores(self, X: MatrixLike) -> Floats:
+        if (scores := self._few_scores(X)) is not None and self.coef_.ndim == 1:
+            return scores
         return self._scores_of(self._new_rows(X, "coef_"), self.coef_)
+
+    def _few_scores(self, X: MatrixLike) -> Floats | None:
+        """The scores of one model on a few plain rows, without the checks that those pass anyway."""
+        known = self.__dict__
+        coef, intercept = known.get("coef_"), known.get("intercept_")
+        if type(X) is not np.ndarray or type(coef) is not np.ndarray or "coef_names_" in known:
+            return None
+        return kernels.few_scores(X, coef, intercept)
 
     def _dense_coef(self) -> Floats:
         coef: Any = self.coef_
@@ -81,7 +98,7 @@ class LinearModel(Estimator):
         """The engine, with those of its options that this estimator has as parameters."""
         given = vars(self)
         is_positive = checks.check_flag("positive", given.get("positive", False))
-        return Driver(
+        return make_driver(
             data,
             y,
             objective.loss,
@@ -127,23 +144,28 @@ class LinearModel(Estimator):
             None if sample_weight is None else checks.check_sample_weight(sample_weight, X.shape[0])
         )
         loss, targets = self._likelihood(y, X.shape[0])
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+        names = np.array(getattr(self, "coef_names_", [f"x{j}" for j in range(X.shape[1])]))
+        coef, intercept, kept = against_first_levels(
+            self._dense_coef().ravel(),
+            float(np.ravel(self.intercept_)[0]),
+            vars(self).get("_levels", {}) if self.fit_intercept else {},
+        )
         options = (
             checks.check_flag("sandwich", sandwich),
             checks.check_number("confidence", confidence, high=1.0, is_open=True),
         )
         total = X.shape[0] if weights is None else float(weights.sum())
         with threads.team(self._n_threads(), X.size):
+            rows = read_dataset(X)
             data = Centred(
-                read_dataset(self, X).full_design,
+                (rows if kept.all() else rows.on_columns(kept)).full_design,
                 None if weights is None else weights / total,
                 self.fit_intercept,
             )
             problem = Problem(
                 data, loss, checks.check_vector("y", targets, X.shape[0], "row"), None
             )
-            model = self._dense_coef().ravel(), float(np.ravel(self.intercept_)[0])
-            return summarise(problem, *model, total, list(names), *options)
+            return summarise(problem, coef[kept], intercept, total, names[kept].tolist(), *options)
 
     def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[Loss, ArrayLike]:
         """The loss whose plain minimum this fit is, and y as it reads it. Raises if none is."""
@@ -161,6 +183,7 @@ class LinearModel(Estimator):
 
 
 class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
+    @predicting
     def predict(self, X: MatrixLike) -> Floats:
         """``X @ coef_.T + intercept_``."""
         return self._scores(X)
@@ -177,6 +200,10 @@ class ConvexRegressor(LinearRegressor):
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         raise NotImplementedError
 
+    def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
+        return step.fit and {"coef_": step.fit.coef, "intercept_": step.fit.intercept}
+
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model.
 
@@ -196,7 +223,7 @@ class ConvexRegressor(LinearRegressor):
             total_weight = float(weights.sum())
         objectives = self._objectives(total_weight, len(columns))
         with threads.team(self._n_threads(), X.size):
-            data = read_dataset(self, X)
+            data = read_dataset(X)
             fits, complaint = solve_each(
                 lambda k: self._driver(data, columns[k], objectives[k], weights),
                 self._starts(len(columns), X.shape[1]),

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastlin import checks, losses, threads
+from fastlin import checks, losses, progress, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import LinearModel, Objective, warn_of
+from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_dataset, read_features
 from fastlin.estimators.labels import Contest, Labels
 from fastlin.many import solve_each
@@ -63,6 +64,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return scores
 
     def _model_scores(self, X: MatrixLike) -> Floats:
+        if (scores := self._few_scores(X)) is not None:
+            return scores
         X = self._new_rows(X, "coef_")
         coef = self._dense_coef()
         return self._scores_of(X, coef[0] if len(coef) == 1 else coef)
@@ -72,10 +75,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
             return multiclass.votes(scores, len(self.classes_))
         return scores
 
+    @predicting
     def decision_function(self, X: MatrixLike) -> Floats:
         """A score for each class, or for two classes that of `classes_[1]` alone."""
         return self._decide(self._model_scores(X))
 
+    @predicting
     def predict(self, X: MatrixLike) -> AnyArray:
         """The class with the largest score."""
         places = multiclass.winners(self.decision_function(X))
@@ -112,10 +117,12 @@ class Probabilities(LinearClassifier):
     def _model_scores(self, X: MatrixLike) -> Floats:
         return self._loss().log_odds(super()._model_scores(X))
 
+    @predicting
     def predict_proba(self, X: MatrixLike) -> Floats:
         """The probability of each class in `classes_`."""
         return self._probabilities(X, as_logs=False)
 
+    @predicting
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""
         return self._probabilities(X, as_logs=True)
@@ -126,9 +133,18 @@ class ConvexClassifier(LinearClassifier):
         """That of one binary problem."""
         raise NotImplementedError
 
+    def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
+        if step.fit is None or self._fitted_scheme in ("ovr", "ovo"):
+            return None
+        return {
+            "coef_": np.atleast_2d(step.fit.coef),
+            "intercept_": np.atleast_1d(step.fit.intercept),
+        }
+
     def _count(self, n_iter: int) -> Any:
         return np.array([n_iter])
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model.
 
@@ -144,7 +160,7 @@ class ConvexClassifier(LinearClassifier):
         labels = Labels.read(self, y, sample_weight, X.shape[0])
         contests = self._adopt_classes(labels.classes)
         with threads.team(self._n_threads(), X.size):
-            data = read_dataset(self, X)
+            data = read_dataset(X)
             fit = self._fit_together if self._fitted_scheme == "multinomial" else self._fit_apart
             fits, complaint = fit(data, labels, contests)
         # Stored by columns, which is how prediction reads several models.

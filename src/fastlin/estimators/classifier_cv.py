@@ -13,6 +13,7 @@ from fastlin.arrays import EPSILON, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Seed
 from fastlin.estimators.base import warn_of
+from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models, read_folds
 from fastlin.estimators.inputs import read_dataset, read_features
@@ -35,9 +36,10 @@ class _Search(PathSearch):
         folds: Sequence[Fold],
     ) -> None:
         super().__init__(model, X, labels.classes[labels.codes], weights, folds)
-        self._labels, self._data, self._base = labels, read_dataset(model, X), model._base()
+        self._labels, self._data, self._base = labels, read_dataset(X), model._base()
         self._base.n_features_in_ = X.shape[1]
         self._contests = self._base._adopt_classes(labels.classes)
+        self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._contests)
         self._data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
 
     def _fit(
@@ -99,10 +101,14 @@ class _Search(PathSearch):
         rows, codes, predictor = self.folds[fold].test, self._labels.codes, copy.copy(self._base)
         weights = None if self.weights is None else self.weights[rows]
         scoring = self.model.scoring or "accuracy"
-        if scoring == "accuracy" or (scoring == "neg_log_loss" and isinstance(predictor, Probabilities)):
+        if scoring == "accuracy" or (
+            scoring == "neg_log_loss" and isinstance(predictor, Probabilities)
+        ):
             # The usual scores, without scikit-learn's checks, which take as long as the fits.
             test, scores = self._data.on_rows(rows), []
-            for predictor.coef_, predictor.intercept_ in zip(models.coefs, models.intercepts, strict=True):
+            for predictor.coef_, predictor.intercept_ in zip(
+                models.coefs, models.intercepts, strict=True
+            ):
                 if scoring == "accuracy":
                     values = predictor.predict(test) == self.y[rows]
                 else:
@@ -152,6 +158,7 @@ class _ClassifierCV(LinearClassifier):
             raise ValueError(f"l1_ratios is {ratios}, which is empty or contradicts the penalty.")
         return ratios
 
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -358,6 +365,7 @@ class LinearSVCCV(_ClassifierCV):
         max_iter: int = 1000,
         random_state: Seed | None = None,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
@@ -373,6 +381,7 @@ class LinearSVCCV(_ClassifierCV):
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _base(self) -> LinearSVC:
         plain: LinearSVC = self._shared(LinearSVC())

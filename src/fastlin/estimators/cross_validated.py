@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from fastlin import checks, threads
+from fastlin import checks, progress, threads
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
@@ -76,6 +76,8 @@ def choose(scores: Floats, strengths: Floats, one_standard_error: bool) -> tuple
 class PathSearch:
     """One call of fit. A subclass says how to fit a path on some weights, and how to score it."""
 
+    n_models = 1
+
     def __init__(
         self, model: Any, X: MatrixLike, y: AnyArray, weights: Floats | None, folds: Sequence[Fold]
     ) -> None:
@@ -120,6 +122,7 @@ class PathSearch:
             return self.score(fold, models), models if keeps_folds else None
 
         n_tasks = len(ratios) * n_folds
+        progress.expect((n_tasks + 1) * grids.shape[1] * self.n_models)
         scores, paths = zip(*threads.map_tasks(on_fold, n_tasks + (len(ratios) == 1)), strict=True)
         self.fold_paths = paths[:n_tasks]
         model.cv_scores_ = np.reshape(scores[:n_tasks], (len(ratios), n_folds, -1)).transpose(

@@ -107,6 +107,7 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
     def _read(self, X: MatrixLike, groups: Any, is_fit: bool) -> tuple[Any, AnyArray]:
         if (groups is None) == (self.group_column is None):
             raise ValueError("Give the groups in one way: set group_column, or pass groups.")
+        checks.refuse_dask("X", X)
         if scipy.sparse.issparse(X):
             SparseDesign.checked(as_array(X))  # before SciPy's unchecked loops read it
         if hasattr(X, "columns") and groups is None:  # a frame, whose groups need not be numbers

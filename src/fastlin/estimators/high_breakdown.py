@@ -13,7 +13,8 @@ from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, Seed
 from fastlin.estimators.base import Estimator, LinearRegressor, Objective, warn_of
-from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.calls import fitting, predicting
+from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.least_squares import LinearRegression
 from fastlin.prediction import linear_scores
 from fastlin.results import Fit
@@ -63,7 +64,7 @@ class _Search(Estimator):
         targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
         fit_intercept = checks.check_flag("fit_intercept", vars(self).get("fit_intercept", True))
         seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
-        data = read_dataset(self, X)
+        data = read_dataset(X)
         data.centred(None, False).columns()  # which checks X
         table = Table(data.full_design, targets, fit_intercept, vars(self).get("h"))
         return _Start(
@@ -128,6 +129,7 @@ class LeastTrimmedSquares(LinearRegressor, _Search):
     def _objective(self, smallest_squares: Floats) -> float:
         return float(smallest_squares.sum())
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Search for the fit. Sparse X is copied to a dense array."""
         X, reweights = (
@@ -219,6 +221,7 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Search for the fit. Sparse X is copied to a dense array."""
         X, penalty = (
@@ -287,6 +290,7 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):  # t
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Find the inliers, and fit the estimator on them."""
         threshold = checks.check_number("threshold", self.threshold, is_open=True)
@@ -296,8 +300,8 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):  # t
         )
         with self._team(features):
             start = self._start(features, y)
-        if not hasattr(X, "columns"):  # a frame goes to the estimator as it is
-            X = features if isinstance(features, np.ndarray) else features.tocsr()
+        if not self._passes_frame(X):
+            X = checked_rows(features)
         template = (
             LinearRegression(n_jobs=self.n_jobs) if self.estimator is None else self.estimator
         )
@@ -316,10 +320,17 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):  # t
             warn_of(f"The inliers were still changing when max_iter={most} was reached.")
         return self
 
+    @predicting
     def predict(self, X: MatrixLike) -> Floats:
         """The prediction of `estimator_`."""
         features = self._new_rows(X, "estimator_")
-        return np.asarray(self.estimator_.predict(X if hasattr(X, "columns") else features))
+        return np.asarray(
+            self.estimator_.predict(X if self._passes_frame(X) else checked_rows(features))
+        )
+
+    def _passes_frame(self, X: MatrixLike) -> bool:
+        """A given estimator may need the frame. Ours gets the columns that were encoded here."""
+        return hasattr(X, "columns") and self.estimator is not None
 
     @property
     def coef_(self) -> Any:

@@ -10,20 +10,35 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from fastlin.arrays import AnyArray, Indices, MatrixLike
-from fastlin.checks import real_array
+from fastlin.checks import LARGEST_MAGNITUDE, real_array, refuse_dask
 from fastlin.dataset import Dataset
-from fastlin.designs import as_array
+from fastlin.designs import DenseDesign, SparseDesign, as_array, as_design
+from fastlin.estimators import frames
 
 
 def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> MatrixLike:
-    """X as an array or a sparse matrix. A fit notes its columns, which later calls must match."""
+    """X as an array, a sparse matrix or a dataset. A fit notes its columns, for later calls."""
+    known = vars(model)
+    if is_fit:
+        for name in "feature_names_in_", "coef_names_", "_levels", "n_passes_":
+            known.pop(name, None)
     is_bare = type(X) is np.ndarray or isinstance(X, Dataset) or scipy.sparse.issparse(X)
     if is_bare and len(X.shape) == 2 and 0 not in X.shape and _is_real(X):
         if is_fit:
             model.n_features_in_ = X.shape[1]
-            vars(model).pop("feature_names_in_", None)
-        if X.shape[1] == model.n_features_in_ and not hasattr(model, "feature_names_in_"):
+        if X.shape[1] == count_coefficients(model) and (
+            "feature_names_in_" not in known or isinstance(X, Dataset)
+        ):
             return X  # scikit-learn's checks take longer than a small fit
+    if isinstance(X, Dataset):
+        raise ValueError(
+            f"X has {X.shape[1]} features, but {type(model).__name__} is expecting {count_coefficients(model)}."
+        )
+    refuse_dask("X", X)
+    if (frame := frames.as_frame(X)) is not None:
+        return _read_frame(model, frame, is_fit)
+    if "_levels" in known:
+        raise ValueError("The model was fitted on a frame with categorical columns; pass a frame.")
     if isinstance(X, np.ma.MaskedArray):
         X = real_array("X", X)
     return as_array(
@@ -31,17 +46,32 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
     )
 
 
+def _read_frame(model: BaseEstimator, frame: Any, is_fit: bool) -> Dataset:
+    if not is_fit and hasattr(model, "feature_names_in_"):
+        frame = frames.in_order(frame, model.feature_names_in_)
+    else:
+        validate_data(model, frame.to_native(), reset=is_fit, skip_check_array=True)
+    if is_fit and (found := frames.find_levels(frame)):
+        model._levels = found
+    levels = vars(model).get("_levels", {})
+    names = frames.encoded_names(frame.columns, levels)
+    if is_fit:
+        model.coef_names_ = np.array([str(name) for name in names], object)
+    return Dataset.deferred(as_array(frames.encode(frame, levels)), names)
+
+
+def count_coefficients(model: BaseEstimator) -> int:
+    """For one score. A categorical column has one for each level."""
+    return len(model.coef_names_) if "_levels" in vars(model) else int(model.n_features_in_)
+
+
 def _is_real(X: Any) -> bool:
     return isinstance(X, Dataset) or X.dtype.kind in "biuf"
 
 
-def read_dataset(model: BaseEstimator, X: MatrixLike) -> Dataset:
+def read_dataset(X: MatrixLike) -> Dataset:
     """The result of `read_features`, ready for the engine."""
-    if isinstance(X, Dataset):
-        return X
-    data = Dataset.deferred(X)
-    data.column_names = getattr(model, "feature_names_in_", None)
-    return data
+    return X if isinstance(X, Dataset) else Dataset.deferred(X)
 
 
 def read_targets(model: BaseEstimator, y: ArrayLike | None, *, many: bool = False) -> AnyArray:
@@ -74,6 +104,20 @@ def read_labels(model: BaseEstimator, y: ArrayLike | None, n_rows: int) -> tuple
 
 
 def _require(model: BaseEstimator, y: object) -> None:
+    refuse_dask("y", y)
     if y is None:
         name = type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+
+def checked_rows(X: MatrixLike) -> MatrixLike:
+    """The result of `read_features` as an array or a canonical CSR array. Raises if not finite."""
+    design = X.full_design if isinstance(X, Dataset) else as_design(X)
+    values = design.array if isinstance(design, DenseDesign) else None
+    if isinstance(design, SparseDesign):
+        values = scipy.sparse.csr_array(design.to_scipy())
+    assert values is not None
+    entries = values if isinstance(values, np.ndarray) else values.data
+    if entries.size and not max(entries.max(), -entries.min()) <= np.float64(LARGEST_MAGNITUDE):
+        design.raise_on_faulty_entry()
+    return values

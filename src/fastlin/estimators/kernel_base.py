@@ -4,7 +4,6 @@ import functools
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
@@ -12,11 +11,10 @@ from fastlin import checks, threads
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.centring import Centred
 from fastlin.dataset import Dataset
-from fastlin.designs import DenseDesign, SparseDesign, as_design
+from fastlin.designs import as_design
 from fastlin.estimators.base import Estimator
-from fastlin.estimators.inputs import read_features
+from fastlin.estimators.inputs import checked_rows, read_features
 from fastlin.kernel import nystrom
-from fastlin.prediction import linear_scores
 from fastlin.kernel.points import (
     Formula,
     FormulaPoints,
@@ -25,26 +23,12 @@ from fastlin.kernel.points import (
     TablePoints,
     refuse_overflow,
 )
+from fastlin.prediction import linear_scores
 
 FORMULAS = "linear", "poly", "polynomial", "rbf", "sigmoid"
 OTHERS = "laplacian", "cosine", "chi2", "additive_chi2"
 MOST_COMPONENTS = 5000
 CONVERTED_ENTRIES = 4_000_000  # of new rows at a time
-
-
-def checked_rows(X: MatrixLike) -> MatrixLike:
-    """The result of `read_features` as an array or a canonical CSR array. Raises if not finite."""
-    design = X.full_design if isinstance(X, Dataset) else as_design(X)
-    values = design.array if isinstance(design, DenseDesign) else None
-    if isinstance(design, SparseDesign):
-        values = scipy.sparse.csr_array(design.to_scipy())
-    assert values is not None
-    entries = values if isinstance(values, np.ndarray) else values.data
-    if entries.size and not max(entries.max(), -entries.min()) <= np.float64(
-        checks.LARGEST_MAGNITUDE
-    ):
-        design.raise_on_faulty_entry()
-    return values
 
 
 class KernelModel(Estimator):

@@ -12,10 +12,10 @@ from sklearn.utils import Tags
 
 from fastlin import checks
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.dataset import Dataset
 from fastlin.driver import Seed
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import warn_of
+from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
 from fastlin.estimators.kernel_base import OTHERS, KernelModel
 from fastlin.estimators.labels import ClassWeight, Labels
@@ -100,6 +100,7 @@ class KernelRidge(RegressorMixin, KernelModel):
             )
         return super()._function()
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
         X, targets = self._read(X), read_targets(self, y, many=True)
@@ -164,6 +165,7 @@ class KernelRidge(RegressorMixin, KernelModel):
     def _combine(self, values: Floats) -> Floats:
         return values @ self.dual_coef_
 
+    @predicting
     def predict(self, X: MatrixLike) -> Floats:
         """``f(x) + b`` for each row."""
         return self._scores(X)
@@ -180,6 +182,8 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):
         As in `LogisticRegression`.
     kernel, gamma, degree, coef0, n_components, random_state
         As in `SVC`. Of a kernel that is not positive definite, it uses the part that is.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -211,6 +215,7 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):
         n_components: int | None = None,
         random_state: Seed | None = None,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -224,7 +229,9 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):
         self.n_components = n_components
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LogisticRegression.fit` does."""
         X = self._read(X)
@@ -261,20 +268,24 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):
         matrix = Triangle(self._points(X).take(rows), np.ones(len(rows)), 0.0)
         return matrix if matrix.factor(JITTER) else None
 
+    @predicting
     def decision_function(self, X: MatrixLike) -> Floats:
         """A score for each class, or for two classes the log-odds of `classes_[1]`."""
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @predicting
     def predict(self, X: MatrixLike) -> AnyArray:
         """The most probable class."""
         places = multiclass.winners(self.decision_function(X))
         return self.classes_.take(places)
 
+    @predicting
     def predict_proba(self, X: MatrixLike) -> Floats:
         """The probability of each class in `classes_`."""
         return multiclass.probabilities(self.decision_function(X), as_logs=False)
 
+    @predicting
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""
         return multiclass.probabilities(self.decision_function(X), as_logs=True)

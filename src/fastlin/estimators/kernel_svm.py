@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastlin import checks, losses, penalties, threads
+from fastlin import checks, losses, penalties, progress, threads
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
-from fastlin.driver import SMALL_PROBLEM_TOL, Driver, Seed
+from fastlin.driver import Driver, Seed
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import warn_of
+from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
 from fastlin.estimators.kernel_base import KernelModel
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
@@ -87,6 +88,7 @@ class _Machine(KernelModel):
                 dual, fit.intercept, total * fit.objective, fit.gap, fit.converged, fit.n_iter
             )
 
+        progress.expect(len(problems))
         is_exact = self.kernel != "linear" and self.n_components is None
         found = threads.map_tasks(by_decomposition if is_exact else on_features, len(problems))
         self._describe([solution for _, solution in found], X.shape)
@@ -114,7 +116,7 @@ class _Machine(KernelModel):
         cause = (
             "max_iter was reached"
             if 0 < self.max_iter <= np.max(self.n_iter_)
-            else "progress stalled"
+            else "it stalled or was stopped"
         )
         return f"The fit did not converge: {cause}, with a relative gap of {self.gap_:.2e} against tol={self.tol:g}."
 
@@ -158,8 +160,10 @@ class SVC(ClassifierMixin, _Machine):
     n_jobs : int, optional
     probability
         True is refused; use `CalibratedClassifierCV` or `KernelLogisticRegression`.
-    break_ties, verbose
-        Change nothing: summed scores always break ties.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
+    break_ties
+        Changes nothing: summed scores always break ties.
 
     Attributes
     ----------
@@ -214,6 +218,7 @@ class SVC(ClassifierMixin, _Machine):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LogisticRegression.fit` does."""
         if self.probability not in (False, "deprecated"):
@@ -266,6 +271,7 @@ class SVC(ClassifierMixin, _Machine):
         first, second = np.triu_indices(n_classes, 1)
         return np.asarray(shares[first, second - 1] + shares[second, first]).T
 
+    @predicting
     def decision_function(self, X: MatrixLike) -> Floats:
         """The score of `classes_[1]`, or for more classes their votes, or with "ovo" each pair's."""
         scores = self._scores(X)
@@ -277,6 +283,7 @@ class SVC(ClassifierMixin, _Machine):
             else multiclass.votes(-scores, len(self.classes_))
         )
 
+    @predicting
     def predict(self, X: MatrixLike) -> AnyArray:
         """The class with the most votes."""
         scores = self._scores(X)
@@ -330,6 +337,7 @@ class SVR(RegressorMixin, _Machine):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
         X = self._read(X)
@@ -355,6 +363,7 @@ class SVR(RegressorMixin, _Machine):
         warn_of(self._complaint())
         return self
 
+    @predicting
     def predict(self, X: MatrixLike) -> Floats:
         """``f(x) + b`` for each row."""
         return self._scores(X)[:, 0]

@@ -87,7 +87,7 @@ class LinearRegression(ConvexRegressor):
     def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[losses.Loss, ArrayLike]:
         if self.positive:
             return super()._likelihood(y, n_rows)
-        if self.coef_.size > self.n_features_in_:
+        if self.coef_.size > self.coef_.shape[-1]:
             raise ValueError("summary takes one target; fit each on its own.")
         return SQUARED, np.ravel(y)
 
@@ -119,6 +119,8 @@ class Ridge(ConvexRegressor):
         Seeds the order of rows on sparse data. The default is a fixed seed.
     copy_X, solver
         Change nothing.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -148,6 +150,7 @@ class Ridge(ConvexRegressor):
         positive: bool = False,
         random_state: Seed | None = None,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -158,6 +161,7 @@ class Ridge(ConvexRegressor):
         self.positive = positive
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         if np.ndim(self.alpha) == 0:
@@ -194,6 +198,8 @@ class ElasticNet(ConvexRegressor):
         Whether to start from the last fit.
     precompute, copy_X, selection, random_state
         Change nothing but, at most, the route to the optimum.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -230,6 +236,7 @@ class ElasticNet(ConvexRegressor):
         random_state: Seed | None = None,
         selection: str = "cyclic",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -243,6 +250,7 @@ class ElasticNet(ConvexRegressor):
         self.random_state = random_state
         self.selection = selection
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(
         self,
@@ -298,6 +306,7 @@ class Lasso(ElasticNet):
         random_state: Seed | None = None,
         selection: str = "cyclic",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         super().__init__(
             alpha,
@@ -312,4 +321,5 @@ class Lasso(ElasticNet):
             random_state=random_state,
             selection=selection,
             n_jobs=n_jobs,
+            verbose=verbose,
         )

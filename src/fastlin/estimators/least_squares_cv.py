@@ -11,6 +11,7 @@ from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, Seed
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
+from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models, read_folds
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.estimators.least_squares import LinearRegression
@@ -170,6 +171,7 @@ class ElasticNetCV(LinearRegressor):
         self.random_state = random_state
         self.selection = selection
 
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -184,9 +186,7 @@ class ElasticNetCV(LinearRegressor):
             raise ValueError("l1_ratio is empty.")
         folds = read_folds(self, X, targets, weights, groups)
         with threads.team(self._n_threads(), X.size):
-            search = LeastSquaresSearch(
-                self, X, read_dataset(self, X), targets, weights, folds, False
-            )
+            search = LeastSquaresSearch(self, X, read_dataset(X), targets, weights, folds, False)
             grids = -np.sort(
                 [-alpha_grid(search.driver(None, r)[0], self.alphas, self.eps) for r in ratios]
             )

@@ -45,7 +45,9 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         Multiplies the sample weights sᵢ.
     fit_intercept, tol, max_iter, warm_start, random_state, n_jobs
         As in `ElasticNet`.
-    dual, intercept_scaling, solver, verbose
+    verbose : bool
+        Whether to show a progress bar, with the gap.
+    dual, intercept_scaling, solver
         Change nothing.
 
     Attributes
@@ -144,6 +146,8 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
     multi_class : {"ovr", "ovo"}
     class_weight, tol, max_iter, warm_start, n_jobs
         As in `LogisticRegression`.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -173,6 +177,7 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
         max_iter: int = 1000,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -183,6 +188,7 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -195,9 +201,12 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
     def _objective(self, total_weight: float) -> Objective:
         return Objective(self._loss(), penalties.ElasticNet(self.alpha, self.l1_ratio))
 
+    def _few_scores(self, X: MatrixLike) -> None:
+        """Its rows need a check of their own."""
+
     def _scores_of(self, X: MatrixLike, coef: Floats) -> Floats:
         scores = super()._scores_of(X, coef)
-        refuse_negative(read_dataset(self, X))
+        refuse_negative(read_dataset(X))
         return scores
 
     @property

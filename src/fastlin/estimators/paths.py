@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, threads
+from fastlin import checks, progress
 from fastlin.arrays import MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.designs import as_array
-from fastlin.driver import Driver
+from fastlin.call import Call
 from fastlin.estimators.base import warn_of
 from fastlin.path import alpha_grid, fit_path
 from fastlin.penalties import ElasticNet
@@ -47,7 +45,8 @@ def enet_path(
     coef_init : array of shape (n_features,), optional
     return_n_iter : bool
     **params
-        `tol`, `max_iter`, `sample_weight` and `random_state`. scikit-learn's others change nothing.
+        `tol`, `max_iter`, `sample_weight`, `random_state` and `verbose`. scikit-learn's others
+        change nothing.
 
     Returns
     -------
@@ -66,22 +65,22 @@ def enet_path(
     """
     if unknown := params.keys() - _STEERING - _OPTIONS:
         raise ValueError(f"Unexpected parameters: {sorted(unknown)}.")
-    targets = checks.real_array("y", y)
-    if targets.ndim == 2:
+    if len(getattr(y, "shape", None) or np.shape(y)) == 2:
         raise ValueError(
             "A two-dimensional y asks for the multi-task penalty, which fastlin lacks; "
             "compute a path for each column of y."
         )
-    X = X if isinstance(X, Dataset) else as_array(X)
-    with threads.team(checks.check_threads("n_jobs", n_jobs), X.size):
-        driver = Driver(
-            X if isinstance(X, Dataset) else Dataset.deferred(X),
-            targets,
-            penalty=ElasticNet(1.0, l1_ratio),
-            fit_intercept=False,
-            bounds=(0.0, None) if checks.check_flag("positive", positive) else None,
-            **{name: params[name] for name in params.keys() & _OPTIONS},
-        )
+    options = {name: params[name] for name in params.keys() & _OPTIONS}
+    options |= {
+        "fit_intercept": False,
+        "bounds": (0.0, None) if checks.check_flag("positive", positive) else None,
+    }
+    call = Call(X, y, None, ElasticNet(1.0, l1_ratio), options)
+    with (
+        call.team(checks.check_threads("n_jobs", n_jobs)),
+        progress.bar("enet_path", params.get("verbose")),
+    ):
+        driver = call.driver()
         grid = alpha_grid(driver, n_alphas if alphas is None else alphas, eps)
         path, complaint = fit_path(driver, -np.sort(-grid), coef_init)
     warn_of(complaint)

@@ -12,11 +12,12 @@ from fastlin import checks, losses, threads
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
+from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import choose, read_folds
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
-from fastlin.selection.leave_one_out import leave_one_out_residuals
+from fastlin.selection.leave_one_out import LeaveOneOut, leave_one_out_residuals
 
 
 class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,6 +44,8 @@ class RidgeCV(LinearRegressor):
         As in `ElasticNetCV`.
     gcv_mode
         Changes nothing.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -76,6 +79,7 @@ class RidgeCV(LinearRegressor):
         alpha_per_target: bool = False,
         one_standard_error: bool = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -86,12 +90,14 @@ class RidgeCV(LinearRegressor):
         self.alpha_per_target = alpha_per_target
         self.one_standard_error = one_standard_error
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -111,7 +117,7 @@ class RidgeCV(LinearRegressor):
             Ridge(fit_intercept=self.fit_intercept, n_jobs=self.n_jobs),
         )
         with threads.team(self._n_threads(), X.size):
-            data = read_dataset(self, X)
+            data = read_dataset(X)
             if self.cv is None:
                 scores = self._leave_one_out(data, targets, weights)
             else:
@@ -155,6 +161,13 @@ class RidgeCV(LinearRegressor):
         if np.count_nonzero(counts) < 2:
             raise ValueError("Leave-one-out needs two rows of positive weight; X has 1 sample.")
         problem = self._driver(data, Y[:, 0], Objective(losses.Squared()), weights).problem
+        is_apart = checks.check_flag("alpha_per_target", self.alpha_per_target)
+        parts = [slice(k, k + 1) for k in range(Y.shape[1])] if is_apart else [slice(None)]
+        if hasattr(data, "mean_squares"):  # its rows stand in for those on Dask
+            squares = data.mean_squares(
+                LeaveOneOut(problem.data, Y, self.alphas_ / counts.sum()), counts.sum()
+            )
+            return [-squares[part].mean(axis=0)[None, :, None] for part in parts]
         residuals = leave_one_out_residuals(problem, Y, self.alphas_ / counts.sum())
         results = (
             residuals**2 * counts[:, None, None]
@@ -163,8 +176,6 @@ class RidgeCV(LinearRegressor):
         )
         if checks.check_flag("store_cv_results", self.store_cv_results):
             self.cv_results_ = results[:, 0] if targets.ndim == 1 else results
-        is_apart = checks.check_flag("alpha_per_target", self.alpha_per_target)
-        parts = [slice(k, k + 1) for k in range(Y.shape[1])] if is_apart else [slice(None)]
         if self.scoring is None:
             return [-results[counts > 0][:, part].mean(axis=1).T[None] for part in parts]
         if self.one_standard_error:

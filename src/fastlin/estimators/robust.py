@@ -1,5 +1,6 @@
 """Convex regression that resists outliers in y. For outliers in X too, see `high_breakdown`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlin import checks, losses, penalties, threads
-from fastlin.arrays import MatrixLike
-from fastlin.driver import Driver, StartLike
+from fastlin.arrays import Floats, MatrixLike
+from fastlin.driver import StartLike, make_driver
 from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective, warn_of
+from fastlin.estimators.calls import fitting
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.prediction import linear_scores
+from fastlin.results import Fit
 from fastlin.robust import huber
 
 
@@ -24,6 +27,8 @@ class LADRegressor(ConvexRegressor):
         The penalty of `ElasticNet`. By default there is none.
     fit_intercept, tol, max_iter, warm_start, n_jobs
         As in `ElasticNet`.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -48,6 +53,7 @@ class LADRegressor(ConvexRegressor):
         max_iter: int = 1000,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -56,6 +62,7 @@ class LADRegressor(ConvexRegressor):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         return [Objective(losses.Absolute(), penalties.ElasticNet(self.alpha, self.l1_ratio))]
@@ -72,6 +79,8 @@ class QuantileRegressor(ConvexRegressor):
         As in `LADRegressor`, but `alpha` is 1 by default, as in scikit-learn.
     solver, solver_options
         Change nothing.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -98,6 +107,7 @@ class QuantileRegressor(ConvexRegressor):
         max_iter: int = 1000,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.quantile = quantile
         self.alpha = alpha
@@ -109,6 +119,7 @@ class QuantileRegressor(ConvexRegressor):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         penalty = penalties.ElasticNet(self.alpha, self.l1_ratio)
@@ -129,6 +140,8 @@ class HuberRegressor(LinearRegressor):
         The most scales to try.
     fit_intercept, tol, warm_start, n_jobs
         As in `ElasticNet`.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -156,6 +169,7 @@ class HuberRegressor(LinearRegressor):
         fit_intercept: bool = True,
         tol: float = 1e-6,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.epsilon = epsilon
         self.max_iter = max_iter
@@ -164,7 +178,9 @@ class HuberRegressor(LinearRegressor):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
+    @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
         X = read_features(self, X, is_fit=True)
@@ -182,22 +198,27 @@ class HuberRegressor(LinearRegressor):
         def solve(scale: float, start: StartLike | None) -> huber.Trial:
             objective = losses.Huber(epsilon * scale), penalties.L2(alpha * scale / total)
             shares = None if sample_weight is None else weights
-            driver = Driver(
+            driver = make_driver(
                 data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000
             )
             fit = driver.solve(first if start is None else start)
+            if hasattr(data, "clipped_sums"):  # on Dask, where each sum is a pass
+                return huber.Trial(scale, fit, functools.partial(data.clipped_sums, fit), 1)
             return huber.Trial(
-                scale, fit, targets - linear_scores(data, fit.coef, fit.intercept, None)
+                scale, fit, functools.partial(huber.clipped_sums, errors(fit), weights / total)
             )
 
+        def errors(fit: Fit) -> Floats:
+            return targets - linear_scores(data, fit.coef, fit.intercept, None)
+
         with threads.team(self._n_threads(), X.size):
-            data = read_dataset(self, X)
+            data = read_dataset(X)
             best, self.gap_, self.n_iter_ = huber.minimise(
                 solve, targets, weights / total, epsilon, tol, most
             )
         self.coef_, self.intercept_, self.scale_ = best.fit.coef, best.fit.intercept, best.scale
         self.objective_, self.converged_ = total * best.value, self.gap_ <= tol
-        self.outliers_ = np.abs(best.residuals) > epsilon * best.scale
+        self.outliers_ = np.abs(errors(best.fit)) > epsilon * best.scale
         if not self.converged_:
             warn_of(
                 f"The fit did not converge: it has a relative gap of {self.gap_:.2e} "

@@ -10,6 +10,7 @@ from fastlin import checks, losses
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators.base import LinearRegressor, warn_of
+from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.classifier import LinearClassifier
 from fastlin.estimators.inputs import read_features, read_targets
 from fastlin.estimators.labels import ClassWeight, Labels
@@ -43,8 +44,8 @@ class SGDRegressor(LinearRegressor, StochasticModel):
     random_state : int or generator, optional
         The default is a fixed seed.
     n_jobs : int, optional
-    verbose
-        Changes nothing.
+    verbose : bool
+        Whether to show a progress bar, with the gap.
 
     Attributes
     ----------
@@ -112,6 +113,7 @@ class SGDRegressor(LinearRegressor, StochasticModel):
         self.warm_start = warm_start
         self.average = average
 
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -244,6 +246,7 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         self.warm_start = warm_start
         self.average = average
 
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -299,11 +302,13 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         return float(weights @ (targets * scores > 0) / (weights.sum() or 1.0))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @predicting
     def predict_proba(self, X: MatrixLike) -> Floats:
         """The probability of each class, for the log and modified Huber losses."""
         return self._probabilities(X, as_logs=False)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @predicting
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """The logarithm of `predict_proba`."""
         return self._probabilities(X, as_logs=True)

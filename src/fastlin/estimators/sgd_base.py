@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, threads
+from fastlin import checks, losses, progress, threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.centring import Centred
@@ -15,6 +15,7 @@ from fastlin.certificate import certify
 from fastlin.dataset import Dataset
 from fastlin.designs import as_design
 from fastlin.estimators.base import LinearModel
+from fastlin.estimators.inputs import count_coefficients
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate
 from fastlin.stochastic.run import Run
@@ -97,7 +98,7 @@ class StochasticModel(LinearModel):
         self, n_models: int, coef: ArrayLike | None, intercept: ArrayLike | None
     ) -> list[Run]:
         n_columns, fit_intercept = (
-            self.n_features_in_,
+            count_coefficients(self),
             checks.check_flag("fit_intercept", self.fit_intercept),
         )
         if coef is None and self._starts(n_models, n_columns)[0] is not None:
@@ -150,8 +151,16 @@ class StochasticModel(LinearModel):
                 passes = training.passes(
                     run, rows, used[own[used] > 0], validate if validation else None
                 )
-                count = sum(1 for _ in zip(range(1 if is_partial else most), passes, strict=False))
-                is_done = training.has_settled or training.tol is None
+                count, is_stopped = 0, False
+                for count, _ in zip(range(1, 2 if is_partial else most + 1), passes, strict=False):  # noqa: B007
+                    if progress.is_watched() and not is_partial:
+                        found = _measured(run, data, y, own, False)
+                        step = progress.Step(
+                            found.gap / (found.objective or 1.0), 0.0, training.has_settled
+                        )
+                        if is_stopped := progress.report(step):
+                            break
+                is_done = training.has_settled or training.tol is None or is_stopped
                 return count, is_done, _measured(run, data, y, own, is_partial)
 
             counts, are_done, reached = zip(*threads.map_tasks(train, len(runs)), strict=True)

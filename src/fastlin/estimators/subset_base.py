@@ -13,9 +13,10 @@ from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
 from fastlin.estimators.base import LinearModel, LinearRegressor, warn_of
+from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
 from fastlin.estimators.cross_validated import read_folds
-from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.labels import Labels
 from fastlin.many import summarise
 from fastlin.selection import search
@@ -100,7 +101,7 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         return Choice(columns, steps, coef, fit.intercept, driver.complaint)
 
     def _adopt(self, choices: Sequence[Choice]) -> str:
-        self.support_ = np.zeros(self.n_features_in_, bool)
+        self.support_ = np.zeros(len(choices[0].coef), bool)
         self.support_[np.concatenate([choice.columns for choice in choices])] = True
         self._describe(choices)
         return summarise([choice.complaint for choice in choices if choice.complaint])
@@ -108,6 +109,19 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
     def _get_support_mask(self) -> AnyArray:
         check_is_fitted(self, "support_")
         return self.support_
+
+    def transform(self, X: MatrixLike) -> MatrixLike:
+        """The chosen columns. Those of a frame with categorical columns are the encoded ones."""
+        checks.refuse_dask("X", X)
+        if "_levels" not in vars(self):
+            return super().transform(X)
+        return checked_rows(self._new_rows(X, "coef_"))[:, self.support_]
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> AnyArray:
+        """The names of the chosen columns."""
+        if "_levels" in vars(self):
+            return np.asarray(self.coef_names_[self.support_])
+        return np.asarray(super().get_feature_names_out(input_features))
 
     def summary(self, *arguments: object, **options: object) -> Any:
         """Refuses, as the p-values would be invalid."""
@@ -124,6 +138,7 @@ def _groups(groups: ArrayLike | None, n_rows: int) -> AnyArray | None:
 
 
 class SubsetRegressor(LinearRegressor, Selecting):
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -141,7 +156,7 @@ class SubsetRegressor(LinearRegressor, Selecting):
         )
         with threads.team(self._n_threads(), X.size):
             choice = self._choose(
-                Sample(read_dataset(self, X), targets, weights, _groups(groups, len(targets))),
+                Sample(read_dataset(X), targets, weights, _groups(groups, len(targets))),
                 losses.Squared(),
             )
         self.coef_, self.intercept_ = choice.coef, choice.intercept
@@ -153,6 +168,7 @@ class SubsetClassifier(Probabilities, Selecting):
     def _loss(self) -> losses.Link:
         return losses.Logistic()
 
+    @fitting
     def fit(
         self,
         X: MatrixLike,
@@ -172,7 +188,7 @@ class SubsetClassifier(Probabilities, Selecting):
             )
 
         with threads.team(self._n_threads(), X.size):
-            data = read_dataset(self, X)
+            data = read_dataset(X)
             data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
             choices = threads.map_tasks(choose, len(contests))
         self.coef_ = np.array([choice.coef for choice in choices])

@@ -40,7 +40,9 @@ class LinearSVC(ConvexClassifier):
         The relative gap to reach. By default 1e-6, or 1e-4 for the hinge.
     fit_intercept, class_weight, max_iter, warm_start, random_state, n_jobs
         As in `LogisticRegression`.
-    dual, intercept_scaling, verbose
+    verbose : bool
+        Whether to show a progress bar, with the gap.
+    dual, intercept_scaling
         Change nothing.
 
     Attributes
@@ -114,7 +116,9 @@ class LinearSVR(ConvexRegressor):
         The relative gap to reach. By default 1e-4, or 1e-6 for the squared loss.
     C, fit_intercept, max_iter, warm_start, random_state, n_jobs
         As in `LinearSVC`.
-    dual, intercept_scaling, verbose
+    verbose : bool
+        Whether to show a progress bar, with the gap.
+    dual, intercept_scaling
         Change nothing.
 
     Attributes

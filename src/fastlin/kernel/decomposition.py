@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin import threads
+from fastlin import progress, threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.kernel.cache import Gram
@@ -185,8 +185,9 @@ def solve(
         size, dual = abs(half_norm) + state.loss, half_norm + state.loss - state.gap
         n_idle = 0 if dual > best_dual + 1e-15 * size else n_idle + 1
         goal, best_dual = max(aim * size, floor), max(best_dual, dual)
-        if state.gap <= goal or n_idle == PATIENCE or state.n_steps >= most_steps:
-            gap = state.gap / max(size, 1e6 * floor, 1e-300)
+        gap = state.gap / max(size, 1e6 * floor, 1e-300)
+        is_last = state.gap <= goal or n_idle == PATIENCE or state.n_steps >= most_steps
+        if progress.report(progress.Step(gap, tol, is_last)) or is_last:
             return Solution(
                 state.coef,
                 state.intercept + shift,

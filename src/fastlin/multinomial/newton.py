@@ -35,7 +35,9 @@ class ExactNewton(Solver):
             position, gradient = frame.position(point), frame.gradient(point)
             chosen = self._choose(penalty, point, gradient)
             local, slopes = position[chosen], gradient[chosen]
-            hessian = kernels.GramQuadratic(self._hessian(point, chosen), threads.checkpoint)
+            hessian = kernels.GramQuadratic(
+                exact_hessian(problem, point, chosen), threads.checkpoint
+            )
             hessian.minimise(
                 extended.take(chosen), local, slopes, problem.dual_norm(point) / 100, 0.0
             )
@@ -73,39 +75,41 @@ class ExactNewton(Solver):
             else np.zeros(1, np.intp)
         )
 
-    def _hessian(self, point: Point, chosen: Indices) -> Floats:
-        problem, chances = self.problem, self.problem.chances(point)
-        columns, classes = np.divmod(chosen, problem.width)
-        used, places = np.unique(columns, return_inverse=True)
-        used = used[used < problem.design.n_columns]
-        design = (
-            problem.design
-            if len(used) == problem.design.n_columns
-            else problem.design.take_columns(used)
-        )
-        design.rows  # noqa: B018  (convert sparse columns before the threads need them)
-        roots = np.sqrt(np.maximum(problem.weights, 1e-300))[:, None]
-        ends = classes.searchsorted(np.arange(problem.width + 1))
 
-        def share(first: int, last: int) -> Floats:
-            total, step = np.zeros((len(chosen),) * 2), max(BLOCK_ENTRIES // len(chosen), 256)
-            for start in range(first, last, step):
-                threads.checkpoint()
-                rows = slice(start, min(start + step, last))
-                block = design.to_array(rows.start, rows.stop) - problem.data.means[used]
-                block = np.column_stack([block, np.ones(len(block))])[:, places]
-                weighted = block * (chances[rows] / roots[rows])[:, classes]
-                products = -(weighted.T @ weighted)
-                for k in range(problem.width):  # these blocks directly, as their terms would cancel
-                    own, chance = slice(ends[k], ends[k + 1]), chances[rows, k : k + 1]
-                    curvatures = chance * np.maximum(
-                        1 - chance / roots[rows] ** 2, 0
-                    ) + 1e-10 * np.abs(problem.table(point.slopes)[rows, k : k + 1])
-                    products[own, own] = block[:, own].T @ (block[:, own] * curvatures)
-                total += products
-            return total
+def exact_hessian(problem: MultinomialProblem, point: Point, chosen: Indices) -> Floats:
+    """On these places in the frame, which are sorted by class."""
+    chances = problem.chances(point)
+    columns, classes = np.divmod(chosen, problem.width)
+    used, places = np.unique(columns, return_inverse=True)
+    used = used[used < problem.design.n_columns]
+    design = (
+        problem.design
+        if len(used) == problem.design.n_columns
+        else problem.design.take_columns(used)
+    )
+    design.rows  # noqa: B018  (convert sparse columns before the threads need them)
+    roots = np.sqrt(np.maximum(problem.weights, 1e-300))[:, None]
+    ends = classes.searchsorted(np.arange(problem.width + 1))
 
-        work = design.n_rows * len(chosen) * (10 + len(chosen) / 20)
-        return threads.sum_blocks(
-            share, threads.even_edges(design.n_rows, min(threads.count_blocks(work), 2))
-        )
+    def share(first: int, last: int) -> Floats:
+        total, step = np.zeros((len(chosen),) * 2), max(BLOCK_ENTRIES // len(chosen), 256)
+        for start in range(first, last, step):
+            threads.checkpoint()
+            rows = slice(start, min(start + step, last))
+            block = design.to_array(rows.start, rows.stop) - problem.data.means[used]
+            block = np.column_stack([block, np.ones(len(block))])[:, places]
+            weighted = block * (chances[rows] / roots[rows])[:, classes]
+            products = -(weighted.T @ weighted)
+            for k in range(problem.width):  # these blocks directly, as their terms would cancel
+                own, chance = slice(ends[k], ends[k + 1]), chances[rows, k : k + 1]
+                curvatures = chance * np.maximum(1 - chance / roots[rows] ** 2, 0) + 1e-10 * np.abs(
+                    problem.table(point.slopes)[rows, k : k + 1]
+                )
+                products[own, own] = block[:, own].T @ (block[:, own] * curvatures)
+            total += products
+        return total
+
+    work = design.n_rows * len(chosen) * (10 + len(chosen) / 20)
+    return threads.sum_blocks(
+        share, threads.even_edges(design.n_rows, min(threads.count_blocks(work), 2))
+    )

@@ -96,7 +96,6 @@ class MultinomialProblem(Problem):
         )
 
     def slope_change(self, point: Point, coef: Floats, intercept: Floats) -> Floats:
-        """What such a change does to the slopes, to first order."""
         change = np.tile(intercept, len(self.targets))
         if coef.any():
             change += self.design.multiply_block(self.table(coef)).ravel()

@@ -22,7 +22,9 @@ ROUNDING = 1e-11  # of y's scale
 class Trial(NamedTuple):
     scale: float
     fit: Fit
-    residuals: Floats
+    sums: Callable[[float], Floats]
+    """`clipped_sums` of its residuals, under weights that sum to 1."""
+    most_sums: int = 100
 
     @property
     def value(self) -> float:
@@ -34,16 +36,19 @@ class Trial(NamedTuple):
         return self.value - 2 * self.fit.gap * self.fit.objective / self.scale
 
 
-def best_scale(residuals: Floats, shares: Floats, epsilon: float, guess: float) -> float:
+def clipped_sums(residuals: Floats, weights: Floats, limit: float) -> Floats:
+    """The weight of the rows beyond `limit`, and the weighted squares of the others."""
+    is_clipped = np.abs(residuals) > limit
+    return np.array([weights @ is_clipped, weights @ (residuals * ~is_clipped) ** 2])
+
+
+def best_scale(trial: Trial, epsilon: float) -> float:
     """Solves mean(min(r² / scale², epsilon²)) = 1, by finding which rows are clipped."""
-    squares, variance = residuals**2, guess**2
-    for _ in range(100):
-        is_clipped = squares > epsilon**2 * variance
-        room = 1 - epsilon**2 * float(shares @ is_clipped)
-        last, variance = (
-            variance,
-            float(shares @ (squares * ~is_clipped)) / room if room > 1e-9 else 4 * variance,
-        )
+    variance = trial.scale**2
+    for _ in range(trial.most_sums):
+        clipped, squares = trial.sums(epsilon * math.sqrt(variance))
+        room = 1 - epsilon**2 * clipped
+        last, variance = variance, squares / room if room > 1e-9 else 4 * variance
         if variance in (last, 0):
             break
     return math.sqrt(variance)
@@ -67,12 +72,7 @@ def minimise(
     low, high = math.log(smallest) - 1, math.log(2 * trials[0].value)
     while len(trials) < most:
         trial, x = trials[-1], math.log(trials[-1].scale)
-        pull = (
-            math.log(
-                max(best_scale(trial.residuals, shares, epsilon, trial.scale), trial.scale / 100)
-            )
-            - x
-        )
+        pull = math.log(max(best_scale(trial, epsilon), trial.scale / 100)) - x
         low, high = (x, high) if pull > 0 else (low, x)
         step = pull
         if last is not None and x != last[0]:  # the plain step is slow where few rows are unclipped

@@ -6,6 +6,8 @@ import scipy.linalg
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
+from fastlin.centring import Centred
+from fastlin.designs import Design
 from fastlin.problem import Problem
 from fastlin.solvers.choice import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
@@ -14,8 +16,51 @@ from fastlin.solvers.row_space import RowSpace
 BLOCK_ENTRIES = 200_000
 
 
+class LeaveOneOut:
+    """The alphas are the engine's, and positive. Y has a column per target."""
+
+    def __init__(self, data: Centred, Y: Floats, alphas: Floats) -> None:
+        hessian, self._shift, self._has_intercept = (
+            data.hessian or data.gram(),
+            data.shift,
+            data.fit_intercept,
+        )
+        # One basis makes the Hessian and the ridge both diagonal, and is blind to the columns' units.
+        middle = float(np.sqrt(alphas.min() * alphas.max()))
+        scales = 1 / np.sqrt(hessian.matrix.diagonal() + middle)
+        scaled = hessian.matrix * scales * scales[:, None]
+        shares, basis = scipy.linalg.eigh(
+            scaled, scaled + np.diag(np.maximum(middle * scales**2, 1e-14))
+        )
+        self._basis, shares = basis * scales[:, None], np.clip(shares, 0, 1)[:, None]
+        self._gains = 1 / (shares + (1 - shares) * alphas / middle)
+        self._means, self._y_means = hessian.means, (data.weights @ Y) * data.fit_intercept
+        weighted = np.ascontiguousarray((Y - self._y_means) * data.weights[:, None])
+        pulls = self._basis.T @ data.design.combine_block(weighted)
+        self._models = (pulls[:, :, None] * self._gains[:, None, :]).reshape(len(basis), -1)
+
+    def residuals(self, design: Design, Y: Floats, shares: Floats) -> Floats:
+        """Of shape (n_rows, n_targets, n_alphas), for any of the rows, with their weights' shares."""
+        residuals, _ = np.empty((*Y.shape, self._gains.shape[1])), design.rows
+
+        def fill(start: int, stop: int) -> None:
+            block, rows = design.to_array(start, stop), slice(start, stop)
+            if self._shift is not None:
+                block -= self._shift
+            rotated = np.subtract(block, self._means, out=block) @ self._basis
+            leverages = shares[rows, None] * (
+                np.square(rotated) @ self._gains + self._has_intercept
+            )
+            fitted = (rotated @ self._models).reshape(residuals[rows].shape)
+            errors = (Y[rows] - self._y_means)[:, :, None] - fitted
+            residuals[rows] = errors / np.maximum(1 - leverages, 1e-16)[:, None]
+
+        step = max(BLOCK_ENTRIES // len(self._basis), 256)
+        threads.map_blocks(fill, [*range(0, len(Y), step), len(Y)])
+        return residuals
+
+
 def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floats:
-    """Of shape (n_rows, n_targets, n_alphas). The alphas are the engine's, and positive."""
     data, (n_rows, n_columns) = problem.data, (problem.design.n_rows, problem.design.n_columns)
     if min(n_rows, n_columns) > LARGEST_GRAM:
         raise ValueError(
@@ -24,26 +69,4 @@ def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floa
         )
     if n_columns > n_rows:
         data = RowSpace(problem, 0.0, 0, kernels.Penalty(n_columns, 0.0, 1.0), LeastSquares).data
-    hessian, design, weights = data.hessian or data.gram(), data.design, data.weights
-    # One basis makes the Hessian and the ridge both diagonal, and is blind to the columns' units.
-    middle = float(np.sqrt(alphas.min() * alphas.max()))
-    scales = 1 / np.sqrt(hessian.matrix.diagonal() + middle)
-    scaled = hessian.matrix * scales * scales[:, None]
-    shares, basis = scipy.linalg.eigh(
-        scaled, scaled + np.diag(np.maximum(middle * scales**2, 1e-14))
-    )
-    basis, shares = basis * scales[:, None], np.clip(shares, 0, 1)[:, None]
-    gains = 1 / (shares + (1 - shares) * alphas / middle)
-    Y = Y - (weights @ Y) * problem.fit_intercept
-    pulls = basis.T @ design.combine_block(np.ascontiguousarray(Y * weights[:, None]))
-    models = (pulls[:, :, None] * gains[:, None, :]).reshape(len(basis), -1)
-    residuals, _ = np.empty((n_rows, Y.shape[1], len(alphas))), design.rows
-
-    def fill(start: int, stop: int) -> None:
-        rotated = (design.to_array(start, stop) - hessian.means) @ basis
-        leverages = weights[start:stop, None] * (np.square(rotated) @ gains + problem.fit_intercept)
-        errors = Y[start:stop, :, None] - (rotated @ models).reshape(stop - start, -1, len(alphas))
-        residuals[start:stop] = errors / np.maximum(1 - leverages, 1e-16)[:, None]
-
-    threads.map_blocks(fill, [*range(0, n_rows, max(BLOCK_ENTRIES // len(basis), 256)), n_rows])
-    return residuals
+    return LeaveOneOut(data, Y, alphas).residuals(data.unshifted_design, Y, data.weights)

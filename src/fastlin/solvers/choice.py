@@ -8,16 +8,19 @@ from fastlin._core import kernels
 from fastlin.certificate import may_be_unbounded
 from fastlin.designs import DenseDesign, SparseDesign
 from fastlin.designs.base import packed_gram_work
+from fastlin.layout import Layout
 from fastlin.multinomial.dual_cd import BlockDualCD
 from fastlin.multinomial.newton import ExactNewton
 from fastlin.multinomial.newton_cg import KroneckerNewton
 from fastlin.multinomial.problem import MultinomialProblem
+from fastlin.penalties import Separable
 from fastlin.problem import Problem
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Relay, Solver
 from fastlin.solvers.best_subset import BestSubset
 from fastlin.solvers.cd import CoordinateDescent
 from fastlin.solvers.concentration import Concentration
+from fastlin.solvers.custom_penalty import CustomProxGrad
 from fastlin.solvers.dual_cd import DualCD, coupling
 from fastlin.solvers.gram_cd import GramCD
 from fastlin.solvers.kinked.few_columns import ColumnGeneration
@@ -75,12 +78,43 @@ def choose_subset_solver(
     name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
     """The solver for the L0 penalty."""
-    needs = _SMOOTH, _CONVEX, _ONE_SCORE, _UNBOUNDED
-    if unmet := [need.text for need in needs if not need.is_met(problem, penalty)]:
-        raise ValueError(f"The L0 penalty {unmet[0]}.")
-    if name != "auto":
-        raise ValueError(f"Solver {name!r} cannot take the L0 penalty; use one of ['auto'].")
+    _require(
+        "the L0 penalty",
+        (_SMOOTH, _CONVEX, _ONE_SCORE, _UNBOUNDED),
+        ["auto"],
+        name,
+        problem,
+        penalty,
+    )
     return BestSubset(problem, tol, seed, automatic)
+
+
+def choose_custom_solver(
+    name: str,
+    problem: Problem,
+    penalty: kernels.Penalty,
+    tol: float,
+    seed: int,
+    custom: Separable,
+    layout: Layout,
+) -> Solver:
+    needs = _SMOOTH, _ONE_SCORE, _DEFINED_EVERYWHERE, _UNBOUNDED, _UNWEIGHTED
+    _require("a penalty in Python", needs, ["auto", "prox_grad"], name, problem, penalty)
+    return CustomProxGrad(problem, tol, seed, custom, layout)
+
+
+def _require(
+    subject: str,
+    needs: "tuple[_Need, ...]",
+    able: list[str],
+    name: str,
+    problem: Problem,
+    penalty: kernels.Penalty,
+) -> None:
+    if unmet := [need.text for need in needs if not need.is_met(problem, penalty)]:
+        raise ValueError(f"A fit with {subject} {unmet[0]}.")
+    if name not in able:
+        raise ValueError(f"Solver {name!r} cannot take {subject}; use one of {able}.")
 
 
 def _checked(name: str, problem: Problem, penalty: kernels.Penalty) -> str:
@@ -280,6 +314,7 @@ _ONE_SCORE = _Need(
     "needs a loss of one score", lambda problem, _: not isinstance(problem, MultinomialProblem)
 )
 _UNBOUNDED = _Need("takes no bounds", lambda _, penalty: penalty.lower is None)
+_UNWEIGHTED = _Need("takes no weights of features", lambda _, penalty: penalty.weights is None)
 _DEFINED_EVERYWHERE = _Need(
     "needs a loss that is finite for every score", lambda problem, _: not problem.loss.is_of_rate
 )

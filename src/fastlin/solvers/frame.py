@@ -30,7 +30,10 @@ class Frame:
         return self._means @ coef.reshape(-1, *self._shape)
 
     def position(self, point: Point) -> Floats:
-        return np.append(point.coef, point.intercept + self._mean_score(point.coef))
+        return self.position_of(point.coef, point.intercept)
+
+    def position_of(self, coef: Floats, intercept: Intercept) -> Floats:
+        return np.append(coef, intercept + self._mean_score(coef))
 
     def model(self, position: Floats) -> tuple[Floats, Intercept]:
         coef, centre = position[: -self.n_outputs], position[-self.n_outputs :]

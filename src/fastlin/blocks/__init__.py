@@ -1,0 +1,1 @@
+"""Data in blocks of rows on Dask, where a pass is a sum over the blocks."""

@@ -1,0 +1,127 @@
+"""A smooth loss on blocks. Each block becomes an in-memory problem, and gives back sums.
+
+A model is one vector: the coefficients, and then the intercepts.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin.arrays import AnyArray, Floats
+from fastlin.blocks.source import Block
+from fastlin.centring import Centred
+from fastlin.certificate import wipes_out_a_slope
+from fastlin.designs import DenseDesign, SparseDesign
+from fastlin.losses import Loss
+from fastlin.multinomial.newton import exact_hessian
+from fastlin.multinomial.problem import MultinomialProblem
+from fastlin.problem import Point, Problem
+
+
+class Recipe(NamedTuple):
+    """How a block's rows become those of one fit."""
+
+    loss: Loss
+    width: int
+    """The number of classes of the multinomial loss, or 0."""
+    shift: Floats | None
+    target_shift: float
+    labels: AnyArray | None
+    targets: Floats
+    factors: Floats
+    """For each of the sorted labels, or for all rows: what turns a weight into its share."""
+
+    def problem(self, block: Block) -> tuple[Problem, float]:
+        """The block's problem, and its share of the whole weight."""
+        design, weights = block.design, block.weights * self.factors[0]
+        if self.labels is None:
+            targets = np.asarray(block.y, np.float64) - self.target_shift
+        else:
+            codes = self.labels.searchsorted(block.y).clip(max=len(self.labels) - 1)
+            targets, weights = (
+                self.targets[codes],
+                block.weights * self.factors[codes] * (self.labels[codes] == block.y),
+            )
+        if self.shift is not None:
+            assert isinstance(design, DenseDesign | SparseDesign)
+            design = design.shifted(self.shift)
+        share = float(weights.sum())
+        data = Centred(design, weights / share if share else None, False)
+        if self.width:
+            offset = None if block.offset is None else block.offset.ravel()
+            return MultinomialProblem(data, self.loss, targets, offset, self.width), share
+        return Problem(data, self.loss, targets, block.offset), share
+
+    def split(self, model: Floats) -> tuple[Floats, Any]:
+        return (
+            (model[: -self.width], model[-self.width :])
+            if self.width
+            else (model[:-1], float(model[-1]))
+        )
+
+
+class Sums(NamedTuple):
+    loss: Any
+    gradient: Any
+    hessian: Any
+    """In the whole model, or in the intercepts alone."""
+    loss_gap: Any = 0.0
+    dual_gradient: Any = 0.0
+    n_escaping: Any = 0
+
+
+class Dual(NamedTuple):
+    """`scale` times the slopes that are predicted, from those at `origin`, after `step`."""
+
+    origin: Floats
+    step: Floats
+    scale: float = 1.0
+
+
+def add(first: Sums, second: Sums) -> Sums:
+    return Sums(*(a + b for a, b in zip(first, second, strict=True)))
+
+
+def _with_intercepts(problem: Problem, gradient: Floats, slopes: Floats) -> Floats:
+    return np.append(gradient, slopes.reshape(len(problem.weights), -1).sum(axis=0))
+
+
+def _hessian(problem: Problem, point: Point, is_whole: bool) -> Floats:
+    if not isinstance(problem, MultinomialProblem):
+        return (
+            problem.design.gram(point.curvatures, (None,))
+            if is_whole
+            else point.curvatures.sum().reshape(1, 1)
+        )
+    if not is_whole:
+        return problem.class_curvature(point)
+    by_class = np.argsort(np.arange(len(point.coef) + problem.width) % problem.width, kind="stable")
+    return exact_hessian(problem, point, by_class)[np.ix_(*[by_class.argsort()] * 2)]
+
+
+def evaluate(
+    recipe: Recipe, model: Floats, is_whole: bool, dual: Dual | None, block: Block
+) -> Sums:
+    problem, share = recipe.problem(block)
+    point = problem.evaluate_with_gradient(*recipe.split(model))
+    sums = Sums(
+        point.loss,
+        _with_intercepts(problem, problem.gradient(point), point.slopes),
+        _hessian(problem, point, is_whole),
+    )
+    if dual is not None and share:
+        origin = (
+            point
+            if np.array_equal(dual.origin, model)
+            else problem.evaluate(*recipe.split(dual.origin))
+        )
+        change = problem.slope_change(origin, *recipe.split(dual.step))
+        slopes = origin.slopes + change
+        sums = sums._replace(
+            loss_gap=problem.loss_gap(point, slopes, dual.scale),
+            dual_gradient=0.0
+            if is_whole
+            else _with_intercepts(problem, problem.combine(slopes), slopes),
+            n_escaping=not recipe.width and wipes_out_a_slope(problem, origin, change),
+        )
+    return Sums(*(share * value for value in sums))

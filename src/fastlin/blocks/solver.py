@@ -1,0 +1,191 @@
+"""Proximal Newton where an iteration is one pass over the blocks, from the optimum of a sample.
+
+For few coefficients the pass also sums the Hessian, and the slopes that the last step predicted
+certify the new model. For many, L-BFGS models the Hessian, and a certificate takes its own passes.
+"""
+
+import copy
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastlin import threads
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.blocks import passes
+from fastlin.blocks.passes import Dual, Recipe, Sums
+from fastlin.blocks.survey import Sample
+from fastlin.certificate import ASSUMED_CURVATURE, may_be_unbounded
+from fastlin.problem import Problem
+from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.choice import choose_solver
+from fastlin.solvers.frame import Frame
+from fastlin.solvers.lbfgs import Lbfgs
+from fastlin.solvers.line_search import OBJECTIVE_NOISE
+from fastlin.solvers.newton import SAMPLE_STEPS
+
+LARGEST_HESSIAN = 1500  # coefficients; 18 MB from each block
+SAMPLE_TOL = 1e-3
+MOST_BACKTRACKS = 20
+
+
+class BlockNewton(Solver):
+    """`problem` is that of the sample, whose coordinates it works in."""
+
+    def __init__(
+        self, problem: Problem, tol: float, seed: int, sample: Sample, recipe: Recipe
+    ) -> None:
+        super().__init__(problem, tol, seed)
+        self._source, self._recipe, self._n_intercepts = sample.source, recipe, recipe.width or 1
+        self._is_exact = len(problem.null_point.coef) <= LARGEST_HESSIAN
+        self.name = "newton" if self._is_exact else "quasi_newton"
+        whole = copy.copy(problem)
+        whole.data = problem.data.described_as(sample.survey.means, sample.survey.variances)
+        self._frame, self._scales = (
+            Frame(whole),
+            np.append(whole.data.scales, 1).repeat(self._n_intercepts),
+        )
+
+    def measure(self, model: Floats, dual: Dual | None = None) -> Sums:
+        share = functools.partial(passes.evaluate, self._recipe, model, self._is_exact, dual)
+        sums = self._source.sum(share, passes.add)
+        if not self.problem.fit_intercept:
+            sums.gradient[-self._n_intercepts :] = 0
+        return sums
+
+    def _first_model(self, penalty: kernels.Penalty, start: Iterate | None) -> tuple[Floats, Sums]:
+        problem, null = self.problem, self.starting_point(penalty, None)
+        if start is None and len(problem.weights) >= 5 * len(null.coef):
+            start = choose_solver("auto", problem, penalty, SAMPLE_TOL, self.seed).run(
+                penalty, None, SAMPLE_STEPS
+            )
+        if start is not None:
+            sums = self.measure(model := np.append(start.coef, start.intercept))
+            if sums.loss + penalty.value(start.coef) <= 1.1 * null.loss + penalty.value(null.coef):
+                return model, sums
+        return (model := np.append(null.coef, null.intercept)), self.measure(model)
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        model, sums = self._first_model(penalty, start)
+        extended, memory = penalty.with_free(self._n_intercepts), Lbfgs(self.seed)
+        while True:
+            objective, last, dual, gap = (
+                sums.loss + extended.value(model),
+                (model, sums),
+                None,
+                math.inf,
+            )
+            if self._is_exact:
+                proposal, gradient = self._newton_step(extended, model, sums)
+                if self.problem.loss.is_convex:
+                    dual = Dual(model, proposal - model)
+            else:
+                proposal = self._quasi_newton_step(extended, memory, model, sums)
+            decrease = (
+                max(
+                    extended.value(model)
+                    - extended.value(proposal)
+                    - sums.gradient @ (proposal - model),
+                    0,
+                )
+                / 2
+            )
+            for attempt in range(MOST_BACKTRACKS):
+                model = (
+                    extended.project(last[0] + (proposal - last[0]) / 3**attempt)
+                    if attempt
+                    else proposal
+                )
+                sums = self.measure(model, None if attempt else dual)
+                if sums.loss + extended.value(model) <= objective * (1 + OBJECTIVE_NOISE):
+                    break
+            else:
+                model, sums = last
+            objective = sums.loss + extended.value(model)
+            if not self._is_exact:
+                memory.learn(
+                    self._position(model) - self._position(last[0]),
+                    self._centred(sums.gradient - last[1].gradient),
+                )
+                yield self._certified(penalty, model, sums)
+                continue
+            if (
+                dual is not None
+                and not attempt
+                and not (sums.n_escaping and may_be_unbounded(self.problem, penalty))
+            ):
+                gap = sums.loss_gap + self._gaps(extended, model, gradient, sums)[0]
+            is_stationary = decrease <= (
+                self.problem.floor if dual else self.target(objective) / 1000
+            )
+            if gap == math.inf and is_stationary:
+                yield Iterate(*self._recipe.split(model), objective, decrease, "decrement")
+            else:
+                yield Iterate(*self._recipe.split(model), objective, min(gap, objective))
+
+    def _gaps(
+        self, penalty: kernels.Penalty, model: Floats, gradient: Floats, sums: Sums
+    ) -> tuple[float, ...]:
+        curvature = float(sums.hessian[-1, -1])
+        return penalty.gaps(
+            model, gradient, self._scales, math.sqrt(2 * sums.loss * curvature), curvature
+        )
+
+    def _newton_step(
+        self, penalty: kernels.Penalty, model: Floats, sums: Sums
+    ) -> tuple[Floats, Floats]:
+        """The minimiser of the quadratic model, and the gradient that it predicts there."""
+        hessian, proposal, gradient = (
+            np.array(sums.hessian, order="C"),
+            model.copy(),
+            sums.gradient.copy(),
+        )
+        if not self.problem.fit_intercept:
+            hessian[-self._n_intercepts :] = hessian[:, -self._n_intercepts :] = 0
+        dual_norm = math.sqrt(2 * sums.loss * sums.hessian[-1, -1])
+        kernels.GramQuadratic(hessian, threads.checkpoint).minimise(
+            penalty, proposal, gradient, dual_norm / 100, 0.0
+        )
+        return proposal, gradient
+
+    def _position(self, model: Floats) -> Floats:
+        return self._frame.position_of(*self._recipe.split(model))
+
+    def _centred(self, gradient: Floats) -> Floats:
+        return self._frame.centre(*self._recipe.split(gradient))
+
+    def _quasi_newton_step(
+        self, penalty: kernels.Penalty, memory: Lbfgs, model: Floats, sums: Sums
+    ) -> Floats:
+        shape = self._frame.spiked_diagonal(self.problem.null_point)
+        position = memory.minimise(
+            penalty, self._position(model), self._centred(sums.gradient), *shape
+        )
+        return np.append(*self._frame.model(position))
+
+    def _certified(self, penalty: kernels.Penalty, model: Floats, sums: Sums) -> Iterate:
+        """The dual point is the slopes after a Newton step on the intercepts."""
+        (coef, intercept), gradient = self._recipe.split(model), self._centred(sums.gradient)
+        objective, step = sums.loss + penalty.value(coef), np.zeros(len(model))
+        plain, factor, shrunken, distance = self._gaps(penalty, coef, gradient, sums)
+        guess = min(plain, shrunken + (1 - factor) ** 2 * sums.loss)
+        if guess == math.inf or not self.problem.loss.is_convex:
+            estimate = distance / (2 * sums.hessian[-1, -1] * ASSUMED_CURVATURE)
+            return Iterate(coef, intercept, objective, min(estimate, objective), "gradient")
+        if guess > self.target(objective) / 2:
+            return Iterate(
+                coef,
+                intercept,
+                objective,
+                min(max(guess, 2 * self.target(objective)), objective),
+                "gradient",
+            )
+        step[len(coef) :] = np.linalg.lstsq(sums.hessian, -sums.gradient[len(coef) :], 1e-14)[0]
+        at_dual = self.measure(model, Dual(model, step))
+        plain, factor, shrunken, _ = self._gaps(penalty, coef, at_dual.dual_gradient, sums)
+        gap = plain + at_dual.loss_gap
+        if factor < 1 and gap > self.target(objective):
+            gap = min(gap, shrunken + self.measure(model, Dual(model, step, factor)).loss_gap)
+        return Iterate(coef, intercept, objective, min(gap, objective))

@@ -1,0 +1,133 @@
+"""Estimators on Dask input. They fit on a small stand-in, and predict block by block."""
+
+import copy
+import functools
+import inspect
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import KFold, PredefinedSplit
+
+from fastlin import checks
+from fastlin.arrays import AnyArray, Floats
+from fastlin.blocks import compression
+from fastlin.blocks.driver import refuse_uncovered
+from fastlin.blocks.source import Block, Source, as_rows
+from fastlin.blocks.survey import Sample
+from fastlin.dataset import Dataset
+from fastlin.designs import as_array
+from fastlin.estimators import frames
+from fastlin.estimators.base import ConvexRegressor
+from fastlin.estimators.classifier import ConvexClassifier
+from fastlin.estimators.least_squares_cv import ElasticNetCV
+from fastlin.estimators.ridge_cv import RidgeCV
+from fastlin.estimators.robust import HuberRegressor
+from fastlin.losses import Huber, Loss, Squared
+from fastlin.selection.leave_one_out import LeaveOneOut
+
+SQUARED_SCORES = None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"
+
+
+class Compressed(Dataset):
+    """Rows that have the least-squares problem of `source`."""
+
+    source: Source
+
+    def mean_squares(self, formula: LeaveOneOut, total: float) -> Floats:
+        """Of the leave-one-out residuals, weighted, for each target and alpha. It takes a pass."""
+        sums = self.source.sum(functools.partial(_squares_left_out, formula, total), np.add)
+        return np.asarray(sums[:-1] / sums[-1])
+
+
+def _squares_left_out(formula: LeaveOneOut, total: float, block: Block) -> Floats:
+    residuals = formula.residuals(
+        block.design, compression.targets_of(block), block.weights / total
+    )
+    count = np.full(residuals.shape[2], np.count_nonzero(block.weights))
+    return np.vstack([np.tensordot(block.weights, residuals**2, 1), count])
+
+
+def _loss_of(model: Any, n_targets: int) -> Loss:
+    if isinstance(model, ElasticNetCV | RidgeCV):
+        return Squared()
+    if isinstance(model, HuberRegressor):
+        return Huber()
+    if isinstance(model, ConvexRegressor):
+        return model._objectives(1.0, n_targets)[0].loss
+    if isinstance(model, ConvexClassifier):
+        return model._objective(1.0).loss
+    raise ValueError(
+        f"{type(model).__name__} does not take Dask input. Call .compute() first if the data fit in memory."
+    )
+
+
+def _count_folds(model: Any, source: Source) -> int:
+    cv = model.cv.n_splits if type(model.cv) is KFold and not model.cv.shuffle else model.cv
+    is_left_out = cv is None and isinstance(model, RidgeCV)
+    if is_left_out and (model.scoring or model.store_cv_results or model.one_standard_error):
+        raise ValueError(
+            "On Dask, leave-one-out takes no scoring, store_cv_results or one_standard_error; pass cv=5."
+        )
+    if (
+        not (cv is None or isinstance(cv, int))
+        or model.scoring not in SQUARED_SCORES
+        or source.n_columns > compression.MOST_COLUMNS
+    ):
+        raise ValueError(
+            f"On Dask, cv must be a number of folds, scoring one of {list(SQUARED_SCORES)}, and X at most {compression.MOST_COLUMNS} columns wide."
+        )
+    return 1 if is_left_out else int(checks.check_number("cv", 5 if cv is None else cv, 2, 100))
+
+
+def fit(
+    plain_fit: Callable[..., Any], model: Any, X: Any, y: Any, *more: Any, **options: Any
+) -> Any:
+    loss = _loss_of(model, int(np.prod(getattr(y, "shape", ())[1:])))
+    refuse_uncovered(loss)
+    given = inspect.signature(plain_fit).bind(model, X, y, *more, **options).arguments
+    if given.get("groups") is not None:
+        raise ValueError("On Dask, folds are runs of rows, and take no groups.")
+    source, has_folds = Source(X, y, given.get("sample_weight")), hasattr(model, "cv")
+    n_folds = _count_folds(model, source) if has_folds else 1
+    if loss.is_quadratic and source.n_columns <= compression.MOST_COLUMNS:
+        rows, targets, weights, folds = compression.compress(source, n_folds)
+        data, cv = Compressed(rows), getattr(model, "cv", None)
+        data.source = source
+        try:
+            vars(model).update({"cv": PredefinedSplit(folds)} if n_folds > 1 else {})
+            plain_fit(model, data, targets, weights)
+        finally:
+            vars(model).update({"cv": cv} if has_folds else {})
+    else:
+        sample = Sample.of(source, is_classifier(model))
+        plain_fit(model, sample, sample.y, sample.weights)
+        vars(model).pop("outliers_", None)  # it has an entry per row
+    if source.names is not None and all(isinstance(name, str) for name in source.names):
+        model.feature_names_in_ = model.coef_names_ = np.array(source.names, object)
+    model.n_passes_ = source.n_passes
+    return model
+
+
+def predict(method: Callable[..., AnyArray], model: Any, X: Any) -> Any:
+    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
+        frames.check_names(list(X.columns), list(model.feature_names_in_))
+        X = X[list(model.feature_names_in_)]
+    rows, frozen = as_rows(X), copy.copy(model)  # a later fit must not change a lazy result
+    frozen.n_jobs = 1
+    example = method(frozen, Dataset(np.zeros((1, *rows.shape[1:]))))
+    chunks = rows.chunks[0], *example.shape[1:]
+    on_block = functools.partial(_on_block, method, frozen, example[:0])
+    return rows.map_blocks(
+        on_block,
+        chunks=chunks,
+        drop_axis=[1] * (example.ndim == 1),
+        meta=example[:0],
+        name=f"fastlin-{uuid.uuid4().hex}",
+    )
+
+
+def _on_block(method: Callable[..., AnyArray], model: Any, empty: AnyArray, X: Any) -> AnyArray:
+    return method(model, Dataset.deferred(as_array(X))) if X.shape[0] else empty

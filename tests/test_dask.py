@@ -1,0 +1,217 @@
+"""Dask input gives the optimum of the same data in memory."""
+
+import itertools
+import os
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from distributed import Client, LocalCluster
+from models import ALL, data_for, each, scores
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import features, response
+from sklearn.base import clone, is_classifier
+
+import fastlin
+from fastlin import losses, penalties
+from fastlin.blocks import survey
+
+COVERED = [
+    fastlin.LinearRegression(),
+    fastlin.Ridge(30.0, fit_intercept=False),
+    fastlin.Lasso(0.05, positive=True),
+    fastlin.ElasticNetCV(alphas=10, l1_ratio=[0.5, 1]),
+    fastlin.RidgeCV(np.geomspace(0.1, 1000, 9)),
+    fastlin.RidgeCV(np.geomspace(0.1, 1000, 9), cv=3),
+    fastlin.LogisticRegression(class_weight="balanced"),
+    fastlin.LogisticRegression(C=0.01, l1_ratio=1.0, fit_intercept=False),
+    fastlin.LogisticRegression(C=np.inf),
+    fastlin.LogisticRegression(link="cloglog", multi_class="ovo"),
+    fastlin.LogisticRegression(link="cauchit"),
+    fastlin.LinearSVC(),
+    fastlin.HuberRegressor(),
+]
+CHUNKS = 700, 0, 1, 1299, 1000
+
+
+@pytest.fixture(autouse=True)
+def small_sample(monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 300)
+
+
+def in_blocks(X, store=np.asarray):
+    blocks = da.from_array(X, (CHUNKS, -1))
+    return blocks.map_blocks(store, meta=store(X[:0]))
+
+
+def of_unknown_length(values, n_parts):
+    kind = pd.DataFrame if values.ndim == 2 else pd.Series
+    return dd.from_pandas(kind(values), n_parts)
+
+
+@each(COVERED)
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_uneven_empty_and_sorted_blocks(model, store, n_classes):
+    X = features(3000, 6) * [1, 1, 1, 100, 0.01, 1]
+    y = response(X / X.std(axis=0), noise=1.5)
+    X, y = X[y.argsort()] + model.fit_intercept * np.array([0, 1e6, 0, 0, 0, 0]), np.sort(y)
+    y = (
+        np.array(list("abc"))[np.digitize(y, [0, 2][: n_classes - 1])]
+        if is_classifier(model)
+        else y
+    )
+    weights = np.arange(3000) % (n_classes + 1)
+    expected = clone(model).fit(X, y, weights)
+    model.fit(in_blocks(X, store), da.from_array(y, 900), weights)
+    assert model.objective_ == pytest.approx(expected.objective_, rel=2e-6)
+    assert_allclose(getattr(model, "cv_scores_", 0), getattr(expected, "cv_scores_", 0), rtol=1e-6)
+    assert_allclose(scores(model, in_blocks(X, store)).compute(), scores(model, X), atol=1e-8)
+    assert_allclose(model.coef_ * X.std(axis=0), expected.coef_ * X.std(axis=0), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        losses.Squared(),
+        losses.Probit(),
+        losses.Huber(0.5),
+        losses.SquaredHinge(),
+        losses.Multinomial(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("penalty", [penalties.L1(3e-3), penalties.L2(3e-3)], ids=repr)
+@pytest.mark.parametrize("width", [8, 2500])
+def test_solve_with_offsets_and_the_certificate(loss, penalty, width):
+    X = sp.random_array((3000, width), density=5 / width, rng=0, format="csr")
+    y, offset = response(X.toarray()), np.sin(np.arange(3000))
+    y = y if loss.is_of_residual else y > np.median(y)
+    offset = np.outer(offset, [0, 1]) if loss == losses.Multinomial() else offset
+    best = fastlin.solve(X, y, loss, penalty, offset=offset, tol=1e-10)
+    found = fastlin.solve(
+        in_blocks(X.toarray(), sp.csr_array).persist(), y, loss, penalty, offset=offset
+    )
+    assert found.gap_kind == "duality"
+    assert -1e-9 <= 1 - best.objective / found.objective <= found.gap + 1e-12 <= 2e-6
+
+
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Logistic()], ids=repr)
+def test_paths_and_their_passes(loss):
+    X, y = data_for(fastlin.LinearSVC(), 3000)
+    reads = itertools.count()
+    blocks = in_blocks(X).map_blocks(
+        lambda block: (next(reads), block)[1], meta=X[:0], name="counted"
+    )
+    found, expected = (fastlin.solve_path(given, y, loss, alphas=5) for given in (blocks, X))
+    assert_allclose(
+        [found.alphas, found.objectives], [expected.alphas, expected.objectives], rtol=1e-6
+    )
+    assert found.n_passes == next(reads) / len(CHUNKS)
+    assert fastlin.solve(blocks, y, loss).n_passes <= (1 if loss.is_quadratic else 7)
+
+
+@pytest.mark.parametrize(
+    ("x_rows", "y_rows"), [(slice(None), slice(None)), (slice(None, None, 2), slice(1500))]
+)
+@each([fastlin.LassoCV(), fastlin.LogisticRegression()])
+def test_frames_of_unknown_length(model, x_rows, y_rows):
+    X, y = data_for(model, 3000)
+    frame, series = of_unknown_length(X, 3).add_prefix("x"), of_unknown_length(y, 3)
+    frame, series = (
+        frame[frame.index % (x_rows.step or 1) == 0],
+        series[series.index < (y_rows.stop or 3000)],
+    )
+    assert model.fit(frame, series).objective_ == pytest.approx(
+        clone(model).fit(X[x_rows], y[y_rows]).objective_
+    )
+    assert model.n_passes_ <= (8 if is_classifier(model) else 3)
+    assert_allclose(
+        model.predict(frame[frame.columns[::-1]]).compute(), model.predict(frame.compute())
+    )
+
+
+def test_dependent_columns_and_a_rare_dummy():
+    X = np.column_stack([features(3000, 2), np.eye(3)[np.arange(3000) // 1495], np.full(3000, 0.1)])
+    y = response(X)
+    assert_allclose(fastlin.solve(in_blocks(X), y).coef, fastlin.solve(X, y).coef, atol=1e-9)
+    found, expected = (
+        fastlin.solve(given, np.arange(3000) % 2, losses.Logistic()) for given in (in_blocks(X), X)
+    )
+    assert found.objective == pytest.approx(expected.objective)
+
+
+@pytest.mark.parametrize("is_quasi", [False, True])
+def test_separation_is_named(is_quasi):
+    X = features(3000, 3)
+    y = X[:, 1] > 0
+    X[:, 1] *= np.arange(3000) % 2 if is_quasi else 1
+    with pytest.warns(fastlin.ConvergenceWarning, match=r"separation by columns \[1"):
+        fastlin.solve(in_blocks(X), y, losses.Logistic())
+
+
+@each([fastlin.Ridge(), fastlin.LogisticRegression()])
+def test_a_nan_says_where(model):
+    X, y = data_for(model, 3000)
+    X[2005, 4] = np.nan
+    with pytest.raises(
+        ValueError, match=r"block 4, which starts at row 2000.*NaN at row 5, column 4"
+    ):
+        model.fit(in_blocks(X), y)
+
+
+@each(ALL)
+def test_a_model_fits_in_blocks_or_refuses_before_reading(model):
+    X, y = data_for(model, 3000)
+    reads = []
+    blocks = in_blocks(X).map_blocks(
+        lambda block: (reads.append(1), block)[1], meta=X[:0], name="noted"
+    )
+    try:
+        outcome = model.fit(blocks, y).n_passes_
+    except ValueError as error:
+        outcome = 0 if "Dask" in str(error) else error
+    assert len(reads) == len(CHUNKS) * outcome
+
+
+def read_or_die(block, flag):
+    """The first worker to find the flag in place takes it and ends its own process."""
+    try:
+        Path(flag).unlink()
+    except FileNotFoundError:
+        return block
+    os._exit(1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_that_loses_a_worker_mid_fit(tmp_path):
+    X, y = data_for(fastlin.LinearSVC(), 3000)
+    flag = tmp_path / "flag"
+    blocks, loss = in_blocks(X).map_blocks(read_or_die, str(flag), meta=X[:0]), losses.Logistic()
+    with (
+        dask.config.set({"temporary-directory": str(tmp_path)}),
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        before, calm = set(client.run(os.getpid).values()), fastlin.solve(blocks, y, loss)
+        rough = fastlin.solve(
+            blocks,
+            y,
+            loss,
+            callback=lambda fit: flag.touch() if fit.n_iter == 1 else None,
+            start=np.full(6, 1e-3) * np.sign(calm.coef),
+        )
+        again = fastlin.solve(blocks, y, loss, start=np.full(6, 1e-3) * np.sign(calm.coef))
+        assert set(client.run(os.getpid).values()) != before
+        assert_allclose(
+            fastlin.Lasso(0.01).fit(blocks, y).coef_, fastlin.Lasso(0.01).fit(X, y).coef_
+        )
+    assert_array_equal(rough.coef, again.coef)
+    assert calm.objective == pytest.approx(fastlin.solve(X, y, loss).objective)
