@@ -243,7 +243,8 @@ JOBS = [
     ], 0.01, is_search=True),
     Job("L0, wide", WIDE, fixed("squared"), [
         ours("L0Regressor", lambda task: {"n_features_to_select": 50}),
-        estimator("abess", "abess.LinearRegression", lambda task: {"support_size": [50]}, (None,), "thread"),
+        estimator("abess", "abess.LinearRegression", lambda task: {"support_size": [50]},
+                  (None,), "thread"),
     ], 1e-9, is_search=True),
     Job("RBF SVC", labels(CURVED), KernelTask, machines("SVC"), 1e-4),
     Job("RBF SVC, predict", labels(CURVED), KernelTask, machines("SVC", True), 1e-4),

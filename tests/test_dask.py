@@ -49,11 +49,6 @@ def in_blocks(X, store=np.asarray):
     return blocks.map_blocks(store, meta=store(X[:0]))
 
 
-def of_unknown_length(values, n_parts):
-    kind = pd.DataFrame if values.ndim == 2 else pd.Series
-    return dd.from_pandas(kind(values), n_parts)
-
-
 @each(COVERED)
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -122,11 +117,9 @@ def test_paths_and_their_passes(loss):
 @each([fastlin.LassoCV(), fastlin.LogisticRegression()])
 def test_frames_of_unknown_length(model, x_rows, y_rows):
     X, y = data_for(model, 3000)
-    frame, series = of_unknown_length(X, 3).add_prefix("x"), of_unknown_length(y, 3)
-    frame, series = (
-        frame[frame.index % (x_rows.step or 1) == 0],
-        series[series.index < (y_rows.stop or 3000)],
-    )
+    whole = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y, row=range(3000)), 3)
+    frame = whole[whole.row % (x_rows.step or 1) == 0].drop(columns=["y", "row"])
+    series = whole[whole.row < (y_rows.stop or 3000)].y
     assert model.fit(frame, series).objective_ == pytest.approx(
         clone(model).fit(X[x_rows], y[y_rows]).objective_
     )

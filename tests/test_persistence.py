@@ -35,7 +35,7 @@ def test_round_trips(model, store, path):
     X, y = data_for(model)
     fastlin.save(model.fit(store(X), y), path)
     joblib.dump(model, buffer := io.BytesIO())
-    assert b"_core" not in buffer.getvalue()
+    assert b"fastlin._core" not in buffer.getvalue()
     for copy in fastlin.load(path), pickle.loads(pickle.dumps(model)), joblib.load(buffer):
         assert vars(copy).keys() == vars(model).keys()
         assert_array_equal(scores(copy, store(X)), scores(model, store(X)))

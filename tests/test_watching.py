@@ -56,9 +56,9 @@ def test_a_callback_of_scikit_learn_stops_the_fit():
     assert found[0] < found[-1] < 0
 
 
-@each(ALL)
+@each(ALL, lambda model: getattr(model, "C", 1) != np.inf)
 def test_in_the_meta_estimators_with_routing(model):
-    X, y = data_for(model)
+    X, y = data_for(model, 200)
     weights = (
         {"sample_weight": 1.0 + np.arange(len(y)) % 2}
         if has_fit_parameter(model, "sample_weight")

@@ -25,7 +25,8 @@ class Call:
             has_rows = options.get("sample_weight") is not None or options.get("offset") is not None
             if loss not in (None, Squared()) or options.get("fit_intercept", True) or has_rows:
                 raise ValueError(
-                    "A Gram matrix needs the squared loss and fit_intercept=False, and takes no sample_weight or offset."
+                    "A Gram matrix needs the squared loss and fit_intercept=False, and takes no "
+                    "sample_weight or offset."
                 )
             self._gram, X = X, X.data
         elif checks.is_dask(X):

@@ -380,7 +380,8 @@ class Custom(Loss):
             )
             if (values < -1e-9 * (1 + np.abs(curvatures) * (1 + z * z))).any():
                 raise ValueError(
-                    f"{type(self).__name__} gave the negative value {np.nanmin(values):g}; subtract its minimum over z."
+                    f"{type(self).__name__} gave the negative value {np.nanmin(values):g}; "
+                    "subtract its minimum over z."
                 )
             is_finite = np.isfinite(values + slopes + curvatures)
             floor = 1e-10 * np.abs(slopes) + 1e-100 if self.is_convex else np.abs(curvatures)
@@ -396,7 +397,8 @@ class Custom(Loss):
     def targets(self, y: Floats) -> Floats:
         if (is_undefined := self._checked(y, np.zeros(len(y)))[0] == 1e200).any():
             raise ValueError(
-                f"{type(self).__name__} is not finite at a score of 0, for y={y[is_undefined.argmax()]:g}."
+                f"{type(self).__name__} is not finite at a score of 0, for "
+                f"y={y[is_undefined.argmax()]:g}."
             )
         return y
 
@@ -405,6 +407,6 @@ class Custom(Loss):
         y, shares = targets[rows], weights[rows]
         with np.errstate(all="ignore"):
             found = scipy.optimize.minimize_scalar(
-                lambda z: shares @ self._checked(y, np.full(len(y), z))[0]
+                lambda z: float(shares @ self._checked(y, np.full(len(y), z))[0])
             )
         return float(found.x) if found.success else 0.0

@@ -31,9 +31,9 @@ BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 }
 SPLITTERS = (
-    "GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut", "LeavePGroupsOut",
-    "LeavePOut", "PredefinedSplit", "ShuffleSplit", "StratifiedGroupKFold", "StratifiedKFold",
-    "StratifiedShuffleSplit", "TimeSeriesSplit",
+    "GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut",
+    "LeavePGroupsOut", "LeavePOut", "PredefinedSplit", "ShuffleSplit", "StratifiedGroupKFold",
+    "StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit",
 )  # fmt: skip
 
 
@@ -66,7 +66,8 @@ def _write(value: Any, archive: zipfile.ZipFile, place: str) -> Any:
     if isinstance(value, dict):
         return ["dict", each(value), each(value.values())]
     if scipy.sparse.issparse(value):
-        rows = value.tocsr()
+        rows: Any = value
+        rows = rows.tocsr()
         return [
             "sparse",
             rows.shape,
@@ -79,11 +80,11 @@ def _write(value: Any, archive: zipfile.ZipFile, place: str) -> Any:
         return ["generator", each([value.bit_generator.state])]
     if _classes().get(type(value).__name__) is not type(value):
         raise ValueError(
-            f"Cannot save {place}: a {type(value).__name__} is not fastlin's own, and would take code to rebuild. Use pickle."
+            f"Cannot save {place}: a {type(value).__name__} is not fastlin's own, and would take "
+            "code to rebuild. Use pickle."
         )
-    state = {
-        key: item for key, item in (value.__getstate__() or {}).items() if key not in TRANSIENT
-    }
+    own: Any = value.__getstate__() or {}
+    state = {key: item for key, item in own.items() if key not in TRANSIENT}
     return [
         "object",
         type(value).__name__,

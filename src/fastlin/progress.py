@@ -62,7 +62,8 @@ def report(step: Step) -> bool:
                 audience.wants_stop = audience.wants_stop or bool(audience.watcher(step))
             finally:
                 _audience.reset(token)
-        audience, wants_stop = audience.outer, wants_stop or audience.wants_stop
+        wants_stop = wants_stop or audience.wants_stop
+        audience = audience.outer
     return wants_stop
 
 

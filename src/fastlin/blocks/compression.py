@@ -73,7 +73,9 @@ def _spreads(edges: Sequence[float], block: Block) -> dict[int, Spread]:
         joined = DenseDesign.checked(np.hstack([design.array, Y]))
     else:
         assert isinstance(design, SparseDesign)
-        joined = SparseDesign.from_scipy(scipy.sparse.hstack([design.to_scipy(), Y], format="csr"))
+        joined = SparseDesign.from_scipy(
+            scipy.sparse.hstack([design.to_scipy(), scipy.sparse.csr_array(Y)], format="csr")
+        )
     joined.column_names = design.column_names
     cuts = [0, *np.clip(np.subtract(edges, block.first_row), 0, len(Y)).astype(int), len(Y)]
     for fold in np.flatnonzero(np.diff(cuts)).tolist():

@@ -1,4 +1,4 @@
-"""The driver for data on Dask. It reads its options against the sample, and solves on the blocks."""
+"""The driver for Dask input. It reads its options against the sample, and solves on the blocks."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ def refuse_uncovered(loss: Loss, penalty: object = None, solver: str = "auto") -
         or solver != "auto"
     ):
         raise ValueError(
-            "Dask input needs a smooth loss other than the noisy OR, with no penalty, L1, L2 or the "
+            "Dask input needs a smooth loss other than the noisy OR, with no penalty, L1, L2 or "
+            "the "
             "elastic net, and solver='auto'. Call .compute() first if the data fit in memory."
         )
 
@@ -65,9 +66,14 @@ class BlockDriver(Driver):
         if None not in data.survey.totals:
             labels, rows = np.unique(data.y, return_index=True)
         self.recipe = Recipe(
-            problem.loss, getattr(problem, "width", 0), problem.data.shift, problem.target_shift, labels,
-            problem.targets[rows], (problem.weights / data.weights)[rows],
-        )  # fmt: skip
+            problem.loss,
+            getattr(problem, "width", 0),
+            problem.data.shift,
+            problem.target_shift,
+            labels,
+            problem.targets[rows],
+            (problem.weights / data.weights)[rows],
+        )
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
         return BlockNewton(self.problem, self._tol, self._seed, self._sample, self.recipe)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats
 from fastlin.blocks.source import Block
 from fastlin.centring import Centred
-from fastlin.certificate import wipes_out_a_slope
+from fastlin.certificate import DUAL_ROUNDING, wipes_out_a_slope
 from fastlin.designs import DenseDesign, SparseDesign
 from fastlin.losses import Loss
 from fastlin.multinomial.newton import exact_hessian
@@ -68,6 +69,8 @@ class Sums(NamedTuple):
     loss_gap: Any = 0.0
     dual_gradient: Any = 0.0
     n_escaping: Any = 0
+    stray: Any = 0.0
+    """How far the dual point is outside a piecewise loss's limits, beyond rounding if positive."""
 
 
 class Dual(NamedTuple):
@@ -117,6 +120,11 @@ def evaluate(
         )
         change = problem.slope_change(origin, *recipe.split(dual.step))
         slopes = origin.slopes + change
+        if isinstance(problem.kernel, kernels.Piecewise):
+            excess = np.abs(
+                problem.kernel.confine(problem.targets, problem.weights, slopes) - slopes
+            )
+            sums = sums._replace(stray=excess.sum() - DUAL_ROUNDING * np.abs(slopes).sum())
         sums = sums._replace(
             loss_gap=problem.loss_gap(point, slopes, dual.scale),
             dual_gradient=0.0

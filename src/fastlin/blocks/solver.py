@@ -53,7 +53,7 @@ class BlockNewton(Solver):
         sums = self._source.sum(share, passes.add)
         if not self.problem.fit_intercept:
             sums.gradient[-self._n_intercepts :] = 0
-        return sums
+        return sums._replace(loss_gap=math.inf) if sums.stray > 0 else sums
 
     def _first_model(self, penalty: kernels.Penalty, start: Iterate | None) -> tuple[Floats, Sums]:
         problem, null = self.problem, self.starting_point(penalty, None)

@@ -63,13 +63,13 @@ class Source:
         if y is None:
             raise ValueError("The fit requires y to be passed, but the target y is None.")
         self.n_columns: int = self._X.shape[1]
-        self._scalar_weight = weights if np.isscalar(weights) else 1.0
+        self._scalar_weight: Any = weights if np.isscalar(weights) else 1.0
         given = {
             "y": y,
             "sample_weight": None if np.isscalar(weights) else weights,
             "offset": offset,
         }
-        self._others = {
+        self._others: dict[str, Any] = {
             name: as_rows(values) if checks.is_dask(values) else np.asarray(values)
             for name, values in given.items()
             if values is not None
@@ -83,13 +83,16 @@ class Source:
             self.measure()
 
     def measure(self) -> int:
-        """Cut everything as X is cut, which takes a pass if lengths are unknown. Counts the rows."""
+        """Cut everything as X is cut, in a pass if lengths are unknown. Returns the row count."""
         arrays = {"X": self._X, **self._others}
         if unknown := {name: array for name, array in arrays.items() if np.isnan(len_of(array))}:
             self.n_passes += "X" in unknown
             lengths = [
                 array.map_blocks(
-                    _length, chunks=1, drop_axis=range(1, array.ndim), meta=np.empty(0, int)
+                    _length,
+                    chunks=((1,) * array.numblocks[0],),
+                    drop_axis=list(range(1, array.ndim)),
+                    meta=np.empty(0, int),
                 )
                 for array in unknown.values()
             ]
@@ -112,7 +115,7 @@ class Source:
             )
         return len(X)
 
-    def sum(self, share: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def sum(self, share: Callable[[Block], T], merge: Callable[..., Any]) -> T:
         """One pass: `share` of each block that has weight, merged in order."""
         try:
             total: T | None = self._graph(share, merge).compute()

@@ -69,10 +69,19 @@ def _of_block(has_classes: bool, block: Block) -> Survey:
     rows = _chosen(keys, y, has_classes, 1 + design.n_stored / len(y))
     X = design.take_rows(rows)
     assert isinstance(X, DenseDesign | SparseDesign)
-    return _checked(Survey(
-        total, float(weights[weights > 0].min()), means, data.scales**2, totals, keys[rows],
-        X.array if isinstance(X, DenseDesign) else X.to_scipy(), y[rows], None if block.offset is None else block.offset[rows],
-    ))  # fmt: skip
+    return _checked(
+        Survey(
+            total,
+            float(weights[weights > 0].min()),
+            means,
+            data.scales**2,
+            totals,
+            keys[rows],
+            X.array if isinstance(X, DenseDesign) else X.to_scipy(),
+            y[rows],
+            None if block.offset is None else block.offset[rows],
+        )
+    )
 
 
 def _checked(survey: Survey) -> Survey:
@@ -92,12 +101,21 @@ def _merge(a: Survey, b: Survey) -> Survey:
     )
     keys, y = np.append(a.keys, b.keys), np.append(a.y, b.y)
     rows = _chosen(keys, y, None not in a.totals, 1 + X.size / len(y))
-    return _checked(Survey(
-        weight, min(a.lightest, b.lightest), a.means + theirs * shift,
-        own * a.variances + theirs * b.variances + own * theirs * shift**2,
-        a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()},
-        keys[rows], X[rows], y[rows], None if a.offset is None or b.offset is None else np.concatenate([a.offset, b.offset])[rows],
-    ))  # fmt: skip
+    return _checked(
+        Survey(
+            weight,
+            min(a.lightest, b.lightest),
+            a.means + theirs * shift,
+            own * a.variances + theirs * b.variances + own * theirs * shift**2,
+            a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()},
+            keys[rows],
+            X[rows],
+            y[rows],
+            None
+            if a.offset is None or b.offset is None
+            else np.concatenate([a.offset, b.offset])[rows],
+        )
+    )
 
 
 def _clipped_sums(fit: Fit, limit: float, block: Block) -> Floats:
@@ -144,7 +162,7 @@ class Sample(Dataset):
 
     def clipped_sums(self, fit: Fit, limit: float) -> Floats:
         """Those of `huber`, over all the blocks."""
-        return (
+        return np.asarray(
             self.source.sum(functools.partial(_clipped_sums, fit, limit), np.add)
             / self.survey.weight
         )

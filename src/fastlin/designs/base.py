@@ -74,7 +74,7 @@ class Design(ABC):
     def gram_work(self) -> float:
         """The cost of `gram`, in dense entries read."""
 
-    def _fault_at(self, row: int, column: int, value: float) -> ValueError:
+    def _fault_at(self, row: Any, column: Any, value: float) -> ValueError:
         names = self.column_names
         name = int(column) if names is None or column >= len(names) else names[column]
         return ValueError(f"X contains {describe_fault(value)} at row {row}, column {name!r}.")

@@ -78,7 +78,7 @@ class LinearModel(Estimator):
         return self._scores_of(self._new_rows(X, "coef_"), self.coef_)
 
     def _few_scores(self, X: MatrixLike) -> Floats | None:
-        """The scores of one model on a few plain rows, without the checks that those pass anyway."""
+        """The scores of one model on a few plain rows, which need none of the usual checks."""
         known = self.__dict__
         coef, intercept = known.get("coef_"), known.get("intercept_")
         if type(X) is not np.ndarray or type(coef) is not np.ndarray or "coef_names_" in known:

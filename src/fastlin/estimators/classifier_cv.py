@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,13 @@ from fastlin.driver import Seed
 from fastlin.estimators.base import warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
-from fastlin.estimators.cross_validated import Models, PathSearch, path_models, read_folds
+from fastlin.estimators.cross_validated import (
+    GROUPS_ON_REQUEST,
+    Models,
+    PathSearch,
+    path_models,
+    read_folds,
+)
 from fastlin.estimators.inputs import read_dataset, read_features
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.logistic import LogisticRegression
@@ -128,6 +134,7 @@ class _Search(PathSearch):
 
 
 class _ClassifierCV(LinearClassifier):
+    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
     Cs: int | ArrayLike
     l1_ratios: ArrayLike | None
     penalty: str

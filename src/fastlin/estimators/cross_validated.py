@@ -18,6 +18,8 @@ from fastlin.many import summarise
 from fastlin.path import fit_path
 from fastlin.selection.folds import Fold
 
+GROUPS_ON_REQUEST = {"groups": False}  # so that an outer splitter can have groups to itself
+
 
 class Models(NamedTuple):
     """Along a grid. The other arrays have an entry per value, too."""

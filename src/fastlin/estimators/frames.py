@@ -131,7 +131,7 @@ def encode(frame: Any, levels: Levels) -> MatrixLike:
 def against_first_levels(
     coef: Floats, intercept: float, levels: Levels
 ) -> tuple[Floats, float, AnyArray]:
-    """The same model with each column's first level in the intercept, and which columns are left."""
+    """The same model with each column's first level in the intercept, and the columns left."""
     coef, is_kept, n_added = coef.copy(), np.ones(len(coef), bool), 0
     for place, labels in levels.items():
         first = place + n_added

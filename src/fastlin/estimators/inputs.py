@@ -32,7 +32,8 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
             return X  # scikit-learn's checks take longer than a small fit
     if isinstance(X, Dataset):
         raise ValueError(
-            f"X has {X.shape[1]} features, but {type(model).__name__} is expecting {count_coefficients(model)}."
+            f"X has {X.shape[1]} features, but {type(model).__name__} is expecting "
+            f"{count_coefficients(model)}."
         )
     refuse_dask("X", X)
     if (frame := frames.as_frame(X)) is not None:
@@ -113,10 +114,12 @@ def _require(model: BaseEstimator, y: object) -> None:
 def checked_rows(X: MatrixLike) -> MatrixLike:
     """The result of `read_features` as an array or a canonical CSR array. Raises if not finite."""
     design = X.full_design if isinstance(X, Dataset) else as_design(X)
-    values = design.array if isinstance(design, DenseDesign) else None
-    if isinstance(design, SparseDesign):
-        values = scipy.sparse.csr_array(design.to_scipy())
-    assert values is not None
+    assert isinstance(design, DenseDesign | SparseDesign)
+    values: Any = (
+        design.array
+        if isinstance(design, DenseDesign)
+        else scipy.sparse.csr_array(design.to_scipy())
+    )
     entries = values if isinstance(values, np.ndarray) else values.data
     if entries.size and not max(entries.max(), -entries.min()) <= np.float64(LARGEST_MAGNITUDE):
         design.raise_on_faulty_entry()

@@ -62,7 +62,7 @@ class KernelModel(Estimator):
             raise ValueError(
                 f"A precomputed kernel must be a square matrix; X has shape {rows.shape}."
             )
-        vars(self).pop("_linear", None)
+        self.__dict__.pop("_linear", None)
         return rows
 
     def _team(self, X: MatrixLike, n_points: int) -> Any:

@@ -28,7 +28,7 @@ RIDGE_TOL = 1e-6
 JITTER = 1e-11  # of each diagonal entry, so that equal rows can be factored
 
 
-class KernelRidge(RegressorMixin, KernelModel):
+class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
     """Minimises ``Σ sᵢ (yᵢ - f(xᵢ) - b)² + alpha ‖f‖²``.
 
     An exact fit holds about 5 n² bytes, and is refused if they are not free.
@@ -154,7 +154,8 @@ class KernelRidge(RegressorMixin, KernelModel):
         report.converged_ = report.gap_ <= RIDGE_TOL
         if not report.converged_:
             warn_of(
-                f"The kernel matrix is too ill-conditioned: the relative gap is {report.gap_:.2e}. Raise alpha."
+                f"The kernel matrix is too ill-conditioned: the relative gap is {report.gap_:.2e}. "
+                "Raise alpha."
             )
         return coef
 
@@ -171,7 +172,7 @@ class KernelRidge(RegressorMixin, KernelModel):
         return self._scores(X)
 
 
-class KernelLogisticRegression(ClassifierMixin, KernelModel):
+class KernelLogisticRegression(ClassifierMixin, KernelModel):  # type: ignore[misc]
     """Minimises ``(Σ sᵢ lossᵢ + ‖f‖² / (2 C)) / Σ sᵢ``, for the logistic or multinomial loss.
 
     An exact fit holds up to 24 n² bytes, and is refused if they are not free.

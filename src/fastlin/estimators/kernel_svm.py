@@ -118,7 +118,10 @@ class _Machine(KernelModel):
             if 0 < self.max_iter <= np.max(self.n_iter_)
             else "it stalled or was stopped"
         )
-        return f"The fit did not converge: {cause}, with a relative gap of {self.gap_:.2e} against tol={self.tol:g}."
+        return (
+            f"The fit did not converge: {cause}, with a relative gap of {self.gap_:.2e} "
+            f"against tol={self.tol:g}."
+        )
 
     @property
     def support_vectors_(self) -> MatrixLike:
@@ -131,7 +134,7 @@ class _Machine(KernelModel):
         return self._linear
 
 
-class SVC(ClassifierMixin, _Machine):
+class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
     """Minimises ``C Σ sᵢ max(0, 1 - yᵢ (f(xᵢ) + b)) + ‖f‖² / 2``, for each pair of classes.
 
     Parameters
@@ -140,7 +143,7 @@ class SVC(ClassifierMixin, _Machine):
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable
         A callable takes two matrices of rows.
     degree, coef0
-        Of the polynomial ``(gamma x·z + coef0)^degree``, and the sigmoid ``tanh(gamma x·z + coef0)``.
+        As in ``(gamma x·z + coef0)^degree`` and ``tanh(gamma x·z + coef0)``.
     gamma : float, "scale" or "auto"
         "scale" is ``1 / (n_features * X.var())``, and "auto" is ``1 / n_features``.
     tol : float
@@ -239,7 +242,7 @@ class SVC(ClassifierMixin, _Machine):
             else checks.check_sample_weight(sample_weight, len(codes)),
         )
         self.class_weight_ = class_weights(self.class_weight, self.classes_, counts)
-        # As in scikit-learn, a positive score favours the second of two classes, but else the first.
+        # As in scikit-learn, a positive score favours the first class, unless there are only two.
         pairs = multiclass.pairs(len(groups))
         signs = [np.where(codes == k, 1.0, -1.0) for k in range(len(groups))]
         problems = [(pair, signs[pair[len(pairs) == 1]]) for pair in pairs]
@@ -273,7 +276,7 @@ class SVC(ClassifierMixin, _Machine):
 
     @predicting
     def decision_function(self, X: MatrixLike) -> Floats:
-        """The score of `classes_[1]`, or for more classes their votes, or with "ovo" each pair's."""
+        """The score of `classes_[1]`. For more classes, their votes, or with "ovo" each pair's."""
         scores = self._scores(X)
         if len(self.classes_) == 2:
             return scores[:, 0]
@@ -289,10 +292,12 @@ class SVC(ClassifierMixin, _Machine):
         scores = self._scores(X)
         if len(self.classes_) == 2:
             return self.classes_.take(scores[:, 0] > 0)
-        return self.classes_.take(multiclass.votes(-scores, len(self.classes_)).argmax(axis=1))
+        return np.asarray(
+            self.classes_.take(multiclass.votes(-scores, len(self.classes_)).argmax(axis=1))
+        )
 
 
-class SVR(RegressorMixin, _Machine):
+class SVR(RegressorMixin, _Machine):  # type: ignore[misc]
     """Minimises ``C Σ sᵢ max(0, |yᵢ - f(xᵢ) - b| - epsilon) + ‖f‖² / 2``.
 
     Its other parameters and its attributes are those of `SVC`.

@@ -1,7 +1,7 @@
 """The lasso and the elastic net, with the strength chosen by cross-validation."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,13 @@ from fastlin.dataset import Dataset
 from fastlin.driver import Driver, Seed
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
-from fastlin.estimators.cross_validated import Models, PathSearch, path_models, read_folds
+from fastlin.estimators.cross_validated import (
+    GROUPS_ON_REQUEST,
+    Models,
+    PathSearch,
+    path_models,
+    read_folds,
+)
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.estimators.least_squares import LinearRegression
 from fastlin.estimators.paths import enet_path, lasso_path
@@ -132,6 +138,7 @@ class ElasticNetCV(LinearRegressor):
     0.1
     """
 
+    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
     path: Any = staticmethod(enet_path)
 
     def __init__(

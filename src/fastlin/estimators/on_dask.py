@@ -60,7 +60,8 @@ def _loss_of(model: Any, n_targets: int) -> Loss:
     if isinstance(model, ConvexClassifier):
         return model._objective(1.0).loss
     raise ValueError(
-        f"{type(model).__name__} does not take Dask input. Call .compute() first if the data fit in memory."
+        f"{type(model).__name__} does not take Dask input. Call .compute() first if the data fit "
+        "in memory."
     )
 
 
@@ -69,7 +70,8 @@ def _count_folds(model: Any, source: Source) -> int:
     is_left_out = cv is None and isinstance(model, RidgeCV)
     if is_left_out and (model.scoring or model.store_cv_results or model.one_standard_error):
         raise ValueError(
-            "On Dask, leave-one-out takes no scoring, store_cv_results or one_standard_error; pass cv=5."
+            "On Dask, leave-one-out takes no scoring, store_cv_results or one_standard_error; "
+            "pass cv=5."
         )
     if (
         not (cv is None or isinstance(cv, int))
@@ -77,7 +79,8 @@ def _count_folds(model: Any, source: Source) -> int:
         or source.n_columns > compression.MOST_COLUMNS
     ):
         raise ValueError(
-            f"On Dask, cv must be a number of folds, scoring one of {list(SQUARED_SCORES)}, and X at most {compression.MOST_COLUMNS} columns wide."
+            f"On Dask, cv must be a number of folds, scoring one of {list(SQUARED_SCORES)}, and X "
+            f"at most {compression.MOST_COLUMNS} columns wide."
         )
     return 1 if is_left_out else int(checks.check_number("cv", 5 if cv is None else cv, 2, 100))
 

@@ -1,6 +1,6 @@
 """Ridge regression, with alpha chosen by exact leave-one-out or by folds."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from fastlin.arrays import Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
-from fastlin.estimators.cross_validated import choose, read_folds
+from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, choose, read_folds
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
@@ -63,6 +63,7 @@ class RidgeCV(LinearRegressor):
     0.1
     """
 
+    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
     alpha_: Any
     best_score_: Any
     cv_scores_: Floats

@@ -1,7 +1,7 @@
 """What the estimators that choose features share: the search, and the fit on what it chose."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from fastlin.driver import Driver
 from fastlin.estimators.base import LinearModel, LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
-from fastlin.estimators.cross_validated import read_folds
+from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, read_folds
 from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.labels import Labels
 from fastlin.many import summarise
@@ -138,6 +138,8 @@ def _groups(groups: ArrayLike | None, n_rows: int) -> AnyArray | None:
 
 
 class SubsetRegressor(LinearRegressor, Selecting):
+    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
+
     @fitting
     def fit(
         self,
@@ -165,6 +167,8 @@ class SubsetRegressor(LinearRegressor, Selecting):
 
 
 class SubsetClassifier(Probabilities, Selecting):
+    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
+
     def _loss(self) -> losses.Link:
         return losses.Logistic()
 

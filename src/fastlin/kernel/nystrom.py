@@ -60,9 +60,12 @@ class Features(Design):
     def _sum(self, share: Callable[[int, int], Floats], entries: int = BLOCK_ENTRIES) -> Floats:
         step = 1 + entries // self._basis.size
 
-        def lane(first: int, last: int) -> Any:
-            starts = range(first, last, step)
-            return sum((threads.checkpoint(), share(a, min(a + step, last)))[1] for a in starts)
+        def lane(first: int, last: int) -> Floats:
+            total = share(first, min(first + step, last))
+            for start in range(first + step, last, step):
+                threads.checkpoint()
+                total += share(start, min(start + step, last))
+            return total
 
         return threads.sum_blocks(lane, self.edges(min(16, self.n_rows)))
 

@@ -161,7 +161,7 @@ class FunctionPoints(Points):
     def as_basis(self) -> Callable[[Self], Tiles]:
         def values(rows: MatrixLike) -> Floats:
             found = self._function(rows, self._X)
-            found = found.toarray() if scipy.sparse.issparse(found) else found
+            found = found.toarray() if hasattr(found, "toarray") else found
             found, shape = checks.real_array("The kernel", found), (rows.shape[0], self.size)
             if found.shape != shape:
                 raise ValueError(f"The kernel gave shape {found.shape} where {shape} was due.")

@@ -25,7 +25,7 @@ class LeaveOneOut:
             data.shift,
             data.fit_intercept,
         )
-        # One basis makes the Hessian and the ridge both diagonal, and is blind to the columns' units.
+        # One basis makes both the Hessian and the ridge diagonal, whatever the columns' units.
         middle = float(np.sqrt(alphas.min() * alphas.max()))
         scales = 1 / np.sqrt(hessian.matrix.diagonal() + middle)
         scaled = hessian.matrix * scales * scales[:, None]
@@ -40,7 +40,7 @@ class LeaveOneOut:
         self._models = (pulls[:, :, None] * self._gains[:, None, :]).reshape(len(basis), -1)
 
     def residuals(self, design: Design, Y: Floats, shares: Floats) -> Floats:
-        """Of shape (n_rows, n_targets, n_alphas), for any of the rows, with their weights' shares."""
+        """Of shape (n_rows, n_targets, n_alphas), for any rows, given their shares of weight."""
         residuals, _ = np.empty((*Y.shape, self._gains.shape[1])), design.rows
 
         def fill(start: int, stop: int) -> None:
