@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint race
+.PHONY: demo test lint race dist oldest sanitize
 
 # An editable install: the kernels are rebuilt on import whenever their source has changed.
 .venv/installed: pyproject.toml
@@ -31,3 +31,22 @@ lint: .venv/lint-group .venv/test-group
 race: .venv/bench-group .venv/peers-group
 	$(BIN)/pip install --quiet --no-deps adelie  # it pins NumPy 1, and runs on 2
 	$(BIN)/python -m benchmarks.race --write docs $(if $(DATA),--data $(DATA))
+
+dist: .venv/dist-group
+	$(BIN)/python -m build
+	$(BIN)/auditwheel repair --wheel-dir dist/repaired dist/*.whl
+
+# The tests again, each time on a build of its own.
+.venv/oldest .venv/sanitize: .venv/installed
+	$(PYTHON) -m venv $@
+
+oldest: .venv/oldest
+	$(BIN)/pip --python $< install --quiet --group test --group oldest .
+	$</bin/pytest --numprocesses=2 tests
+
+sanitize: .venv/sanitize
+	$(BIN)/pip --python $< install --quiet --group test . -Csetup-args=-Db_lundef=false \
+		-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Dcython_args=-Xboundscheck=True
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
+		PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=halt_on_error=1 \
+		$</bin/pytest --numprocesses=2 tests

@@ -9,12 +9,18 @@ project(
 
 py = import('python').find_installation(pure: false)
 
+packages = [
+  '.', 'blocks', 'designs', 'estimators', 'kernel', 'multinomial', 'robust', 'selection', 'solvers',
+  'solvers/kinked', 'stochastic',
+]
+excluded = ['_core']
+foreach package : packages
+  excluded += package / '__pycache__'
+endforeach
 install_subdir(
   'src/fastlin',
   install_dir: py.get_install_dir(),
-  exclude_directories: [
-    '_core', '__pycache__', 'estimators/__pycache__', 'solvers/__pycache__',
-  ],
+  exclude_directories: excluded,
   install_tag: 'python-runtime',
 )
 subdir('src/fastlin/_core')

@@ -84,7 +84,7 @@ def test_uneven_empty_and_sorted_blocks(model, store, n_classes):
 @pytest.mark.parametrize("penalty", [penalties.L1(3e-3), penalties.L2(3e-3)], ids=repr)
 @pytest.mark.parametrize("width", [8, 2500])
 def test_solve_with_offsets_and_the_certificate(loss, penalty, width):
-    X = sp.random_array((3000, width), density=5 / width, rng=0, format="csr")
+    X = sp.random_array((3000, width), density=5 / width, random_state=0, format="csr")
     y, offset = response(X.toarray()), np.sin(np.arange(3000))
     y = y if loss.is_of_residual else y > np.median(y)
     offset = np.outer(offset, [0, 1]) if loss == losses.Multinomial() else offset

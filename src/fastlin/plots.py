@@ -1,4 +1,4 @@
-"""Plots, in scikit-learn's Display convention. They need ``pip install fastlin[plots]``.
+"""Plots, in scikit-learn's Display convention. They need the `plots` extra.
 
 `from_estimator` draws, and returns a display with `ax_` and `figure_`. Its `plot` draws again.
 """
@@ -96,7 +96,13 @@ class PathDisplay(_Display):
             np.tile(np.append(self.values, np.nan), len(rest)), broken, color="0.8", linewidth=0.6
         )
         self.lines_ = ax.plot(self.values, table[:, named])
-        legend = ax.legend(self.lines_, ["name"] * len(named), fontsize="small")
+        legend = ax.legend(
+            self.lines_,
+            ["name"] * len(named),
+            fontsize="small",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
         for text, (model, j) in zip(
             legend.get_texts(), (divmod(k, width) for k in named), strict=True
         ):

@@ -10,7 +10,9 @@ if cc.get_id() == 'gcc'
 endif
 
 variants = {'baseline': []}
-if host_machine.cpu_family() == 'x86_64' and cc.has_argument('-march=x86-64-v4')
+# Windows has no runtime library for asking the processor, so it gets the baseline.
+is_x86 = host_machine.cpu_family() == 'x86_64' and host_machine.system() != 'windows'
+if is_x86 and cc.has_argument('-march=x86-64-v4')
   variants += {
     'avx2': ['-march=x86-64-v3'],
     'avx512': ['-march=x86-64-v4', '-mprefer-vector-width=512'],

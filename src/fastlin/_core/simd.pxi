@@ -2,7 +2,7 @@
 
 cdef extern from * nogil:
     """
-    #if defined(__GNUC__)
+    #if defined(__GNUC__) || defined(__clang__)
     #if defined(__AVX512F__)
     #define LANES 8
     #elif defined(__AVX2__)
