@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -62,15 +63,27 @@ def rows_of(X: MatrixLike, rows: Indices) -> MatrixLike:
     return X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
 
 
+def weights_for(scorer: Any, weights: Floats | None) -> dict[str, Floats]:
+    """The scorer's keyword, unless it has asked for no weights through metadata routing."""
+    if weights is None:
+        return {}
+    if get_config()["enable_metadata_routing"]:
+        request = getattr(getattr(scorer, "_metadata_request", None), "score", None)
+        if request is not None and request.requests.get("sample_weight") is False:
+            return {}
+    return {"sample_weight": weights}
+
+
 def choose(scores: Floats, strengths: Floats, one_standard_error: bool) -> tuple[int, int]:
-    """Where the mean of `scores[ratio, value, fold]` is best. Ties go to the stronger penalty."""
+    """Where the mean of `scores[ratio, value, fold]` is best. Ties go to the first."""
     means = scores.mean(axis=2)
     if np.isnan(means).all():
         raise ValueError("The scorer gave NaN for every value of the grid.")
     ratio, value = np.unravel_index(np.nanargmax(means), means.shape)
-    n_folds, slack = scores.shape[2], 0.0
-    if checks.check_flag("one_standard_error", one_standard_error) and n_folds > 1:
-        slack = scores[ratio, value].std(ddof=1) / np.sqrt(n_folds)
+    n_folds = scores.shape[2]
+    if not (checks.check_flag("one_standard_error", one_standard_error) and n_folds > 1):
+        return int(ratio), int(value)
+    slack = scores[ratio, value].std(ddof=1) / np.sqrt(n_folds)
     is_good = means[ratio] >= means[ratio, value] - slack
     return int(ratio), int(np.where(is_good, strengths[ratio], -np.inf).argmax())
 
@@ -103,7 +116,7 @@ class PathSearch:
     ) -> Floats:
         """Each model's score by a scikit-learn scorer, with `predictor` standing in for it."""
         scorer, X, y = check_scoring(predictor, scoring), rows_of(self.X, rows), self.y[rows]
-        options, scores = {} if weights is None else {"sample_weight": weights}, []
+        options, scores = weights_for(scorer, weights), []
         for predictor.coef_, predictor.intercept_ in zip(
             models.coefs, models.intercepts, strict=True
         ):
