@@ -103,7 +103,8 @@ def against_dask_ml():
             if reached <= best * (1 + 1e-6) or taken > 15:
                 break
         print(
-            f"dask-ml {solver}: {taken:.2f} s, {taken / seconds:.1f}×, {reached / best - 1:.0e} above"
+            f"dask-ml {solver}: {taken:.2f} s, {taken / seconds:.1f}×, {reached / best - 1:.0e} "
+            "above"
         )
 
 

@@ -67,6 +67,7 @@ def test_uneven_empty_and_sorted_blocks(model, store, n_classes):
     assert model.objective_ == pytest.approx(expected.objective_, rel=2e-6)
     assert_allclose(getattr(model, "cv_scores_", 0), getattr(expected, "cv_scores_", 0), rtol=1e-6)
     assert_allclose(scores(model, in_blocks(X, store)).compute(), scores(model, X), atol=1e-8)
+    assert model.score(in_blocks(X, store), y, weights) == pytest.approx(model.score(X, y, weights))
     assert_allclose(model.coef_ * X.std(axis=0), expected.coef_ * X.std(axis=0), atol=0.01)
 
 
@@ -208,3 +209,11 @@ def test_a_cluster_that_loses_a_worker_mid_fit(tmp_path):
         )
     assert_array_equal(rough.coef, again.coef)
     assert calm.objective == pytest.approx(fastlin.solve(X, y, loss).objective)
+
+
+def test_huber_with_a_rare_dummy_far_out():
+    X = np.column_stack([features(3000, 1), np.arange(3000) % 1400 == 7])
+    y = response(X[:, :1]) + 100 * X[:, 1]
+    found = fastlin.solve(in_blocks(X), y, losses.Huber())
+    assert found.objective == pytest.approx(fastlin.solve(X, y, losses.Huber()).objective)
+    assert found.n_passes <= 25

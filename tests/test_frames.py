@@ -88,3 +88,17 @@ def test_a_selector_gives_the_encoded_columns():
 def test_an_unusable_column_is_named(values):
     with pytest.raises(ValueError, match="'odd'"):
         fastlin.Ridge().fit(pd.DataFrame({"a": [1, 2, 4], "odd": values}), [1, 2, 3])
+
+
+def test_labels_that_change_their_type_are_refused():
+    model = fastlin.Ridge().fit(pd.DataFrame({"k": ["0", "1"]}), [1, 2])
+    with pytest.raises(ValueError, match="'k'"):
+        model.predict(pd.DataFrame({"k": [0, 1]}))
+    with pytest.raises(ValueError, match="'k'"):
+        fastlin.solve(pd.DataFrame({"k": ["0", "1"]}), [1, 2])
+
+
+def test_columns_with_numbers_for_names_are_matched_too():
+    X, y = data_for(fastlin.Ridge(), p=3)
+    model = fastlin.Ridge().fit(pd.DataFrame(X), y)
+    assert_allclose(model.predict(pd.DataFrame(X)[[2, 0, 1]]), model.predict(X))

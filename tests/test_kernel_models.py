@@ -209,3 +209,11 @@ def test_overflow_is_an_error(model):
     X, y = data_for(model)
     with pytest.raises(ValueError, match="too large"):
         model.set_params(kernel="poly", degree=40, gamma=1e9).fit(X, y)
+
+
+@each(KERNEL)
+def test_a_kernel_that_has_lost_its_digits_is_not_certified(model):
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    with pytest.warns(fastlin.ConvergenceWarning, match="scale"):
+        model.set_params(kernel="poly").fit(X + 1000, np.square(X).sum(axis=1) > 1.4)
+    assert not model.converged_

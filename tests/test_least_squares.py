@@ -65,3 +65,14 @@ def test_ridge_on_many_targets_has_its_closed_form(shape, layout):
     model = fastlin.Ridge(alphas).fit(layout(X), Y)
     assert_allclose(model.coef_, expected, atol=1e-8)
     assert_allclose(model.predict(layout(X)), centred @ expected.T + Y.mean(axis=0), atol=1e-7)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array, sp.csc_array])
+def test_full_one_hot_columns_on_many_rows(store):
+    rng = np.random.default_rng(0)
+    X = np.hstack(
+        [rng.normal(size=(50_000, 1)), *(np.eye(k)[rng.integers(0, k, 50_000)] for k in (20, 3))]
+    )
+    y = X[:, 0] + rng.normal(size=len(X))
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-9)[0]
+    assert_allclose(fastlin.solve(store(X), y).coef, expected, atol=1e-9)

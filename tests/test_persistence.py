@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse as sp
 from models import ALL, data_for, each, scores
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import KFold
+from sklearn.model_selection import RepeatedKFold
 from sklearn.tree import DecisionTreeRegressor
 
 import fastlin
@@ -50,7 +50,7 @@ def test_a_stream_carries_on(seed, path):
 
 
 def test_parameters_that_are_objects(path):
-    model = fastlin.LogisticRegressionCV(Cs=2, cv=KFold(3), link=fastlin.losses.Gosset(4))
+    model = fastlin.LogisticRegressionCV(Cs=2, cv=RepeatedKFold(), link=fastlin.losses.Gosset(4))
     fastlin.save(model, path)
     assert repr(fastlin.load(path)) == repr(model)
 

@@ -211,3 +211,21 @@ def test_diabetes_order_of_entry():
     path = fastlin.LassoCV(alphas=300).fit(*load_diabetes(return_X_y=True)).coef_path_
     order = 1 + (path != 0).argmax(axis=0).argsort()
     assert (order[:4].tolist(), order[-1]) == ([3, 9, 4, 7], 1)
+
+
+def test_noise_is_not_selected_on_very_few_rows():
+    tables = np.random.default_rng(0).standard_normal((20, 20, 2001))
+    sizes = [fastlin.L0Regressor().fit(t[:, 1:], t[:, 0]).support_.sum() for t in tables]
+    assert np.mean(sizes) < 0.5
+
+
+@each(SELECTORS[::4])
+def test_a_duration_between_timestamps_under_normalised_weights(model):
+    start, length = np.random.default_rng(0).uniform(0, 1, (2, 200)) * [[3e7], [600]]
+    X = 1.6e9 + np.column_stack([start, start + length])
+    assert_allclose(
+        model.set_params(n_features_to_select=2).fit(X, length).coef_, [-1, 1], atol=1e-6
+    )
+    assert (
+        model.set_params(n_features_to_select=None).fit(X, start, np.full(200, 0.005)).support_[0]
+    )

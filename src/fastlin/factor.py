@@ -74,6 +74,8 @@ class Factor:
         probe = self._null_space @ mixture
         for _ in range(2):
             scores = hessian.scores(probe)
+            if hessian.fit_intercept:  # the means carry the rounding of their long sums
+                scores -= hessian.curvatures @ scores / hessian.total
             weighted = hessian.curvatures * scores
             if weighted @ scores <= NULL_RESIDUAL**2 * (mixture @ mixture):
                 return True
@@ -83,20 +85,22 @@ class Factor:
     def _factor_by_qr(self, hessian: "Hessian") -> None:
         """Householder QR, a block of rows at a time, then once more with pivoting."""
         design, p = hessian.design, len(self.ridge)
+        n_ones = int(hessian.fit_intercept)  # a first column, which takes up the means' rounding
         step = max(QR_BLOCK_ENTRIES // p, 2 * p)
         design.rows  # noqa: B018  (convert sparse columns before the threads need them)
 
         def block_triangle(start: int, stop: int) -> Floats:
-            block = design.to_array(start, stop) - hessian.means
+            block = np.ones((stop - start, p + n_ones))
+            block[:, n_ones:] = (design.to_array(start, stop) - hessian.means) * self.inverse_scales
             block *= np.sqrt(hessian.curvatures[start:stop, None])
-            return _triangle(block * self.inverse_scales)
+            return _triangle(block)
 
-        stack = np.diag(np.sqrt(self.ridge) * self.inverse_scales)
+        stack = np.diag(np.append(np.zeros(n_ones), np.sqrt(self.ridge) * self.inverse_scales))
         edges = [*range(0, design.n_rows, step), design.n_rows]
         for first in range(0, len(edges) - 1, 8):
             triangles = threads.map_blocks(block_triangle, edges[first : first + 9])
             stack = _triangle(np.vstack([*triangles, stack]))
-        packed, order = scipy.linalg.qr(stack, mode="r", pivoting=True)
+        packed, order = scipy.linalg.qr(stack[n_ones:, n_ones:], mode="r", pivoting=True)
         self._adopt(packed, order, int(np.count_nonzero(np.abs(packed.diagonal()) > QR_PIVOT)))
         self._find_null_space(None)
 

@@ -33,7 +33,8 @@ BIT_GENERATORS = {
 SPLITTERS = (
     "GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut",
     "LeavePGroupsOut", "LeavePOut", "PredefinedSplit", "ShuffleSplit", "StratifiedGroupKFold",
-    "StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit",
+    "StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit", "RepeatedKFold",
+    "RepeatedStratifiedKFold",
 )  # fmt: skip
 
 
@@ -52,8 +53,10 @@ def _write(value: Any, archive: zipfile.ZipFile, place: str) -> Any:
     def each(items: Any) -> list[Any]:
         return [_write(item, archive, place) for item in items]
 
-    if isinstance(value, np.ndarray | np.generic):
-        kind, array = "array" if isinstance(value, np.ndarray) else "scalar", np.asarray(value)
+    if isinstance(value, type) and value.__name__ in SPLITTERS:
+        return ["class", value.__name__]
+    if hasattr(type(value), "__array__") and not scipy.sparse.issparse(value):
+        kind, array = "scalar" if isinstance(value, np.generic) else "array", np.asarray(value)
         if array.dtype.kind not in ARRAY_KINDS:
             return ["objects", array.shape, each(array.ravel().tolist())]
         name, order = str(len(archive.filelist)), "F" if np.isfortran(array) else "C"
@@ -107,6 +110,8 @@ def _read(node: Any, members: dict[str, bytes]) -> Any:
             return array if kind == "array" else array[()]
         case ["objects", shape, items]:
             return np.fromiter(each(items), object).reshape(shape)
+        case ["class", name] if name in SPLITTERS:
+            return _classes()[name]
         case ["list", items]:
             return each(items)
         case ["tuple", items]:
@@ -159,6 +164,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if not hasattr(model, "get_params"):
         raise ValueError(f"save takes an estimator; got a {type(model).__name__}.")
     target = Path(path).resolve()
+    target.parent.resolve(strict=True)  # so that the error names the folder
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:

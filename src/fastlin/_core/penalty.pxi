@@ -146,7 +146,10 @@ cdef class Penalty:
         cdef const double* scales = doubles(column_scales, self.size)
         cdef Scratch scratch = Scratch(self.size)
         cdef Py_ssize_t* unsettled = <Py_ssize_t*> scratch.start
-        cdef double noise = gradient_noise(self.size, w, scales, dual_norm, curvature)
+        # Coefficients so large that rounding hides the gradient must not pass as optimal.
+        cdef double noise = min(
+            gradient_noise(self.size, w, scales, dual_norm, curvature), 1e-3 * dual_norm
+        )
         cdef double plain = 0, shrunken = 0, factor = 1, distance = 0, pull, excess
         cdef Py_ssize_t j, k, count = 0
         cdef Interval optimal

@@ -66,6 +66,8 @@ class Sums(NamedTuple):
     gradient: Any
     hessian: Any
     """In the whole model, or in the intercepts alone."""
+    secant: Any = 0.0
+    """For a loss with straight tails, the Hessian of their slope over their residual."""
     loss_gap: Any = 0.0
     dual_gradient: Any = 0.0
     n_escaping: Any = 0
@@ -112,6 +114,13 @@ def evaluate(
         _with_intercepts(problem, problem.gradient(point), point.slopes),
         _hessian(problem, point, is_whole),
     )
+    if (
+        is_whole
+        and isinstance(problem.kernel, kernels.Piecewise)
+        and problem.kernel.lower > -np.inf
+    ):
+        ratios = np.abs(point.slopes) / (np.abs(point.scores - problem.targets) + 1e-300)
+        sums = sums._replace(secant=problem.design.gram(ratios, (None,)))
     if dual is not None and share:
         origin = (
             point

@@ -26,9 +26,10 @@ from fastlin.solvers.lbfgs import Lbfgs
 from fastlin.solvers.line_search import OBJECTIVE_NOISE
 from fastlin.solvers.newton import SAMPLE_STEPS
 
-LARGEST_HESSIAN = 1500  # coefficients; 18 MB from each block
+LARGEST_HESSIAN = 3000  # coefficients; 72 MB from each block
 SAMPLE_TOL = 1e-3
-MOST_BACKTRACKS = 20
+MOST_ATTEMPTS = 20  # at one step
+FIRST_DAMPING, LEAST_DAMPING, DAMPING_RISE, DAMPING_FALL = 1e-2, 1e-6, 8, 4
 
 
 class BlockNewton(Solver):
@@ -68,62 +69,60 @@ class BlockNewton(Solver):
         return (model := np.append(null.coef, null.intercept)), self.measure(model)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        model, sums = self._first_model(penalty, start)
-        extended, memory = penalty.with_free(self._n_intercepts), Lbfgs(self.seed)
+        steps = self._newton if self._is_exact else self._quasi_newton
+        return steps(
+            penalty, penalty.with_free(self._n_intercepts), *self._first_model(penalty, start)
+        )
+
+    def _newton(
+        self, penalty: kernels.Penalty, extended: kernels.Penalty, model: Floats, sums: Sums
+    ) -> Iterator[Iterate]:
+        """A failed step raises the damping, which shortens it most where curvature is lacking."""
+        problem, damping, objective = self.problem, 0.0, sums.loss + extended.value(model)
         while True:
-            objective, last, dual, gap = (
-                sums.loss + extended.value(model),
-                (model, sums),
-                None,
-                math.inf,
-            )
-            if self._is_exact:
-                proposal, gradient = self._newton_step(extended, model, sums)
-                if self.problem.loss.is_convex:
-                    dual = Dual(model, proposal - model)
-            else:
-                proposal = self._quasi_newton_step(extended, memory, model, sums)
-            decrease = (
-                max(
-                    extended.value(model)
-                    - extended.value(proposal)
-                    - sums.gradient @ (proposal - model),
-                    0,
+            for _ in range(MOST_ATTEMPTS):
+                proposal, gradient = self._newton_step(extended, model, sums, damping)
+                found = self.measure(
+                    proposal, Dual(model, proposal - model) if problem.loss.is_convex else None
                 )
-                / 2
-            )
-            for attempt in range(MOST_BACKTRACKS):
-                model = (
-                    extended.project(last[0] + (proposal - last[0]) / 3**attempt)
-                    if attempt
-                    else proposal
-                )
-                sums = self.measure(model, None if attempt else dual)
-                if sums.loss + extended.value(model) <= objective * (1 + OBJECTIVE_NOISE):
+                gain = objective - found.loss - extended.value(proposal)
+                if gain >= -OBJECTIVE_NOISE * objective:
                     break
+                damping = max(DAMPING_RISE * damping, FIRST_DAMPING)
             else:
-                model, sums = last
-            objective = sums.loss + extended.value(model)
-            if not self._is_exact:
-                memory.learn(
-                    self._position(model) - self._position(last[0]),
-                    self._centred(sums.gradient - last[1].gradient),
-                )
-                yield self._certified(penalty, model, sums)
-                continue
-            if (
-                dual is not None
-                and not attempt
-                and not (sums.n_escaping and may_be_unbounded(self.problem, penalty))
+                yield Iterate(*self._recipe.split(model), objective, objective)
+                return
+            model, sums, objective, gap = proposal, found, objective - gain, math.inf
+            if problem.loss.is_convex and not (
+                sums.n_escaping and may_be_unbounded(problem, penalty)
             ):
                 gap = sums.loss_gap + self._gaps(extended, model, gradient, sums)[0]
-            is_stationary = decrease <= (
-                self.problem.floor if dual else self.target(objective) / 1000
-            )
-            if gap == math.inf and is_stationary:
-                yield Iterate(*self._recipe.split(model), objective, decrease, "decrement")
+            least = problem.floor if problem.loss.is_convex else self.target(objective) / 1000
+            if gap == math.inf and gain <= least and not damping:
+                yield Iterate(*self._recipe.split(model), objective, max(gain, 0.0), "decrement")
             else:
                 yield Iterate(*self._recipe.split(model), objective, min(gap, objective))
+            is_near = gain <= self.target(objective) / 100 or damping < LEAST_DAMPING
+            damping = 0.0 if is_near else damping / DAMPING_FALL
+
+    def _quasi_newton(
+        self, penalty: kernels.Penalty, extended: kernels.Penalty, model: Floats, sums: Sums
+    ) -> Iterator[Iterate]:
+        memory, shape = Lbfgs(self.seed), self._frame.spiked_diagonal(self.problem.null_point)
+        while True:
+            position, gradient = self._position(model), self._centred(sums.gradient)
+            step = (
+                np.append(*self._frame.model(memory.minimise(extended, position, gradient, *shape)))
+                - model
+            )
+            ceiling = (sums.loss + extended.value(model)) * (1 + OBJECTIVE_NOISE)
+            for attempt in range(MOST_ATTEMPTS):
+                found = self.measure(trial := extended.project(model + step / 3**attempt))
+                if found.loss + extended.value(trial) <= ceiling:
+                    model, sums = trial, found
+                    break
+            memory.learn(self._position(model) - position, self._centred(sums.gradient) - gradient)
+            yield self._certified(penalty, model, sums)
 
     def _gaps(
         self, penalty: kernels.Penalty, model: Floats, gradient: Floats, sums: Sums
@@ -134,20 +133,24 @@ class BlockNewton(Solver):
         )
 
     def _newton_step(
-        self, penalty: kernels.Penalty, model: Floats, sums: Sums
+        self, penalty: kernels.Penalty, model: Floats, sums: Sums, damping: float
     ) -> tuple[Floats, Floats]:
-        """The minimiser of the quadratic model, and the gradient that it predicts there."""
-        hessian, proposal, gradient = (
-            np.array(sums.hessian, order="C"),
-            model.copy(),
-            sums.gradient.copy(),
-        )
+        """The minimiser of the damped quadratic model, and the gradient that is predicted there."""
+        stiffness = sums.secant
+        if np.ndim(stiffness) == 0:
+            stiffness = np.diag(
+                self._scales**2 * self.problem.total_curvature(self.problem.null_point)
+            )
+        hessian, proposal = np.ascontiguousarray(sums.hessian + damping * stiffness), model.copy()
         if not self.problem.fit_intercept:
             hessian[-self._n_intercepts :] = hessian[:, -self._n_intercepts :] = 0
-        dual_norm = math.sqrt(2 * sums.loss * sums.hessian[-1, -1])
+        dual_norm, gradient = math.sqrt(2 * sums.loss * sums.hessian[-1, -1]), sums.gradient.copy()
         kernels.GramQuadratic(hessian, threads.checkpoint).minimise(
             penalty, proposal, gradient, dual_norm / 100, 0.0
         )
+        if damping:
+            gradient -= damping * stiffness @ (proposal - model)
+            gradient[-self._n_intercepts :] *= self.problem.fit_intercept
         return proposal, gradient
 
     def _position(self, model: Floats) -> Floats:
@@ -155,15 +158,6 @@ class BlockNewton(Solver):
 
     def _centred(self, gradient: Floats) -> Floats:
         return self._frame.centre(*self._recipe.split(gradient))
-
-    def _quasi_newton_step(
-        self, penalty: kernels.Penalty, memory: Lbfgs, model: Floats, sums: Sums
-    ) -> Floats:
-        shape = self._frame.spiked_diagonal(self.problem.null_point)
-        position = memory.minimise(
-            penalty, self._position(model), self._centred(sums.gradient), *shape
-        )
-        return np.append(*self._frame.model(position))
 
     def _certified(self, penalty: kernels.Penalty, model: Floats, sums: Sums) -> Iterate:
         """The dual point is the slopes after a Newton step on the intercepts."""

@@ -159,6 +159,15 @@ def len_of(array: Any) -> float:
     return float(array.shape[0]) if array.ndim else 0.0
 
 
+def _plain(y: Any) -> AnyArray:
+    """pandas hands over its nullable numbers as objects."""
+    y = np.asarray(y)
+    is_numbers = y.dtype == object and all(
+        isinstance(value, int | float | np.number | np.bool_) for value in y.flat
+    )
+    return np.array(y.tolist()) if is_numbers else y
+
+
 def _length(block: Any) -> AnyArray:
     return np.array(block.shape[:1])
 
@@ -196,7 +205,7 @@ def _share_of(
         if offset is not None:
             offset = checks.check_vector("offset", np.ravel(offset)).reshape(np.shape(offset))
         return (
-            share(Block(number, first_row, design, np.asarray(given["y"]), weights, offset))
+            share(Block(number, first_row, design, _plain(given["y"]), weights, offset))
             if weights.any()
             else None
         )

@@ -1,5 +1,6 @@
 """What every linear estimator shares: scoring rows, and running the engine on a convex model."""
 
+import importlib
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -59,6 +60,13 @@ class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
         """The attributes that would make it the model of this iteration, if there are such."""
         return None
+
+    def _score(self, plain: Any, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None) -> float:
+        if checks.is_dask(X):
+            return float(
+                importlib.import_module("fastlin.estimators.on_dask").score(self, X, y, weights)
+            )
+        return float(plain(X, y, weights))
 
     def _new_rows(self, X: MatrixLike, fitted_attribute: str) -> MatrixLike:
         if not hasattr(self, fitted_attribute):
@@ -187,6 +195,10 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     def predict(self, X: MatrixLike) -> Floats:
         """``X @ coef_.T + intercept_``."""
         return self._scores(X)
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R²."""
+        return self._score(super().score, X, y, sample_weight)
 
 
 class ConvexRegressor(LinearRegressor):

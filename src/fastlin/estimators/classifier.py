@@ -86,6 +86,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         places = multiclass.winners(self.decision_function(X))
         return self.classes_.take(places)
 
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy."""
+        return self._score(super().score, X, y, sample_weight)
+
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
         check_is_fitted(self)

@@ -26,10 +26,12 @@ def as_frame(X: object) -> Any:
 
 def in_order(frame: Any, names: Sequence[str]) -> Any:
     """The frame with the columns of the fit, in their order."""
-    if frame.columns == list(names):
+    found = [str(name) for name in frame.columns]
+    if found == list(names):
         return frame
-    check_names(frame.columns, names)
-    return frame.select(*names)
+    check_names(found, names)
+    place_of = {name: place for place, name in enumerate(found)}
+    return frame[:, [place_of[name] for name in names]]
 
 
 def check_names(found: Sequence[Any], names: Sequence[str]) -> None:
@@ -102,6 +104,15 @@ def _codes(frame: Any, name: str, labels: list[Any]) -> AnyArray:
         {label: code for code, label in enumerate(labels)},
         _complete(frame, name).to_list(),
     )
+    if (
+        not {isinstance(label, str) for label in labels}
+        & {isinstance(_plain(v), str) for v in set(values)}
+        and values
+    ):
+        raise ValueError(
+            f"Column {name!r} of X holds {values[0]!r}, but had labels such as {labels[0]!r} in "
+            "the fit."
+        )
     code_of = {value: code_of.get(_plain(value), -1) for value in set(values)}
     return np.fromiter(map(code_of.__getitem__, values), np.intp, len(values))
 
@@ -110,7 +121,10 @@ def encode(frame: Any, levels: Levels) -> MatrixLike:
     """An unseen label has zeros in all of its column's levels."""
     names, n_rows, native = frame.columns, len(frame), frame.to_native()
     if not levels and all(map(_is_numeric, frame.schema.values())):
-        array = native.sparse.to_coo() if hasattr(native, "sparse") else frame.to_numpy()
+        is_sparse = hasattr(native, "sparse") and all(
+            kind.fill_value == 0 for kind in native.dtypes
+        )
+        array = native.sparse.to_coo() if is_sparse else frame.to_numpy()
         if array.dtype.kind in "biuf":
             return array
     starts = np.cumsum([0, *(len(levels.get(place, [0])) for place in range(len(names)))])

@@ -20,7 +20,7 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
     """X as an array, a sparse matrix or a dataset. A fit notes its columns, for later calls."""
     known = vars(model)
     if is_fit:
-        for name in "feature_names_in_", "coef_names_", "_levels", "n_passes_":
+        for name in "feature_names_in_", "coef_names_", "_other_names", "_levels", "n_passes_":
             known.pop(name, None)
     is_bare = type(X) is np.ndarray or isinstance(X, Dataset) or scipy.sparse.issparse(X)
     if is_bare and len(X.shape) == 2 and 0 not in X.shape and _is_real(X):
@@ -48,10 +48,13 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
 
 
 def _read_frame(model: BaseEstimator, frame: Any, is_fit: bool) -> Dataset:
-    if not is_fit and hasattr(model, "feature_names_in_"):
-        frame = frames.in_order(frame, model.feature_names_in_)
+    known = vars(model).get("feature_names_in_", vars(model).get("_other_names"))
+    if known is not None:
+        frame = frames.in_order(frame, known)
     else:
         validate_data(model, frame.to_native(), reset=is_fit, skip_check_array=True)
+    if is_fit and not hasattr(model, "feature_names_in_"):  # which scikit-learn keeps for strings
+        model._other_names = [str(name) for name in frame.columns]
     if is_fit and (found := frames.find_levels(frame)):
         model._levels = found
     levels = vars(model).get("_levels", {})

@@ -24,8 +24,12 @@ from fastlin.estimators.logistic import LogisticRegression
 from fastlin.kernel import ridge
 from fastlin.kernel.triangle import Triangle, refuse_too_large
 
+ILL_CONDITIONED = (
+    "The kernel matrix is too ill-conditioned, and leaves a relative gap of {:.2e}. Centre and "
+    "scale X, or strengthen the penalty."
+)
 RIDGE_TOL = 1e-6
-JITTER = 1e-11  # of each diagonal entry, so that equal rows can be factored
+JITTER = 1e-12  # of each diagonal entry, so that equal rows can be factored
 
 
 class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
@@ -153,10 +157,7 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
         report.objective_, report.gap_ = float(objectives.sum()), float(gaps.max())
         report.converged_ = report.gap_ <= RIDGE_TOL
         if not report.converged_:
-            warn_of(
-                f"The kernel matrix is too ill-conditioned: the relative gap is {report.gap_:.2e}. "
-                "Raise alpha."
-            )
+            warn_of(ILL_CONDITIONED.format(report.gap_))
         return coef
 
     @property
@@ -240,7 +241,7 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):  # type: ignore[mi
         C = checks.check_number("C", self.C, is_open=True)
         linear = LogisticRegression(
             C=C,
-            tol=self.tol,
+            tol=checks.check_number("tol", self.tol) / 2,
             max_iter=self.max_iter,
             fit_intercept=self.fit_intercept,
             n_jobs=self.n_jobs,
@@ -256,12 +257,38 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):  # type: ignore[mi
                 self._keep(X, used)
                 linear.fit(factor.lower(), codes[used], None if weights is None else weights[used])
                 self.dual_coef_ = factor.solve_upper(linear.coef_.T).T
+                self._recertify(linear, X, codes, weights)
             else:
                 features, whitening = self._on_nystrom_basis(X, weights)
                 self.dual_coef_ = linear.fit(features, codes, weights).coef_ @ whitening.T
         self.intercept_, self.n_iter_ = linear.intercept_, linear.n_iter_
         self._adopt_certificate(linear)
         return self
+
+    def _recertify(
+        self, linear: Any, X: MatrixLike, codes: AnyArray, weights: Floats | None
+    ) -> None:
+        """Measure the model on the kernel itself. The jitter can only have lowered the bound."""
+        rows = self.support_.astype(np.intp)
+        points = self._points(X).take(rows)
+        values = points.multiply(points, self.dual_coef_.T)
+        scores, weights = (
+            values + linear.intercept_,
+            np.ones(len(rows)) if weights is None else weights[rows],
+        )
+        logs = multiclass.probabilities(scores[:, 0] if scores.shape[1] == 1 else scores, True)
+        loss, norm = (
+            -weights @ logs[np.arange(len(rows)), codes[rows]],
+            np.vdot(values.T, self.dual_coef_),
+        )
+        bound, linear.objective_ = (
+            linear.objective_ * (1 - linear.gap_),
+            float((loss + abs(norm) / (2 * self.C)) / weights.sum()),
+        )
+        linear.gap_ = max(1 - bound / linear.objective_, 0.0)
+        if linear.converged_ and linear.gap_ > max(self.tol, 1e-9):
+            linear.converged_ = False
+            warn_of(ILL_CONDITIONED.format(linear.gap_))
 
     def _factor(self, X: MatrixLike, rows: AnyArray) -> Triangle | None:
         """The Cholesky factor of the kernel matrix, whose rows are exact features."""

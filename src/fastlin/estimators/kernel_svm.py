@@ -22,6 +22,7 @@ from fastlin.kernel import decomposition
 from fastlin.kernel.cache import Cache
 from fastlin.kernel.decomposition import Box, Solution
 
+SMALL_PAIR = 4000  # rows
 NEGLIGIBLE_DUAL = 1e-6  # of the largest; an interior point leaves no exact zeros
 
 
@@ -52,14 +53,20 @@ class _Machine(KernelModel):
             checks.check_number("cache_size", self.cache_size),
             checks.check_flag("shrinking", self.shrinking),
         )
+        if checks.check_number("degree", self.degree) % 1:
+            raise ValueError(f"degree must be an integer; got {self.degree!r}.")
         costs = np.full(X.shape[0], C) if weights is None else C * weights
-        whitening = None
-        if self.kernel == "linear":
+        whitening, is_linear = None, self.kernel == "linear"
+        if is_linear:
             data, models = Dataset.deferred(X), np.empty((len(problems), X.shape[1]))
         elif self.n_components is not None:
             data, whitening = self._on_nystrom_basis(X, weights)
             models = np.empty((len(problems), data.shape[1]))
-        else:
+        # Many small problems have fewer rows than the linear solvers' set-up is worth.
+        is_exact = whitening is None and not (
+            is_linear and (len(problems) == 1 or 2 * max(map(len, groups)) > SMALL_PAIR)
+        )
+        if is_exact:
             cache = Cache(self._points(X), groups, megabytes)
 
         def by_decomposition(k: int) -> tuple[Indices, Solution]:
@@ -68,7 +75,11 @@ class _Machine(KernelModel):
             box = Box(-limits, limits, getattr(loss, "epsilon", 0.0))
             if not loss.is_of_residual:
                 box = Box(-limits * (y < 0), limits * (y > 0), 0.0)
-            return rows, decomposition.solve(gram, y, box, tol, shrinks, most)
+            if not is_linear:
+                return rows, decomposition.solve(gram, y, box, tol, shrinks, most)
+            solution = decomposition.solve(gram, y, box, tol, shrinks, min(most, 100 * len(rows)))
+            models[k] = solution.coef @ X[rows]
+            return (rows, solution) if solution.converged else on_features(k)
 
         def on_features(k: int) -> tuple[Indices, Solution]:
             rows = np.sort(np.concatenate([groups[group] for group in problems[k][0]]))
@@ -89,13 +100,12 @@ class _Machine(KernelModel):
             )
 
         progress.expect(len(problems))
-        is_exact = self.kernel != "linear" and self.n_components is None
         found = threads.map_tasks(by_decomposition if is_exact else on_features, len(problems))
         self._describe([solution for _, solution in found], X.shape)
         if whitening is not None:
             self.dual_coef_ = models @ whitening.T
             return []
-        if not is_exact:
+        if is_linear:
             self._linear = models
         return [
             (rows[solution.coef != 0], solution.coef[solution.coef != 0])
@@ -120,7 +130,7 @@ class _Machine(KernelModel):
         )
         return (
             f"The fit did not converge: {cause}, with a relative gap of {self.gap_:.2e} "
-            f"against tol={self.tol:g}."
+            f"against tol={self.tol:g}. A polynomial kernel needs centred and scaled columns."
         )
 
     @property

@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold, PredefinedSplit
 from fastlin import checks
 from fastlin.arrays import AnyArray, Floats
 from fastlin.blocks import compression
+from fastlin.blocks.compression import Spread
 from fastlin.blocks.driver import refuse_uncovered
 from fastlin.blocks.source import Block, Source, as_rows
 from fastlin.blocks.survey import Sample
@@ -114,23 +115,53 @@ def fit(
     return model
 
 
-def predict(method: Callable[..., AnyArray], model: Any, X: Any) -> Any:
+def _frozen(model: Any, X: Any) -> tuple[Any, Any]:
+    """A copy for the workers, which a later fit cannot change, and X in its order of columns."""
     if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
         frames.check_names(list(X.columns), list(model.feature_names_in_))
         X = X[list(model.feature_names_in_)]
-    rows, frozen = as_rows(X), copy.copy(model)  # a later fit must not change a lazy result
-    frozen.n_jobs = 1
-    example = method(frozen, Dataset(np.zeros((1, *rows.shape[1:]))))
-    chunks = rows.chunks[0], *example.shape[1:]
-    on_block = functools.partial(_on_block, method, frozen, example[:0])
+    if "_levels" in vars(model):
+        raise ValueError("A model with categorical columns does not take Dask input.")
+    return copy.copy(model).set_params(n_jobs=1), X
+
+
+def predict(method: Callable[..., AnyArray], model: Any, X: Any) -> Any:
+    model, X = _frozen(model, X)
+    rows = as_rows(X)
+    empty = method(model, Dataset(np.zeros((1, *rows.shape[1:]))))[:0]
+
+    def on_block(block: Any, block_id: tuple[int, ...]) -> AnyArray:
+        try:
+            return method(model, Dataset.deferred(as_array(block))) if block.shape[0] else empty
+        except ValueError as error:
+            raise ValueError(f"In block {block_id[0]}: {error}") from error
+
+    chunks, name = (rows.chunks[0], *empty.shape[1:]), f"fastlin-{uuid.uuid4().hex}"
     return rows.map_blocks(
-        on_block,
-        chunks=chunks,
-        drop_axis=[1] * (example.ndim == 1),
-        meta=example[:0],
-        name=f"fastlin-{uuid.uuid4().hex}",
+        on_block, chunks=chunks, drop_axis=[1] * (empty.ndim == 1), meta=empty, name=name
     )
 
 
-def _on_block(method: Callable[..., AnyArray], model: Any, empty: AnyArray, X: Any) -> AnyArray:
-    return method(model, Dataset.deferred(as_array(X))) if X.shape[0] else empty
+def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """The accuracy, or the mean R² of the targets."""
+    model, X = _frozen(model, X)
+    total = Source(X, y, sample_weight).sum(functools.partial(_outcomes, model), Spread.merged)
+    if is_classifier(model):
+        return float(total.means[0])
+    spreads, errors = np.split(np.square(total.root).sum(axis=0), 2)
+    errors += np.split(total.means, 2)[1] ** 2
+    return float(
+        np.mean(np.where(spreads > 0, 1 - errors / np.where(spreads > 0, spreads, 1), errors == 0))
+    )
+
+
+def _outcomes(model: Any, block: Block) -> Spread:
+    """Of the hits, or of the targets and the errors."""
+    guesses = model.predict(Dataset.around(block.design)).reshape(len(block.y), -1)
+    if is_classifier(model):
+        table = 1.0 * (guesses == block.y[:, None])
+    else:
+        table = np.hstack([Y := compression.targets_of(block), Y - guesses])
+    means = table[0] + np.average(table - table[0], 0, block.weights)
+    spreads = np.sqrt(np.average((table - means) ** 2, 0, block.weights))
+    return Spread(float(block.weights.sum()), means, spreads[None])

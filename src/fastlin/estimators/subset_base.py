@@ -43,7 +43,10 @@ class Sample(NamedTuple):
     groups: AnyArray | None
 
     def total(self) -> float:
-        return float(len(self.y) if self.weights is None else self.weights.sum())
+        """Weights count as repeats, but never as fewer rows than there are."""
+        if self.weights is None:
+            return len(self.y)
+        return float(max(self.weights.sum(), np.count_nonzero(self.weights)))
 
 
 class Choice(NamedTuple):

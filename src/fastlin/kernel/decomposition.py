@@ -14,7 +14,7 @@ import numpy as np
 
 from fastlin import progress, threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import EPSILON, Floats, Indices
 from fastlin.kernel.cache import Gram
 from fastlin.kernel.points import refuse_overflow
 from fastlin.problem import KINKED_FLOOR
@@ -65,8 +65,8 @@ class _Descent:
     def __init__(self, gram: Gram, box: Box, coef: Floats, residuals: Floats) -> None:
         self.gram, self.box, self.coef, self.residuals = gram, box, coef, residuals
         self.n_steps = 0
-        # Ties are broken at random, as rows are often sorted.
-        self._jitter = np.random.default_rng(0).random(len(coef))
+        self._largest_value = self._travel = 0.0
+        self._jitter = np.arange(len(coef)) * 0.6180339887 % 1  # breaks ties, as rows may be sorted
         self.measure()
 
     def measure(self) -> None:
@@ -83,6 +83,11 @@ class _Descent:
         self.gap = max(
             self.loss - float(coef @ errors) + box.epsilon * float(np.abs(coef).sum()), 0.0
         )
+
+    def rounding(self) -> float:
+        """About how far rounding in the residuals could have moved the gap."""
+        error = EPSILON * self._largest_value * math.sqrt(self._travel)
+        return error * float((self.box.upper - self.box.lower) @ (self.coef != 0))
 
     def advance(self, goal: float, shrinks: bool, most_steps: float) -> None:
         """One round, or several on the points that may still move. `goal` is the gap wanted."""
@@ -106,9 +111,10 @@ class _Descent:
                 ):
                     break
             coef, self.n_steps = part.coef, self.n_steps + part.n_steps
+            self._largest_value = max(self._largest_value, part._largest_value)
         moved = np.flatnonzero(change := coef - self.coef[rows])
         self.residuals -= self.gram.combine(rows[moved], change[moved])
-        self.coef[rows] = coef
+        self.coef[rows], self._travel = coef, self._travel + float(change @ change)
         self.measure()
 
     def _unsettled(self) -> Indices:
@@ -137,12 +143,21 @@ class _Descent:
 
     def _solve_on(self, rows: Indices, most_steps: float) -> Floats:
         block, box = self.gram.block(rows), self.box.take(rows)
-        refuse_overflow(block.diagonal())
+        self._largest_value = max(
+            self._largest_value, float(refuse_overflow(block.diagonal()).max())
+        )
         coef, residuals = self.coef[rows], self.residuals[rows]
-        accuracy = ROUND_ACCURACY ** (3 if len(rows) == len(self.coef) else 1)
+        accuracy = ROUND_ACCURACY
+        if len(rows) == len(self.coef):
+            accuracy = SMALL_AIM / 30 if len(rows) <= SMALL_POINTS else ROUND_ACCURACY**3
         allowed = int(min(STEPS_PER_POINT * len(rows), most_steps))
         n_steps = kernels.smo_steps(
-            block, coef, residuals, *box, accuracy * self.violation, allowed
+            block,
+            coef,
+            residuals,
+            *box,
+            max(accuracy * self.violation, 1e-14 * abs(self.intercept)),
+            allowed,
         )
         self.n_steps += n_steps
         return _by_factor(block, box, coef, residuals) if n_steps == allowed < most_steps else coef
@@ -174,26 +189,27 @@ def _by_factor(block: Floats, box: Box, start: Floats, residuals: Floats) -> Flo
 def solve(
     gram: Gram, y: Floats, box: Box, tol: float, shrinks: bool, most_steps: float
 ) -> Solution:
-    shift = float(np.median(y))
+    shift = float(np.partition(y, len(y) // 2)[len(y) // 2])
     y = y - shift
     aim = min(tol, SMALL_AIM) if len(y) <= SMALL_POINTS and tol <= 1e-4 else tol
     state = _Descent(gram, box, np.zeros(len(y)), y.copy())
-    floor, best_dual, n_idle = KINKED_FLOOR * state.loss, -math.inf, 0
+    null, best_dual, n_idle = (state.intercept, state.loss), -math.inf, 0
+    floor = KINKED_FLOOR * state.loss
     while True:
         # A kernel that is not positive definite can make this norm negative.
         half_norm = float(state.coef @ (y - state.residuals)) / 2
         size, dual = abs(half_norm) + state.loss, half_norm + state.loss - state.gap
         n_idle = 0 if dual > best_dual + 1e-15 * size else n_idle + 1
         goal, best_dual = max(aim * size, floor), max(best_dual, dual)
-        gap = state.gap / max(size, 1e6 * floor, 1e-300)
-        is_last = state.gap <= goal or n_idle == PATIENCE or state.n_steps >= most_steps
-        if progress.report(progress.Step(gap, tol, is_last)) or is_last:
-            return Solution(
-                state.coef,
-                state.intercept + shift,
-                half_norm + state.loss,
-                gap,
-                state.gap <= max(tol * size, floor),
-                state.n_steps,
-            )
+        gap = state.gap + state.rounding()
+        is_last = (
+            min(gap, 10 * state.gap) <= goal or n_idle == PATIENCE or state.n_steps >= most_steps
+        )
+        relative = min(gap / max(size, 1e6 * floor, 1e-300), 1.0)
+        if progress.report(progress.Step(relative, tol, is_last)) or is_last:
+            break
         state.advance(goal, shrinks, most_steps - state.n_steps)
+    if state.rounding() > null[1]:  # nothing is left of the model but rounding errors
+        return Solution(0 * y, null[0] + shift, null[1], 1.0, False, state.n_steps)
+    model = state.coef, state.intercept + shift, half_norm + state.loss
+    return Solution(*model, relative, gap <= max(tol * size, floor), state.n_steps)

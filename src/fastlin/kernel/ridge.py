@@ -48,6 +48,7 @@ def solve(
         refuse_too_large(points.size, 4)
         whole = points.matrix(points) * roots * roots[:, None] + alpha * np.eye(len(roots))
         found = scipy.linalg.pinvh(whole) @ right
+    if not alpha:
         unreachable = (right - whole @ found)[:, : Y.shape[1]] / roots[:, None]
     coef, intercepts = roots[:, None] * found, np.zeros(Y.shape[1])
     if fit_intercept:  # the coefficients must sum to zero

@@ -51,13 +51,15 @@ class Information(PerFeature):
         super().__init__(
             {"aic": 2, "bic": bic, "ebic": bic + 2 * math.log(subsets.n_candidates or 1)}[name]
         )
-        self._problem, self._n = subsets.problem, n
+        self._problem, self._n, self._is_extended = subsets.problem, n, name == "ebic"
 
     def score(self, subset: Subset) -> float:
-        loss = 2 * subset.loss
+        loss, size = 2 * subset.loss, float(len(subset.columns))
         if self._problem.loss.is_quadratic:  # a smaller loss is rounding in the Gram matrix
             loss = math.log(max(loss, 1e-11 * self._problem.null_point.loss, 1e-300))
-        return self._n * loss + self.cost * len(subset.columns)
+            if self._is_extended:  # as in the corrected AIC: noise fits better as freedom runs out
+                size *= self._n / max(self._n - size - 1, 1e-9)
+        return self._n * loss + self.cost * size
 
 
 class Significance(PerFeature):

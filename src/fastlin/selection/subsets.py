@@ -19,7 +19,7 @@ from fastlin.solvers.base import Iterate, Solver
 
 Chooser: TypeAlias = Callable[[Problem, kernels.Penalty, float, int], Solver]
 
-COLLINEAR = 1e-9  # of a column's variance; with less left, it adds nothing to those chosen
+COLLINEAR = 1e-12  # of a column's variance; with less left, it adds nothing to those chosen
 BATCH = 24  # columns of the Gram matrix that one pass fetches, for the likeliest next choices
 WHOLE_GRAM_COLUMNS = 300
 REFIT_TOL, REFIT_ITERATIONS = 1e-9, 60

@@ -12,13 +12,14 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import EPSILON, AnyArray, Floats
-from fastlin.factor import Factor
+from fastlin.factor import CHOLESKY_PIVOT, Factor
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate, Solver
 
 WELL_CONDITIONED_PIVOT = 1e-2  # the normal equations then give eleven digits on their own
 OBJECTIVE_DIGITS = 1e-10  # what cancellation in the normal equations may cost the objective
 MOST_REFINEMENTS = 10
+EXTENDED_ENTRIES = 1_000_000  # of an ill-conditioned X; its copy in extended precision is 16 MB
 
 
 def loss_from_gram(problem: Problem, coef: Floats, gradient: Floats) -> tuple[float, float]:
@@ -42,7 +43,9 @@ class LeastSquares(Solver):
         factor = hessian.factor(penalty.strengths(penalty.l2))
         coef = factor.shortest(factor.solve(correlations))
         intercept = -float(hessian.means @ coef)
-        if problem.is_small and penalty.l2 == 0:
+        n_entries = problem.design.n_rows * problem.design.n_columns
+        is_delicate = factor.smallest_pivot < CHOLESKY_PIVOT and n_entries <= EXTENDED_ENTRIES
+        if (problem.is_small or is_delicate) and penalty.l2 == 0:
             yield self._refine_in_extended_precision(factor, coef)
             return
 
