@@ -197,3 +197,13 @@ def test_noisy_or_names_a_cause_that_never_fails():
     X = np.column_stack([np.abs(X), (y > 0) & (np.arange(60) % 2 == 0)])
     with pytest.warns(fastlin.ConvergenceWarning, match=r"separation by columns \[8\]"):
         fastlin.NoisyOrClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nearly_hard_margin_on_wide_raw_data(seed):
+    X = (features(150, 3000, seed) + 1) * np.geomspace(0.1, 100, 3000)
+    model = fastlin.LinearSVC(C=10 * 3**seed, fit_intercept=seed % 2 == 1).fit(
+        X, np.arange(150) % 2
+    )
+    assert model.converged_
+    assert (model.decision_function(X) * (2 * (np.arange(150) % 2) - 1)).min() == pytest.approx(1)

@@ -228,3 +228,18 @@ def test_dual_cd_beside_one_huge_column(loss, size, shift):
 def test_noise_free_data(model):
     X = features(300, 4)
     assert_allclose(model.fit(X, X.sum(axis=1)).coef_, 1)
+
+
+@pytest.mark.parametrize("shape", [(30, 200), (40, 25)])
+@pytest.mark.parametrize("alpha", [1e-4, 30.0])
+def test_huber_where_rows_can_be_fitted_exactly(shape, alpha):
+    X = features(*shape)
+    y, (coef, inner), (intercept, scale) = (
+        response(X),
+        map(cp.Variable, shape[::-1]),
+        cp.Variable(2),
+    )
+    outer = 2.7 * cp.norm1(y - X @ coef - intercept - inner)
+    total = len(y) * scale + cp.quad_over_lin(inner, scale) + outer + alpha * cp.sum_squares(coef)
+    model = fastlin.HuberRegressor(alpha=alpha).fit(X, y)
+    assert model.objective_ == pytest.approx(oracle.minimum(total), rel=2e-6, abs=1e-7)

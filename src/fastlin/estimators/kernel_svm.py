@@ -100,7 +100,11 @@ class _Machine(KernelModel):
             )
 
         progress.expect(len(problems))
-        found = threads.map_tasks(by_decomposition if is_exact else on_features, len(problems))
+        solve = by_decomposition if is_exact else on_features
+        if 2 * max(map(len, groups)) <= decomposition.SMALL_POINTS:  # they would queue for the GIL
+            found = list(map(solve, range(len(problems))))
+        else:
+            found = threads.map_tasks(solve, len(problems))
         self._describe([solution for _, solution in found], X.shape)
         if whitening is not None:
             self.dual_coef_ = models @ whitening.T

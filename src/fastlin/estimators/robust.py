@@ -17,6 +17,8 @@ from fastlin.prediction import linear_scores
 from fastlin.results import Fit
 from fastlin.robust import huber
 
+INTERPOLATING = 0.5  # columns for each row, from which the scale of Huber's fit is likely to be 0
+
 
 class LADRegressor(ConvexRegressor):
     """Least absolute deviations: minimises ``Σ sᵢ |yᵢ - xᵢ·w - b| / Σ sᵢ`` plus a penalty.
@@ -211,14 +213,33 @@ class HuberRegressor(LinearRegressor):
         def errors(fit: Fit) -> Floats:
             return targets - linear_scores(data, fit.coef, fit.intercept, None)
 
+        def without_scale() -> Fit | None:
+            """Where most rows can be fitted exactly, the loss is 2 epsilon |r|."""
+            if n_columns < INTERPOLATING * np.count_nonzero(weights) or data.driver is not None:
+                return None
+            objective = losses.Absolute(), penalties.L2(alpha / (epsilon * total))
+            driver = make_driver(
+                data, targets, *objective, weights, fit_intercept=self.fit_intercept, tol=tol / 10
+            )
+            fit, found = driver.fit(driver.alpha, None)
+            is_optimal = found.point and huber.at_zero_scale(
+                fit, found.point.slopes, weights / total, epsilon
+            )
+            return fit if is_optimal else None
+
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
-            best, self.gap_, self.n_iter_ = huber.minimise(
-                solve, targets, weights / total, epsilon, tol, most
-            )
-        self.coef_, self.intercept_, self.scale_ = best.fit.coef, best.fit.intercept, best.scale
-        self.objective_, self.converged_ = total * best.value, self.gap_ <= tol
-        self.outliers_ = np.abs(errors(best.fit)) > epsilon * best.scale
+            if (fit := without_scale()) is not None:
+                value, self.gap_, self.n_iter_ = 2 * epsilon * fit.objective, fit.gap + tol / 2, 1
+                self.scale_ = max(tol / 2 * value, 1e-100)  # which adds at most itself to the value
+            else:
+                best, self.gap_, self.n_iter_ = huber.minimise(
+                    solve, targets, weights / total, epsilon, tol, most
+                )
+                fit, value, self.scale_ = best.fit, best.value, best.scale
+            self.outliers_ = np.abs(errors(fit)) > epsilon * self.scale_
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.objective_, self.converged_ = total * value, self.gap_ <= tol
         if not self.converged_:
             warn_of(
                 f"The fit did not converge: it has a relative gap of {self.gap_:.2e} "

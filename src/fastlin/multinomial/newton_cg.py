@@ -46,6 +46,8 @@ class KroneckerNewton(Solver):
         """It gives up after `most_products`. If it `is_rough`, it stops on the Newton decrement."""
         super().__init__(problem, tol, seed)
         self._products_left, self._is_rough = most_products, is_rough
+        self._precondition: Callable[[Floats], Floats] | None = None
+        self._work_since = 0.0
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, frame = self.problem, Frame(self.problem)
@@ -53,6 +55,7 @@ class KroneckerNewton(Solver):
             self.starting_point(penalty, start),
             Sampler(problem, self.seed, problem.width),
         )
+        self._precondition = None
         ridge = np.append(penalty.strengths(penalty.l2), np.zeros(problem.width))
         sample = None if self._is_rough else sampler.draw(point)
         if sample is not None and start is None:
@@ -127,6 +130,7 @@ class KroneckerNewton(Solver):
     ) -> tuple[Floats, Floats, float]:
         def multiply(direction: Floats) -> Floats:
             self._products_left -= 1 if curved is self.problem else 0.2
+            self._work_since += curved.design.pass_work * (2 + curved.width / 2)
             product = frame.centre(*curved.curve(at, *frame.model(direction)))
             product += ridge * direction
             return product
@@ -134,7 +138,12 @@ class KroneckerNewton(Solver):
         target = self.target(objective)
         gap_weights = inverse(np.maximum(ridge, ASSUMED_CURVATURE**2 * frame.diagonal(at)))
         gap_weights[-curved.width :] = 0
-        steps = conjugate_gradients(multiply, self._preconditioner(curved, at, ridge), right)
+        # Its eigenvectors are kept until the products since have cost as much as they did.
+        n_columns = curved.design.n_columns
+        cost = n_columns**3 if n_columns <= KRONECKER_COLUMNS else 0
+        if self._precondition is None or self._work_since >= cost:
+            self._precondition, self._work_since = self._preconditioner(curved, at, ridge), 0.0
+        steps = conjugate_gradients(multiply, self._precondition, right)
         for step, residual, decrease, shrinkage in itertools.islice(steps, MOST_STEPS):  # noqa: B007
             if shrinkage == 1:
                 continue

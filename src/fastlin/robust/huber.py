@@ -98,3 +98,8 @@ def _lower_bound(left: Trial, middle: Trial, right: Trial) -> float:
     before = left.least - min(max(middle.value - left.least, 0) / step, 1) * left.scale
     beyond = right.least - max(middle.value - right.least, 0) / step * middle.value
     return max(min(between, before, beyond), 0.0)
+
+
+def at_zero_scale(fit: Fit, slopes: Floats, shares: Floats, epsilon: float) -> bool:
+    """Whether this absolute-loss fit is the optimum, which it is if its dual point is feasible."""
+    return fit.converged and epsilon**2 * float(slopes @ (slopes / np.maximum(shares, 1e-300))) <= 1

@@ -44,6 +44,7 @@ CHEAP_WORK = 50_000_000  # ten milliseconds
 QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
 NEWTON_PATIENCE = 30  # iterations
 INTERIOR_ITERATIONS = 15
+WIDE = 2  # columns for each row
 WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
 
 
@@ -152,7 +153,13 @@ def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
 def _smooth(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design = problem.design
     if penalty.is_smooth:
-        if _suits_dual(problem, penalty) and coupling(problem, penalty) <= WEAK_COUPLING:
+        # Rows of wide data are nearly orthogonal, so they hardly couple however weak the penalty.
+        is_wide = design.n_columns >= WIDE * design.n_rows and isinstance(
+            problem.kernel, kernels.Piecewise
+        )
+        if _suits_dual(problem, penalty) and (
+            is_wide or coupling(problem, penalty) <= WEAK_COUPLING
+        ):
             dual = DualCD(problem, tol, seed, patience=0)
             return Relay(dual, lambda: _newton(problem, penalty, tol, seed))
         return _newton(problem, penalty, tol, seed)

@@ -23,6 +23,7 @@ from fastlin.solvers.base import Iterate, Solver
 DOMINANT_STRENGTH = 1e6  # a column's variance over its weight, against the median
 REDUCED_ACCURACY = 1e-4  # of the gap that is wanted; the gap on X is looser than that on Z
 MOST_REDUCED_STEPS = 60
+FACTOR_ERROR = 1e-12  # relative, in X X'
 
 
 def outstanding_columns(problem: Problem, penalty: kernels.Penalty) -> Indices:
@@ -60,6 +61,7 @@ class RowSpace(Solver):
         self._weights = np.ones(data.design.n_columns)
         self._weights[len(self._weights) - len(self._apart) :] = weights[self._apart]
         self._reduced = Problem(data, problem.loss, problem.targets, problem.offset)
+        self._reduced.floor *= REDUCED_ACCURACY
         self._solver = make_solver(self._reduced, REDUCED_ACCURACY * tol, seed)
         self._last: Iterate | None = None
 
@@ -82,6 +84,11 @@ class RowSpace(Solver):
         if found.point is not None and self.name == "interior_point":
             point.slopes = found.point.slopes
         gap, kind, _ = certify(problem, penalty, point, self.target(found.objective), None)
+        # Under a very weak penalty that gap is loose, but Z has the same optimum up to rounding.
+        objective = point.loss + penalty.value(point.coef)
+        rounding = FACTOR_ERROR / self._factor.smallest_pivot**2 * objective
+        if (inherited := found.gap + abs(objective - found.objective) + rounding) < gap:
+            gap, kind = inherited, found.kind
         yield Iterate.at(point, penalty, gap, kind)
 
     def _expand(self, reduced: Floats) -> Floats:
