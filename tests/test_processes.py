@@ -33,6 +33,7 @@ def count_helpers(**options):
 
 
 def test_interrupt_stops_the_fit_and_its_threads():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     before = threading.active_count(), threadpoolctl.threadpool_info()
     with pytest.raises(KeyboardInterrupt):
         fit(callback=lambda _: signal.raise_signal(signal.SIGINT), n_threads=2)

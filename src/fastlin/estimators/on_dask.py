@@ -128,18 +128,20 @@ def _frozen(model: Any, X: Any) -> tuple[Any, Any]:
 def predict(method: Callable[..., AnyArray], model: Any, X: Any) -> Any:
     model, X = _frozen(model, X)
     rows = as_rows(X)
-    empty = method(model, Dataset(np.zeros((1, *rows.shape[1:]))))[:0]
+    example = method(model, Dataset(np.zeros((1, *rows.shape[1:]))))
+    empty = example.reshape(1, -1)[:0]
 
     def on_block(block: Any, block_id: tuple[int, ...]) -> AnyArray:
+        if not block.shape[0]:
+            return empty
         try:
-            return method(model, Dataset.deferred(as_array(block))) if block.shape[0] else empty
+            return method(model, Dataset.deferred(as_array(block))).reshape(block.shape[0], -1)
         except ValueError as error:
             raise ValueError(f"In block {block_id[0]}: {error}") from error
 
-    chunks, name = (rows.chunks[0], *empty.shape[1:]), f"fastlin-{uuid.uuid4().hex}"
-    return rows.map_blocks(
-        on_block, chunks=chunks, drop_axis=[1] * (empty.ndim == 1), meta=empty, name=name
-    )
+    chunks, name = (rows.chunks[0], example.size), f"fastlin-{uuid.uuid4().hex}"
+    table = rows.map_blocks(on_block, chunks=chunks, meta=empty, name=name)
+    return table if example.ndim == 2 else table[:, 0]
 
 
 def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
