@@ -5,6 +5,7 @@ brings its objective within the job's accuracy of the best known, with one threa
 """
 
 import argparse
+import functools
 import json
 import math
 import multiprocessing
@@ -13,7 +14,9 @@ import pickle
 import re
 import tempfile
 import time
+import timeit
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +84,14 @@ def best_run(job_index, entrant_index, task_file, goal, limit):
     return best
 
 
+@functools.cache
+def bandwidth():
+    """Bytes a second that two threads read from memory."""
+    halves = np.ones((2, 50_000_000))
+    with ThreadPoolExecutor(2) as pool:
+        return halves.nbytes / min(timeit.repeat(lambda: list(pool.map(np.max, halves)), number=1))
+
+
 def race(job_index, setup, limit, with_peers):
     job = JOBS[job_index]
     task = job.task(*job.data(setup))
@@ -96,10 +107,13 @@ def race(job_index, setup, limit, with_peers):
                 run = best_run(job_index, index, task_file, goal, PATIENCE * fastest)
                 peers[peer.name] = run and run[0]
                 best_known = np.minimum(best_known, run[1]) if run else best_known
+    X = task.X
+    n_bytes = X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes
     excess = float(np.max(objective / best_known - 1))
     return {
         "shape": list(task.X.shape),
         "seconds": seconds,
+        "floor": n_bytes / bandwidth(),
         "excess": excess,
         "reached": excess <= job.accuracy,
         "peers": peers,

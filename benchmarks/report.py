@@ -3,8 +3,8 @@
 import re
 import statistics
 
-HEADER = """| Job | Shape | fastlin | Fastest peer | Its time | Ratio |
-|---|---|--:|---|--:|--:|"""
+HEADER = """| Job | Shape | fastlin | Reads of X | Fastest peer | Its time | Ratio |
+|---|---|--:|--:|---|--:|--:|"""
 
 
 def fastest_peer(row):
@@ -32,7 +32,8 @@ def table_row(name, row):
     ratio = f"{seconds / row['seconds']:.1f}×" if row["reached"] else "missed the target"
     versus = [peer, duration(seconds), ratio] if peer else ["none reached the target", "", ""]
     shape = " × ".join(f"{size:,}" for size in row["shape"])
-    return f"| {' | '.join([name, shape, duration(row['seconds']), *versus])} |"
+    own = duration(row["seconds"]), f"{row['seconds'] / row['floor']:,.0f}"
+    return f"| {' | '.join([name, shape, *own, *versus])} |"
 
 
 def summary(rows):

@@ -80,7 +80,15 @@ def test_engine_does_not_import_scikit_learn():
 @pytest.mark.parametrize("name", [name for name in instruction_sets() if name != INSTRUCTION_SET])
 def test_other_instruction_sets(name):
     files = [Path(__file__).with_name(f"test_{part}.py") for part in ("optimum", "kernels")]
-    command = [sys.executable, "-m", "pytest", "-qx", "-k", "default_fit or kernels", *files]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qx",
+        "-k",
+        "default_fit or instruction_setss",
+        *files,
+    ]
     run = subprocess.run(command, env=os.environ | {"FASTLIN_KERNELS": name}, capture_output=True)
     assert run.returncode == 0, run.stdout.decode()[-3000:]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from models import ALL, data_for, each, has
+from models import ALL, data_for, each, has, with_current_scikit_learn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
@@ -57,6 +57,7 @@ def test_a_callback_of_scikit_learn_stops_the_fit():
 
 
 @each(ALL, lambda model: getattr(model, "C", 1) != np.inf)
+@with_current_scikit_learn
 def test_in_the_meta_estimators_with_routing(model):
     X, y = data_for(model, 200)
     weights = (
