@@ -6,6 +6,7 @@ in a process of its own, whose private memory Linux holds to the cap.
 
 import argparse
 import multiprocessing
+import os
 import resource
 import tempfile
 import time
@@ -66,6 +67,8 @@ def capped_fit(folder, kind, n_files):
 
 
 def under_the_cap(folder):
+    # The cap counts address space that is only reserved, of which these allocators take gigabytes.
+    os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system", MALLOC_ARENA_MAX="1")
     print("| Model | Input | Size | Time | Passes | Peak memory |\n|---|---|--:|--:|--:|--:|")
     for name, kind in MODELS.items():
         for n_files in N_FILES // 10, N_FILES, 0:

@@ -1,5 +1,6 @@
 """Small calls and extra memory, beside scikit-learn's defaults: python -m benchmarks.overheads."""
 
+import functools
 import multiprocessing
 import timeit
 import warnings
@@ -40,15 +41,15 @@ LARGE_MODELS = [
 
 
 def small_calls():
-    print("| Class | Fit | Ratio | One row | Ratio | 100,000 rows | Ratio |\n|---|" + "--:|" * 6)
-    (X, y), batch = SMALL(Setup()), dense(100_000, 10)(Setup())[0]
+    print("| Class | Fit | Ratio | One row | Ratio | A million rows | Ratio |\n|---|" + "--:|" * 6)
+    (X, y), batch = SMALL(Setup()), dense(1_000_000, 10)(Setup())[0]
     for name, options in SMALL_MODELS:
         models, cells = [getattr(fastlin, name)(**options), THEIRS[name](**options)], [f"`{name}`"]
         target = y > 0 if is_classifier(models[0]) else y
         for method, *arguments in ("fit", X, target), ("predict", X[:1]), ("predict", batch):
-            calls = [lambda f=getattr(model, method), a=arguments: f(*a) for model in models]
+            calls = [functools.partial(getattr(model, method), *arguments) for model in models]
             ours, theirs = np.min(
-                [[timeit.timeit(call, number=3) / 3 for call in calls] for _ in range(10)], axis=0
+                [[timeit.timeit(call, number=2) / 2 for call in calls] for _ in range(7)], axis=0
             )
             cells += [duration(ours), f"{theirs / ours:.1f}×"]
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -67,7 +68,8 @@ def extra_memory(index, is_ours):
     size = X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes
     label = ("" if is_ours else "scikit-learn's ") + f"`{''.join(repr(model).split())}`"
     shape, extra = " × ".join(f"{n:,}" for n in X.shape), resident("VmHWM:") - before
-    return f"| {label} | {shape} | {size / 1e6:,.0f} MB | {extra / 1e6:,.0f} MB | {duration(seconds)} |"
+    sizes = " | ".join(f"{n_bytes / 1e6:,.0f} MB" for n_bytes in (size, extra))
+    return f"| {label} | {shape} | {sizes} | {duration(seconds)} |"
 
 
 def large_fits():

@@ -79,14 +79,16 @@ def test_engine_does_not_import_scikit_learn():
 
 @pytest.mark.parametrize("name", [name for name in instruction_sets() if name != INSTRUCTION_SET])
 def test_other_instruction_sets(name):
-    files = [Path(__file__).with_name(f"test_{part}.py") for part in ("optimum", "kernels")]
+    files = [
+        Path(__file__).with_name(f"test_{part}.py") for part in ("optimum", "instruction_sets")
+    ]
     command = [
         sys.executable,
         "-m",
         "pytest",
         "-qx",
         "-k",
-        "default_fit or instruction_setss",
+        "default_fit or instruction_sets",
         *files,
     ]
     run = subprocess.run(command, env=os.environ | {"FASTLIN_KERNELS": name}, capture_output=True)

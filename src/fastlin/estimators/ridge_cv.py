@@ -132,11 +132,11 @@ class RidgeCV(LinearRegressor):
                     warn_of(search.complaint())
                 scores = [np.mean(curves, axis=0)]
             best = [choose(curve, alphas[None], self.one_standard_error)[1] for curve in scores]
-            path = [
-                (ridge.set_params(alpha=a).fit(data, targets, weights).coef_, ridge.intercept_)
-                for a in alphas
-            ]
-            ridge.set_params(alpha=alphas[best]).fit(data, targets, weights)
+            path = []
+            for ridge.alpha in alphas:
+                path.append((ridge.fit(data, targets, weights).coef_, ridge.intercept_))
+            ridge.alpha = alphas[best]
+            ridge.fit(data, targets, weights)
         self.coef_path_, self.intercept_path_ = map(np.array, zip(*path, strict=True))
         means = np.array(
             [curve[0, place].mean() for curve, place in zip(scores, best, strict=True)]
