@@ -25,7 +25,11 @@ from benchmarks.task import l2
 
 CAP = 1_100_000_000
 FILE_ROWS, N_COLUMNS, N_FILES = 25_000, 150, 150
-MODELS = {"Lasso path, 5-fold CV": "LassoCV", "Logistic": "LogisticRegression"}
+FITS = [  # a class, and how many files it reads, or 0 for the memory map
+    *((kind, N_FILES // share) for kind in ("LassoCV", "LogisticRegression") for share in (10, 1)),
+    ("Lasso", 0),
+    ("LogisticRegression", 0),
+]
 
 
 def part(seed, n_columns=N_COLUMNS):
@@ -55,7 +59,7 @@ def capped_fit(folder, kind, n_files):
     else:
         X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
     start = time.perf_counter()
-    model = getattr(fastlin, kind)().fit(X, y)
+    model = getattr(fastlin, kind)(**{"alpha": 0.001} if kind == "Lasso" else {}).fit(X, y)
     assert model.converged_
     status = Path("/proc/self/status").read_text()
     peak = int(status.split("VmHWM:")[1].split()[0]) / 1e3
@@ -70,16 +74,15 @@ def under_the_cap(folder):
     # The cap counts address space that is only reserved, of which these allocators take gigabytes.
     os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system", MALLOC_ARENA_MAX="1")
     print("| Model | Input | Size | Time | Passes | Peak memory |\n|---|---|--:|--:|--:|--:|")
-    for name, kind in MODELS.items():
-        for n_files in N_FILES // 10, N_FILES, 0:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                seconds, n_passes, peak = pool.submit(capped_fit, folder, kind, n_files).result()
-            size = 8e-9 * (n_files or N_FILES) * FILE_ROWS * N_COLUMNS
-            source = "Parquet" if n_files else "`numpy.memmap`"
-            print(
-                f"| {name} | {source} | {size:.2f} GB | {seconds:.1f} s | {n_passes} | {peak} |",
-                flush=True,
-            )
+    for kind, n_files in FITS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seconds, n_passes, peak = pool.submit(capped_fit, folder, kind, n_files).result()
+        size = 8e-9 * (n_files or N_FILES) * FILE_ROWS * N_COLUMNS
+        source = "Parquet" if n_files else "`numpy.memmap`"
+        print(
+            f"| `{kind}` | {source} | {size:.2f} GB | {seconds:.1f} s | {n_passes} | {peak} |",
+            flush=True,
+        )
 
 
 def against_dask_ml():
@@ -99,7 +102,7 @@ def against_dask_ml():
 
     seconds, best = min(run(fastlin.LogisticRegression()) for _ in range(3))
     print(f"fastlin: {seconds:.2f} s")
-    for solver in "lbfgs", "newton", "admm":
+    for solver in "lbfgs", "newton":  # its default, ADMM, takes minutes
         for tol in 10.0 ** np.arange(4, -7, -1):
             with warnings.catch_warnings(action="ignore"):
                 taken, reached = run(LogisticRegression(solver=solver, tol=tol))

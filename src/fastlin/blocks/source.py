@@ -62,6 +62,7 @@ class Source:
             )
         if y is None:
             raise ValueError("The fit requires y to be passed, but the target y is None.")
+        self.n_blocks: int = self._X.numblocks[0]
         self.n_columns: int = self._X.shape[1]
         self._scalar_weight: Any = weights if np.isscalar(weights) else 1.0
         given = {

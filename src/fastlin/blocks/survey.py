@@ -37,17 +37,19 @@ class Survey(NamedTuple):
     offset: Floats | None
 
 
-def _chosen(keys: Floats, y: AnyArray, has_classes: bool, row_size: float) -> Indices:
-    order = keys.argsort()[: np.count_nonzero(keys < np.inf)]
-    rows = order[: int(min(SAMPLE_ROWS, 1 + SAMPLE_ENTRIES / row_size))]
-    return (
-        np.union1d(rows, order[np.unique(y[order], return_index=True)[1]])
-        if has_classes
-        else np.sort(rows)
-    )
+def _chosen(
+    keys: Floats, y: AnyArray, has_classes: bool, row_size: float, share: float = 1
+) -> Indices:
+    """The rows with the smallest keys, and one of each class that those lack."""
+    size = int(min(1 + share * min(SAMPLE_ROWS, SAMPLE_ENTRIES / row_size), len(keys)))
+    is_chosen = (keys <= np.partition(keys, size - 1)[size - 1]) & (keys < np.inf)
+    if has_classes:
+        lacking = np.flatnonzero(~np.isin(y, np.unique(y[is_chosen])) & (keys < np.inf))
+        is_chosen[lacking[np.unique(y[lacking], return_index=True)[1]]] = True
+    return np.flatnonzero(is_chosen)
 
 
-def _of_block(has_classes: bool, block: Block) -> Survey:
+def _of_block(has_classes: bool, share: float, block: Block) -> Survey:
     design, weights, y = block.design, block.weights, block.y
     total = float(weights.sum())
     data = Centred(design, weights / total, True)
@@ -58,7 +60,7 @@ def _of_block(has_classes: bool, block: Block) -> Survey:
     if has_classes:
         if y.dtype.kind == "O" and len({type(label) for label in y}) > 1:
             raise ValueError("y has missing values, or labels of several types.")
-        classes, codes = np.unique(y, return_inverse=True)
+        codes = (classes := np.unique(y)).searchsorted(y)
         totals = {
             label: w
             for label, w in zip(classes.tolist(), np.bincount(codes, weights), strict=True)
@@ -66,7 +68,7 @@ def _of_block(has_classes: bool, block: Block) -> Survey:
         }
     draws = np.random.default_rng(block.number).exponential(size=len(y))
     keys = np.divide(draws, weights, out=np.full(len(y), np.inf), where=weights > 0)
-    rows = _chosen(keys, y, has_classes, 1 + design.n_stored / len(y))
+    rows = _chosen(keys, y, has_classes, 1 + design.n_stored / len(y), share)
     X = design.take_rows(rows)
     assert isinstance(X, DenseDesign | SparseDesign)
     return _checked(
@@ -138,7 +140,8 @@ class Sample(Dataset):
             raise ValueError(
                 "On Dask, y must be one-dimensional, but for least squares on few columns."
             )
-        survey = source.sum(functools.partial(_of_block, has_classes), _merge)
+        share = min(1.5 / source.n_blocks, 1)  # a sample that favours small blocks is start enough
+        survey = source.sum(functools.partial(_of_block, has_classes, share), _merge)
         weights = np.full(len(survey.y), survey.weight / len(survey.y))
         if has_classes:
             classes, codes, counts = np.unique(survey.y, return_inverse=True, return_counts=True)
