@@ -11,7 +11,7 @@ cdef inline int64_t ranked(double value, Py_ssize_t place) noexcept nogil:
     bits.number = value
     cdef int64_t key = <int64_t> bits.integer
     key ^= <int64_t> (<uint64_t> (key >> 63) >> 1)
-    return (key >> PLACE_BITS << PLACE_BITS) | place
+    return (key & ~<int64_t> ((1 << PLACE_BITS) - 1)) | place
 
 
 cdef inline Py_ssize_t place_of(int64_t key) noexcept nogil:
