@@ -1,6 +1,5 @@
 """What every linear estimator shares: scoring rows, and running the engine on a convex model."""
 
-import importlib
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -17,7 +16,7 @@ from fastlin.arrays import Floats, MatrixLike
 from fastlin.centring import Centred
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, StartLike, make_driver
-from fastlin.estimators.calls import CallbackSupportMixin, fitting, predicting
+from fastlin.estimators.calls import CallbackSupportMixin, fitting, on_dask, predicting
 from fastlin.estimators.frames import against_first_levels
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.losses import Loss
@@ -63,9 +62,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
 
     def _score(self, plain: Any, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None) -> float:
         if checks.is_dask(X):
-            return float(
-                importlib.import_module("fastlin.estimators.on_dask").score(self, X, y, weights)
-            )
+            return float(on_dask().score(self, X, y, weights))
         return float(plain(X, y, weights))
 
     def _new_rows(self, X: MatrixLike, fitted_attribute: str) -> MatrixLike:

@@ -21,12 +21,17 @@ else:
         """scikit-learn has callbacks from version 1.9."""
 
 
+def on_dask() -> Any:
+    """That module, imported on first use, as Dask is optional."""
+    return importlib.import_module("fastlin.estimators.on_dask")
+
+
 def fitting(fit: Method) -> Method:
     @functools.wraps(fit)
     def watched(model: Any, X: Any, y: Any, *more: Any, **options: Any) -> Any:
         given, run = vars(model), fit
         if type(X) is not np.ndarray and is_dask(X):
-            run = functools.partial(importlib.import_module("fastlin.estimators.on_dask").fit, fit)  # type: ignore[assignment]
+            run = functools.partial(on_dask().fit, fit)  # type: ignore[assignment]
         if "_skl_callbacks" in given:
             run = with_callbacks(functools.partial(_with_hooks, run))
         if not given.get("verbose"):
@@ -68,6 +73,6 @@ def predicting(predict: Method) -> Method:
     def lazy_on_dask(model: Any, X: Any) -> Any:
         if type(X) is np.ndarray or not is_dask(X):
             return predict(model, X)
-        return importlib.import_module("fastlin.estimators.on_dask").predict(predict, model, X)
+        return on_dask().predict(predict, model, X)
 
     return lazy_on_dask  # type: ignore[return-value]
