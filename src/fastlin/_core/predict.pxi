@@ -38,3 +38,22 @@ def few_scores(X, coef, intercept):
         if not fabs(out[i]) < INFINITY:
             return None
     return scores
+
+
+def binary_probabilities(log_odds, bint as_logs):
+    """The probabilities of the two classes, or their logarithms. The larger is never in a tie."""
+    cdef Py_ssize_t n = len(log_odds), i
+    out = np.empty((n, 2))
+    cdef const double* z = doubles(log_odds, n)
+    cdef double* pair = doubles(out, 2 * n)
+    cdef double size, tail, larger, smaller
+    with nogil:
+        for i in range(n):
+            size = fabs(z[i])
+            tail = vector_exp(-min(size, 700.0)) * (size < 700)
+            larger = -vector_log1p(tail) if as_logs else 1 / (1 + tail)
+            smaller = larger - size if as_logs else larger * tail
+            smaller -= DBL_EPSILON / 2 if smaller == larger and z[i] > 0 else 0.0
+            pair[2 * i] = smaller if z[i] > 0 else larger
+            pair[2 * i + 1] = larger if z[i] > 0 else smaller
+    return out

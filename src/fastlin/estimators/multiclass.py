@@ -1,5 +1,6 @@
 """Many classes from binary models: one against the rest, or one against one."""
 
+from fastlin._core import kernels
 import itertools
 
 import numpy as np
@@ -43,10 +44,8 @@ def winners(scores: Floats) -> Indices:
 def probabilities(logits: Floats, as_logs: bool, scores: Floats | None = None) -> Floats:
     """The softmax, or for a vector the logistic function, with the winners of `scores` first."""
     if logits.ndim == 1:
-        both = np.column_stack([-logits, logits])
-        values = scipy.special.log_expit(both) if as_logs else scipy.special.expit(both)
-    else:
-        values = (scipy.special.log_softmax if as_logs else scipy.special.softmax)(logits, axis=1)
+        return kernels.binary_probabilities(np.ascontiguousarray(logits, np.float64), as_logs)
+    values: Floats = (scipy.special.log_softmax if as_logs else scipy.special.softmax)(logits, 1)
     best = winners(logits if scores is None else scores)
     rows = np.flatnonzero(values.argmax(axis=1) != best)  # rounding has left these tied
     values[rows, best[rows]] = np.nextafter(values[rows].max(axis=1), np.inf)

@@ -19,12 +19,12 @@ from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, read_folds
 from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.labels import Labels
 from fastlin.many import summarise
-from fastlin.selection import search
+from fastlin.selection import l0
+from fastlin.selection.forward import Step, forward
 from fastlin.selection.criteria import (
     Criterion,
     CrossValidated,
     Information,
-    PerFeature,
     Significance,
 )
 from fastlin.selection.subsets import Subset, Subsets
@@ -51,7 +51,7 @@ class Sample(NamedTuple):
 
 class Choice(NamedTuple):
     columns: Indices
-    steps: list[search.Step]
+    steps: list[Step]
     coef: Floats
     intercept: float
     complaint: str
@@ -64,17 +64,17 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
 
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
-    ) -> tuple[Subset, list[search.Step]]:
+    ) -> tuple[Subset, list[Step]]:
         raise NotImplementedError
 
     def _describe(self, choices: Sequence[Choice]) -> None:
         """Set the fitted attributes that are particular to this search."""
 
-    def _per_feature(self, subsets: Subsets, sample: Sample) -> PerFeature:
+    def _per_feature(self, subsets: Subsets, sample: Sample) -> Criterion:
         name = checks.check_choice("criterion", self.criterion, INFORMATION)
         if self.alpha is None:
             return Information(name, subsets, sample.total())
-        return PerFeature(checks.check_number("alpha", self.alpha))
+        return Criterion(checks.check_number("alpha", self.alpha))
 
     def _choose(self, sample: Sample, loss: losses.Loss) -> Choice:
         data, size = sample.data, self.n_features_to_select
@@ -210,7 +210,7 @@ class Forward(Selecting):
 
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
-    ) -> tuple[Subset, list[search.Step]]:
+    ) -> tuple[Subset, list[Step]]:
         name = checks.check_choice("criterion", self.criterion, (*INFORMATION, "cv", "test"))
         level = checks.check_number("level", self.level, high=1.0)
         if name not in INFORMATION and self.alpha is not None:
@@ -226,11 +226,11 @@ class Forward(Selecting):
 
         def pick(subset: Subset) -> list[int]:
             if not isinstance(criterion, CrossValidated):
-                return search.likeliest(subset, 1)
-            shortlist = search.likeliest(subset, SHORTLIST)
+                return subset.likeliest(1)
+            shortlist = subset.likeliest(SHORTLIST)
             return sorted(shortlist, key=lambda j: criterion.error((*subset.columns, j)))
 
-        return search.forward(
+        return forward(
             subsets, criterion, size, checks.check_flag("backward", self.backward), pick
         )
 
@@ -247,13 +247,13 @@ class Forward(Selecting):
 class BestSubset(Selecting):
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
-    ) -> tuple[Subset, list[search.Step]]:
+    ) -> tuple[Subset, list[Step]]:
         criterion = self._per_feature(subsets, sample)
         if size is not None:
-            return search.best_of_size(subsets, size), []
+            return l0.best_of_size(subsets, size), []
         largest = (
             subsets.largest
             if self.alpha is not None
             else min(subsets.largest, int(sample.total() / 2))
         )
-        return search.best(subsets, criterion, largest), []
+        return l0.best(subsets, criterion, largest), []

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 import scipy
@@ -10,36 +9,28 @@ import scipy
 from fastlin.centring import Centred
 from fastlin.problem import Problem
 from fastlin.selection.folds import Fold
-from fastlin.selection.subsets import Subset, Subsets, refit
+from fastlin.selection.subsets import Chosen, Subset, Subsets, refit
 
 
-class Criterion(Protocol):
-    def score(self, subset: Subset) -> float: ...
-
-    def prefers(self, larger: Subset, smaller: Subset) -> bool:
-        """Whether the one more column of `larger` is worth having."""
-
-    def report(self, larger: Subset, smaller: Subset) -> float:
-        """The number to show for that column's entry."""
-
-
-class PerFeature:
-    """The loss plus `cost` for each feature."""
+class Criterion:
+    """The loss plus `cost` for each feature, unless a subclass has another score."""
 
     def __init__(self, cost: float) -> None:
         self.cost = cost
 
-    def score(self, subset: Subset) -> float:
+    def score(self, subset: Subset | Chosen) -> float:
         return subset.loss + self.cost * len(subset.columns)
 
     def prefers(self, larger: Subset, smaller: Subset) -> bool:
+        """Whether the one more column of `larger` is worth having."""
         return self.score(larger) < self.score(smaller)
 
     def report(self, larger: Subset, smaller: Subset) -> float:
+        """The number to show for that column's entry."""
         return self.score(larger)
 
 
-class Information(PerFeature):
+class Information(Criterion):
     """Minus twice the log-likelihood, up to a constant, plus a cost for each feature.
 
     The extended BIC (Chen and Chen, 2008) also pays for the search, so it holds where features far
@@ -53,7 +44,7 @@ class Information(PerFeature):
         )
         self._problem, self._n, self._is_extended = subsets.problem, n, name == "ebic"
 
-    def score(self, subset: Subset) -> float:
+    def score(self, subset: Subset | Chosen) -> float:
         loss, size = 2 * subset.loss, float(len(subset.columns))
         if self._problem.loss.is_quadratic:  # a smaller loss is rounding in the Gram matrix
             loss = math.log(max(loss, 1e-11 * self._problem.null_point.loss, 1e-300))
@@ -62,7 +53,7 @@ class Information(PerFeature):
         return self._n * loss + self.cost * size
 
 
-class Significance(PerFeature):
+class Significance(Criterion):
     """The F test, or for classes the score test, with Bonferroni's correction."""
 
     def __init__(self, level: float, subsets: Subsets, n: float) -> None:
@@ -88,7 +79,7 @@ class Significance(PerFeature):
         )
 
 
-class CrossValidated(PerFeature):
+class CrossValidated(Criterion):
     """The mean over folds of the loss on the held-out rows."""
 
     def __init__(self, subsets: Subsets, folds: Sequence[Fold]) -> None:
@@ -96,7 +87,7 @@ class CrossValidated(PerFeature):
         self._subsets, self._folds = subsets, folds
         self._errors: dict[frozenset[int], float] = {}
 
-    def score(self, subset: Subset) -> float:
+    def score(self, subset: Subset | Chosen) -> float:
         return self.error(subset.columns)
 
     def prefers(self, larger: Subset, smaller: Subset) -> bool:

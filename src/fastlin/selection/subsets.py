@@ -5,6 +5,7 @@ A subset holds a quadratic model of the loss over all columns: `pulls` is minus 
 model is exact, and adding a column updates it. For other losses its predictions are score tests.
 """
 
+from fastlin.hessian import Hessian
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -25,6 +26,14 @@ WHOLE_GRAM_COLUMNS = 300
 REFIT_TOL, REFIT_ITERATIONS = 1e-9, 60
 
 
+class Chosen(NamedTuple):
+    """A fit on some columns. Least squares needs no point to go on from."""
+
+    columns: tuple[int, ...]
+    loss: float
+    point: Point | None
+
+
 class Subset(NamedTuple):
     columns: tuple[int, ...]
     loss: float
@@ -36,29 +45,41 @@ class Subset(NamedTuple):
     """The coefficients times the factor."""
     point: Point | None = None
 
+    def without(self, column: int) -> tuple[int, ...]:
+        return tuple(j for j in self.columns if j != column)
+
     def gains(self) -> Floats:
         """How far the loss would fall if each column were added."""
         return self.pulls**2 / (2 * self.leftovers)
 
-    def _inverse_factor(self) -> tuple[Floats, Floats]:
-        inverse = np.linalg.inv(np.triu(self.rows[:, list(self.columns)]))
-        return np.asarray(inverse, float), np.linalg.norm(inverse, axis=1)
+    def likeliest(self, count: int) -> list[int]:
+        """The columns with the largest gains, among those that can be added."""
+        gains = np.where(np.isfinite(self.leftovers), self.gains(), -1.0)
+        best = [gains.argmax()] if count == 1 else np.argsort(-gains, kind="stable")[:count]
+        return [int(j) for j in best if gains[j] >= 0]
 
-    def costs(self) -> Floats:
-        """How far it would rise if each chosen column were dropped."""
-        inverse, norms = self._inverse_factor()
-        return np.asarray((inverse @ self.whitened / norms) ** 2 / 2)
+    def _inverse_factor(self) -> Floats:
+        factor = np.triu(self.rows[:, list(self.columns)])
+        return np.asarray(scipy.linalg.lapack.dtrtri(factor)[0]) if self.columns else factor
 
-    def best_swaps(self, count: int) -> list[tuple[int, ...]]:
-        """The subsets, one exchange away, that are predicted to gain the most."""
-        inverse, norms = self._inverse_factor()
-        directions = inverse / norms[:, None]
-        lost, freed = directions @ self.whitened, directions @ self.rows
-        gains = (self.pulls + lost[:, None] * freed) ** 2 / (self.leftovers + freed**2)
-        best = gains.argmax(axis=1)
-        net = gains[np.arange(len(best)), best] - lost**2
-        places = [i for i in np.argsort(-net)[:count].tolist() if net[i] > 1e-9 * self.loss]
-        return [(*self.columns[:i], *self.columns[i + 1 :], int(best[i])) for i in places]
+    def coef(self) -> Floats:
+        return self._inverse_factor() @ self.whitened
+
+    def _directions(self) -> Floats:
+        """For each chosen column, the unit vector that only it spans."""
+        inverse = self._inverse_factor()
+        return np.asarray(inverse / np.linalg.norm(inverse, axis=1, keepdims=True))
+
+    def cheapest(self) -> int:
+        """The chosen column that the loss would miss the least."""
+        return self.columns[int(np.abs(self._directions() @ self.whitened).argmin())]
+
+    def exchange_gains(self) -> Floats:
+        """How far the loss would fall if each chosen column gave way to each other one."""
+        directions = self._directions()
+        gains = directions @ self.rows
+        kernels.exchange_gains(gains, directions @ self.whitened, self.pulls, self.leftovers)
+        return gains
 
 
 def refit(
@@ -81,12 +102,14 @@ def refit(
 class Subsets:
     """Makes the `Subset` for any columns of one problem."""
 
-    def __init__(self, problem: Problem, choose: Chooser) -> None:
+    def __init__(self, problem: Problem, choose: Chooser, is_narrow: bool = False) -> None:
         self.problem, self.choose = problem, choose
         self._gram: dict[int, Floats] = {}
-        n_rows, n_columns = problem.design.n_rows, problem.design.n_columns
+        n_columns = problem.design.n_columns
+        self.is_narrow = is_narrow or n_columns <= WHOLE_GRAM_COLUMNS
+        """Whether a Hessian of all the columns is affordable."""
         if problem.loss.is_quadratic:
-            if n_columns <= min(WHOLE_GRAM_COLUMNS, n_rows):
+            if self.is_narrow:
                 hessian, self._correlations = problem.normal_equations()
                 self._gram = dict(enumerate(hessian.matrix))
             else:
@@ -98,7 +121,7 @@ class Subsets:
         self._store = np.empty((0, n_columns))  # rows shared by a chain of growing subsets
         self._stored: tuple[int, ...] = ()
 
-    def on(self, columns: tuple[int, ...], near: Subset | None = None) -> Subset:
+    def on(self, columns: tuple[int, ...], near: Subset | Chosen | None = None) -> Subset:
         """`near` is a subset that differs little, from which to update or start."""
         threads.checkpoint()
         problem = self.problem
@@ -106,7 +129,7 @@ class Subsets:
             return self._modelled(
                 columns, refit(problem, columns, self.choose, near.point if near else None)
             )
-        if near is not None and columns[:-1] == near.columns and len(columns) > len(near.columns):
+        if isinstance(near, Subset) and columns and columns[:-1] == near.columns:
             return self._extended(near, columns[-1])
         self._fetch(columns)
         products = np.array([self._gram[j] for j in columns]).reshape(
@@ -121,6 +144,12 @@ class Subsets:
         return Subset(
             columns, loss, self._correlations - whitened @ rows, rows, leftovers, whitened
         )
+
+    def hessian(self, subset: Subset) -> Floats:
+        problem = self.problem
+        if subset.point is None:
+            return problem.weighted_gram().matrix
+        return Hessian(problem.design, subset.point.curvatures, problem.fit_intercept).matrix
 
     def _extended(self, subset: Subset, column: int) -> Subset:
         if column not in self._gram:
@@ -182,15 +211,16 @@ class Subsets:
 
 def _factored(products: Floats, columns: tuple[int, ...]) -> tuple[Floats, Floats]:
     corner = products[:, list(columns)]
+    if not columns:
+        return corner, products
     damping = 1e-14
     while True:  # rounding can leave it indefinite where the classes are separated
         lower, failed = scipy.linalg.lapack.dpotrf(
             corner + np.diag(damping * np.abs(corner.diagonal()) + 1e-300), lower=True
         )
         if not failed:
-            return lower, scipy.linalg.solve_triangular(
-                lower, products, lower=True, check_finite=False
-            )
+            rows = scipy.linalg.blas.dtrsm(1.0, lower, products.T, side=1, lower=1, trans_a=1)
+            return lower, rows.T
         damping *= 100
 
 

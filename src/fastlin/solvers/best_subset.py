@@ -1,15 +1,14 @@
-"""The L0 penalty, by local search along a path of sizes.
+"""The L0 penalty, by the search of `selection/l0.py`.
 
-Each move is a coordinate step with hard thresholding in which the other coefficients follow, or an
-exchange of two columns. The fit is a minimum among those moves, and need not be the global one.
+No one addition, removal or exchange of a column improves the fit. It need not be the global one.
 """
 
 from collections.abc import Iterator
 
 from fastlin._core import kernels
 from fastlin.problem import Problem
-from fastlin.selection import search
-from fastlin.selection.criteria import PerFeature
+from fastlin.selection import l0
+from fastlin.selection.criteria import Criterion
 from fastlin.selection.subsets import Chooser, Subsets, refit
 from fastlin.solvers.base import Iterate, Solver
 
@@ -25,7 +24,7 @@ class BestSubset(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         subsets = self._subsets
-        columns = search.best(subsets, PerFeature(penalty.l1), subsets.largest).columns
+        columns = l0.best(subsets, Criterion(penalty.l1), subsets.largest).columns
         point = refit(self.problem, columns, subsets.choose)
         yield Iterate(
             point.coef,
