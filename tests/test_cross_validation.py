@@ -1,5 +1,7 @@
 """Every CV score equals that of a plain loop over the folds."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -144,3 +146,34 @@ def test_attributes_are_those_of_scikit_learn(name, options):
                 found, expected = list(found.values()), list(expected.values())
             assert np.shape(found) == np.shape(expected), key
             assert_allclose(found, np.nan_to_num(np.array(expected, float)), atol=1e-4, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LogisticRegression", {}),
+        ("LogisticRegression", {"penalty": "l1", "class_weight": {0: 3, 1: 1}}),
+        ("LogisticRegression", {"link": "probit", "fit_intercept": False}),
+        ("LogisticRegression", {"multi_class": "ovr"}),
+        ("LinearSVC", {}),
+    ],
+)
+@pytest.mark.parametrize("n_rows", [600, 30_000])
+def test_every_fold_of_tall_raw_data_reaches_its_optimum(name, options, n_rows):
+    X = features(n_rows, 6)
+    y = np.digitize(response(X, noise=2), [0.5, 1.5][: 1 + ("multi_class" in options)])
+    X[:, 1], X[:, 2], X[:, 3] = 1e3 * X[:, 1] + 1e4, np.arange(n_rows) < 9, X[:, 0]
+    weights, kind = np.arange(n_rows) % 3, getattr(fastlin, name)
+    splits = list(SPLITTERS[0].split(X))
+
+    def record(model, X_test, y_test, sample_weight):
+        found.append((model.coef_.copy(), model.intercept_.copy()))
+        return 0.0
+
+    found = []
+    search = getattr(fastlin, name + "CV")(Cs=GRID, cv=splits, scoring=record, n_jobs=1)
+    search.set_params(**options).fit(X, y, weights)
+    for ((train, _), C), start in zip(itertools.product(splits, GRID), found, strict=True):
+        plain = kind(C=C, tol=1e-10, **options).fit(X[train], y[train], weights[train])
+        distance = X @ (plain.coef_ - start[0]).T + plain.intercept_ - start[1]
+        assert np.sqrt(np.mean(distance**2)) < 5e-3

@@ -111,7 +111,6 @@ class Centred:
     def restricted(self, columns: Indices, unshifted: Design) -> "Centred":
         """For a dataset on these columns, with their statistics and their Gram matrix."""
         shift = None if self.shift is None else self.shift[columns]
-        assert isinstance(unshifted, DenseDesign | SparseDesign)
         design = unshifted if shift is None else unshifted.shifted(shift)
         part = Centred(design, None if self.is_uniform else self.weights, self.fit_intercept, True)
         part.shift, part.unshifted_design = shift, unshifted

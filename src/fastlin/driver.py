@@ -1,5 +1,6 @@
 """Running a solver: checking the caller's options, deciding when to stop, and reporting."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -144,8 +145,13 @@ class Driver:
         """The fit at the penalty's own alpha."""
         return self.fit(self.alpha, self.starting_iterate(start, self.alpha))[0]
 
-    def fit(self, alpha: float, start: Iterate | None) -> tuple[Fit, Iterate]:
-        """The fit at this alpha, and the same in the form from which the next one can start."""
+    def fit(
+        self, alpha: float, start: Iterate | None, has_gap: bool = False
+    ) -> tuple[Fit, Iterate]:
+        """The fit at this alpha, and the same in the form from which the next one can start.
+
+        If `start` `has_gap` at this alpha, it counts as the first iteration.
+        """
         penalty = self.penalty(alpha)
         if self._solver is None or alpha == 0:
             self._solver = self._choose_solver(penalty)
@@ -156,7 +162,8 @@ class Driver:
         n_iter = last_progress = 0
         is_cut_short = False
         previous, separable_loss = None, self._separable_loss(penalty)
-        for found in solver.iterate(penalty, start):
+        iterates = solver.iterate(penalty, start)
+        for found in itertools.chain([start], iterates) if start and has_gap else iterates:
             n_iter += 1
             threads.checkpoint()
             if self._callback is not None:

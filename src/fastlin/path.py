@@ -1,6 +1,8 @@
 """Fitting a sequence of alphas, each from the last."""
 
+from collections.abc import Callable
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +13,9 @@ from fastlin.arrays import Floats
 from fastlin.driver import Driver, StartLike
 from fastlin.many import summarise
 from fastlin.results import Fit, Path
+from fastlin.solvers.base import Iterate
+
+Starts: TypeAlias = Callable[[int], Iterate | None]
 
 RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
 NULL_MODEL_TOL = 1e-12
@@ -52,19 +57,28 @@ def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:
     return (largest_useful_alpha(driver) or 1.0) * np.geomspace(1, ratio, count)
 
 
-def fit_path(driver: Driver, alphas: Floats, start: StartLike | None) -> tuple[Path, str]:
-    """The fits in the order of `alphas`, and a complaint if some did not converge."""
+def fit_path(
+    driver: Driver, alphas: Floats, start: StartLike | None, starts: Starts | None = None
+) -> tuple[Path, str]:
+    """The fits in the order of `alphas`, and a complaint if some did not converge.
+
+    Each goes on from the one before, unless `starts` gives it a start of its own, with its gap.
+    """
     coefs = np.zeros((len(alphas), *driver.layout.shape))
     fits: dict[int, Fit] = {}
     complaints = []
     progress.expect(len(alphas))
     last = driver.starting_iterate(start, float(alphas.max()))
     for index in np.argsort(-alphas, kind="stable").tolist():
-        fit, last = driver.fit(float(alphas[index]), last)
+        alpha = float(alphas[index])
+        if starts is None:
+            fit, last = driver.fit(alpha, last)
+        else:
+            fit, last = driver.fit(alpha, starts(index), has_gap=True)
         coefs[index] = fit.coef
         fits[index] = fit._replace(coef=coefs[index])
         if driver.complaint:
-            complaints.append(f"At alpha={alphas[index]:g}: {driver.complaint}")
+            complaints.append(f"At alpha={alpha:g}: {driver.complaint}")
         if driver.was_stopped:
             break
     done = sorted(fits)

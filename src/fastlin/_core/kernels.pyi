@@ -170,6 +170,18 @@ def loss_pass(
 def hessian_pass(
     X: Matrix, start: int, stop: int, curvatures: Floats, vector: Floats, constant: float
 ) -> Floats: ...
+def left_out_pass(
+    X: Matrix,
+    start: int,
+    stop: int,
+    basis: Floats,
+    centre: Floats,
+    models: Floats,
+    gains: Floats,
+    shares: Floats,
+    constant: float,
+    residuals: Floats,
+) -> None: ...
 def add_packed_gram(
     X: Matrix,
     start: int,

@@ -7,6 +7,8 @@ c_args = cc.get_supported_arguments(
 if cc.get_id() == 'gcc'
   # The loops test the storage type of X, and rely on the compiler to hoist that test.
   c_args += '--param=max-unswitch-insns=400'
+  # A loss reads three arrays and writes three, which is too many to vectorise by default.
+  c_args += '--param=vect-max-version-for-alias-checks=40'
 endif
 
 variants = {'baseline': []}

@@ -49,3 +49,38 @@ def hessian_pass(Matrix X, Py_ssize_t start, Py_ssize_t stop, curvatures, vector
             X.axpys(start, end, z, product, False)
             start = end
     return out
+
+
+def left_out_pass(
+    Matrix X, Py_ssize_t start, Py_ssize_t stop, basis, centre, models, gains, shares,
+    double constant, residuals,
+):
+    """Turn `residuals`, which holds the targets by row, target and alpha, into leave-one-out ones.
+
+    With z = x basis - centre, the fit is z models and the leverage is share (z^2 gains + constant).
+    """
+    cdef Py_ssize_t p = X.n_columns, n_alphas = gains.shape[0], width = len(models), i, j, k, end
+    cdef const double* rotation = doubles(basis, p * p)
+    cdef const double* middle = doubles(centre, p)
+    cdef const double* w = doubles(models, width * p)
+    cdef const double* gain = doubles(gains, n_alphas * p)
+    cdef const double* s = doubles(shares, stop)
+    cdef double* out = doubles(residuals, stop * width)
+    cdef Scratch scratch = Scratch((BLOCK_ROWS + 1) * p + X.buffer_size())
+    cdef double* squares = scratch.numbers() + BLOCK_ROWS * p
+    cdef double* z
+    cdef double room
+    with nogil:
+        while start < stop:
+            end, z = min(start + BLOCK_ROWS, stop), scratch.numbers()
+            X.block_dots(start, end, p, rotation, z, squares + p)
+            for i in range(start, end):
+                for j in range(p):
+                    z[j] -= middle[j]
+                    squares[j] = z[j] * z[j]
+                for j in range(n_alphas):
+                    room = max(1 - s[i] * (dot(p, squares, gain + j * p) + constant), 1e-16)
+                    for k from j <= k < width by n_alphas:
+                        out[i * width + k] = (out[i * width + k] - dot(p, z, w + k * p)) / room
+                z += p
+            start = end

@@ -56,6 +56,10 @@ class Design(ABC):
     def take_columns(self, columns: Indices) -> Self: ...
 
     @abstractmethod
+    def shifted(self, shift: Floats) -> Self:
+        """X minus this row."""
+
+    @abstractmethod
     def with_ones(self) -> Self:
         """A copy with a last column of ones."""
 

@@ -1,6 +1,5 @@
 """Classifiers with C chosen by cross-validation."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -9,128 +8,21 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import check_scoring
 
 from fastlin import checks, losses, threads
-from fastlin.arrays import EPSILON, Floats, MatrixLike
-from fastlin.dataset import Dataset
+from fastlin.arrays import MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators.base import warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
+from fastlin.estimators.classifier_search import ClassifierSearch
 from fastlin.estimators.cross_validated import (
     GROUPS_ON_REQUEST,
     Models,
-    PathSearch,
-    path_models,
     read_folds,
 )
-from fastlin.estimators.inputs import read_dataset, read_features
+from fastlin.estimators.inputs import read_features
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.logistic import LogisticRegression
 from fastlin.estimators.svm import LinearSVC
-from fastlin.many import summarise
-from fastlin.selection.folds import Fold
-
-ABSENT = 40.0  # the score against a class that a training fold lacks
-
-
-class _Search(PathSearch):
-    def __init__(
-        self,
-        model: "_ClassifierCV",
-        X: MatrixLike,
-        labels: Labels,
-        weights: Floats | None,
-        folds: Sequence[Fold],
-    ) -> None:
-        super().__init__(model, X, labels.classes[labels.codes], weights, folds)
-        self._labels, self._data, self._base = labels, read_dataset(X), model._base()
-        self._base.n_features_in_ = X.shape[1]
-        self._contests = self._base._adopt_classes(labels.classes)
-        self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._contests)
-        self._data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
-
-    def _fit(
-        self,
-        data: Dataset,
-        y: Any,
-        weights: Floats | None,
-        ratio: float,
-        grid: Floats,
-        is_joint: bool,
-    ) -> Models:
-        base, total = copy.copy(self._base), len(y) if weights is None else float(weights.sum())
-        base.set_params(C=1.0, l1_ratio=ratio)
-        objective = base._objective(total)
-        if is_joint:
-            objective = objective._replace(loss=losses.Multinomial())
-        scales = 1.0 if isinstance(base, LogisticRegression) else grid * total
-        return path_models(base._driver(data, y, objective, weights), 1 / (grid * total), scales)
-
-    def path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
-        labels = self._labels._replace(weights=self.train_weights(fold, self._labels.weights))
-        is_present = np.bincount(labels.codes, labels.weights) > 0
-        coefs = np.zeros((len(grid), len(self._contests), self._data.shape[1]))
-        intercepts, parts = np.zeros(coefs.shape[:2]), []
-        if self._base._fitted_scheme == "multinomial":
-            intercepts[:, ~is_present] = -ABSENT
-            if is_present.sum() > 1:
-                codes = np.maximum(is_present.cumsum() - 1, 0)[labels.codes]
-                parts.append(self._fit(self._data, codes, labels.weights, ratio, grid, True))
-                coefs[:, is_present], intercepts[:, is_present] = parts[0][:2]
-        else:
-            for k, (positive, negative) in enumerate(self._contests):
-                has_negative = (
-                    np.delete(is_present, positive).any()
-                    if negative is None
-                    else is_present[negative]
-                )
-                if is_present[positive] and has_negative:
-                    problem = self._base._contest(self._data, labels, (positive, negative))
-                    parts.append(self._fit(*problem, ratio, grid, False))
-                    coefs[:, k], intercepts[:, k] = parts[-1][:2]
-                else:
-                    intercepts[:, k] = ABSENT * (int(is_present[positive]) - int(has_negative))
-        objectives, gaps, converged, n_iter = np.reshape(
-            [part[2:6] for part in parts], (-1, 4, len(grid))
-        ).transpose(1, 0, 2)
-        complaint = summarise([part.complaint for part in parts if part.complaint])
-        return Models(
-            coefs,
-            intercepts,
-            objectives.sum(0),
-            gaps.max(0, initial=0),
-            converged.all(0),
-            n_iter.max(0, initial=0),
-            complaint,
-        )
-
-    def score(self, fold: int, models: Models) -> Floats:
-        rows, codes, predictor = self.folds[fold].test, self._labels.codes, copy.copy(self._base)
-        weights = None if self.weights is None else self.weights[rows]
-        scoring = self.model.scoring or "accuracy"
-        if scoring == "accuracy" or (
-            scoring == "neg_log_loss" and isinstance(predictor, Probabilities)
-        ):
-            # The usual scores, without scikit-learn's checks, which take as long as the fits.
-            test, scores = self._data.on_rows(rows), []
-            for predictor.coef_, predictor.intercept_ in zip(
-                models.coefs, models.intercepts, strict=True
-            ):
-                if scoring == "accuracy":
-                    values = predictor.predict(test) == self.y[rows]
-                else:
-                    logs = predictor._probabilities(test, as_logs=True)
-                    values = np.maximum(logs[np.arange(len(rows)), codes[rows]], np.log(EPSILON))
-                scores.append(np.average(values, weights=weights))
-            return np.array(scores)
-        # Scorers infer the classes from y, so one that the fold lacks joins it with no weight.
-        extra = np.unique(codes, return_index=True)[1][
-            np.bincount(codes[rows], minlength=codes.max() + 1) == 0
-        ]
-        if len(extra):
-            weights = np.append(np.ones(len(rows)) if weights is None else weights, 0.0 * extra)
-        return self.scored_by(
-            self.model.scoring, predictor, np.append(rows, extra), weights, models
-        )
 
 
 class _ClassifierCV(LinearClassifier):
@@ -191,7 +83,7 @@ class _ClassifierCV(LinearClassifier):
             read_folds(self, X, labels.codes, labels.weights, groups),
         )
         with threads.team(self._n_threads(), X.size):
-            search = _Search(self, X, labels, weights, folds)
+            search = ClassifierSearch(self, X, labels, weights, folds)
             ratio, value = search.run(ratios, grids, -grids, isinstance(self, LogisticRegressionCV))
         self.l1_ratios_, self.l1_ratio_, self.C_ = (
             np.array(ratios),

@@ -16,7 +16,7 @@ from fastlin.dataset import Dataset
 from fastlin.driver import Driver
 from fastlin.estimators.base import LinearModel
 from fastlin.many import summarise
-from fastlin.path import fit_path
+from fastlin.path import Starts, fit_path
 from fastlin.selection.folds import Fold
 
 GROUPS_ON_REQUEST = {"groups": False}  # so that an outer splitter can have groups to itself
@@ -167,9 +167,11 @@ class PathSearch:
         return weights if fold is None else self.folds[fold].weights(len(self.y), weights)
 
 
-def path_models(driver: Driver, alphas: Floats, scales: Floats | float = 1.0) -> Models:
+def path_models(
+    driver: Driver, alphas: Floats, scales: Floats | float = 1.0, starts: Starts | None = None
+) -> Models:
     driver.problem.is_one_of_many = True
-    path, complaint = fit_path(driver, alphas, None)
+    path, complaint = fit_path(driver, alphas, None, starts)
     return Models(
         path.coefs,
         path.intercepts,

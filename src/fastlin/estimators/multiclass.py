@@ -1,11 +1,11 @@
 """Many classes from binary models: one against the rest, or one against one."""
 
-from fastlin._core import kernels
 import itertools
 
 import numpy as np
 import scipy.special
 
+from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 
 

@@ -8,15 +8,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
-from fastlin import checks, losses, threads
+from fastlin import checks, losses, penalties, threads
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.dataset import Dataset
+from fastlin.driver import Driver
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, choose, read_folds
 from fastlin.estimators.inputs import read_dataset
-from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
+from fastlin.many import solve_each
 from fastlin.selection.leave_one_out import LeaveOneOut, leave_one_out_residuals
 
 
@@ -67,6 +68,8 @@ class RidgeCV(LinearRegressor):
     alpha_: Any
     best_score_: Any
     cv_scores_: Floats
+    coef_path_: Floats
+    intercept_path_: Floats
 
     def __init__(
         self,
@@ -113,10 +116,7 @@ class RidgeCV(LinearRegressor):
             raise ValueError("alphas must not be empty, and for leave-one-out must be positive.")
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
-        Y, ridge = (
-            targets.reshape(len(targets), -1),
-            Ridge(fit_intercept=self.fit_intercept, n_jobs=self.n_jobs),
-        )
+        Y = targets.reshape(len(targets), -1)
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
             if self.cv is None:
@@ -132,12 +132,7 @@ class RidgeCV(LinearRegressor):
                     warn_of(search.complaint())
                 scores = [np.mean(curves, axis=0)]
             best = [choose(curve, alphas[None], self.one_standard_error)[1] for curve in scores]
-            path = []
-            for ridge.alpha in alphas:
-                path.append((ridge.fit(data, targets, weights).coef_, ridge.intercept_))
-            ridge.alpha = alphas[best]
-            ridge.fit(data, targets, weights)
-        self.coef_path_, self.intercept_path_ = map(np.array, zip(*path, strict=True))
+            self._fit_path(data, Y, weights, best)
         means = np.array(
             [curve[0, place].mean() for curve, place in zip(scores, best, strict=True)]
         )
@@ -147,9 +142,30 @@ class RidgeCV(LinearRegressor):
         self.cv_scores_ = np.mean(scores, axis=0)
         if self.cv is None:
             self.cv_scores_ = self.cv_scores_.mean(axis=2, keepdims=True)
-        for name in "coef_", "intercept_", "objective_", "gap_", "converged_":
-            setattr(self, name, getattr(ridge, name))
+        if targets.ndim == 1:
+            self.intercept_, self.intercept_path_ = self.intercept_[0], self.intercept_path_[:, 0]
+        if Y.shape[1] == 1:  # scikit-learn flattens a single column of targets here
+            self.coef_, self.coef_path_ = self.coef_[0], self.coef_path_[:, 0]
         return self
+
+    def _fit_path(self, data: Dataset, Y: Floats, weights: Floats | None, best: list[int]) -> None:
+        """Fit each target at each alpha on all rows, and take those at the `best` places."""
+        total, n_targets = len(Y) if weights is None else float(weights.sum()), Y.shape[1]
+
+        def driver(k: int) -> Driver:
+            penalty = penalties.L2(self.alphas_[k // n_targets] / total)
+            return self._driver(
+                data, Y[:, k % n_targets], Objective(losses.Squared(), penalty), weights
+            )
+
+        fits, complaint = solve_each(driver, [None] * (len(self.alphas_) * n_targets))
+        self.coef_path_ = np.reshape([fit.coef for fit in fits], (len(self.alphas_), n_targets, -1))
+        self.intercept_path_ = np.reshape([fit.intercept for fit in fits], (-1, n_targets))
+        places = np.array(best) * n_targets + np.arange(n_targets)
+        self.coef_ = np.array([fits[k].coef for k in places])
+        self.intercept_ = self.intercept_path_.ravel()[places]
+        self._certify([fits[k] for k in places], [2 * total] * n_targets)
+        warn_of(complaint)
 
     def _leave_one_out(
         self, data: Dataset, targets: Floats, weights: Floats | None
@@ -178,7 +194,8 @@ class RidgeCV(LinearRegressor):
         if checks.check_flag("store_cv_results", self.store_cv_results):
             self.cv_results_ = results[:, 0] if targets.ndim == 1 else results
         if self.scoring is None:
-            return [-results[counts > 0][:, part].mean(axis=1).T[None] for part in parts]
+            results = results if counts.all() else results[counts > 0]
+            return [-np.ascontiguousarray(results[:, part].T).mean(axis=1)[None] for part in parts]
         if self.one_standard_error:
             raise ValueError("one_standard_error with a scorer needs folds; pass cv.")
         scorer, options = (

@@ -20,13 +20,13 @@ from fastlin.estimators.inputs import checked_rows, read_dataset, read_features,
 from fastlin.estimators.labels import Labels
 from fastlin.many import summarise
 from fastlin.selection import l0
-from fastlin.selection.forward import Step, forward
 from fastlin.selection.criteria import (
     Criterion,
     CrossValidated,
     Information,
     Significance,
 )
+from fastlin.selection.forward import Step, forward
 from fastlin.selection.subsets import Subset, Subsets
 from fastlin.solvers.choice import automatic
 
@@ -230,9 +230,7 @@ class Forward(Selecting):
             shortlist = subset.likeliest(SHORTLIST)
             return sorted(shortlist, key=lambda j: criterion.error((*subset.columns, j)))
 
-        return forward(
-            subsets, criterion, size, checks.check_flag("backward", self.backward), pick
-        )
+        return forward(subsets, criterion, size, checks.check_flag("backward", self.backward), pick)
 
     def _describe(self, choices: Sequence[Choice]) -> None:
         reports = []

@@ -52,6 +52,7 @@ class Features(Design):
     rows: Any = None
     T: Any = property(_unstored)
     by_rows = with_ones = negative_columns = _unstored
+    shifted: Any = _unstored
     splits_by_rows = True
 
     def edges(self, n_blocks: int) -> Sequence[int]:

@@ -1,14 +1,14 @@
 """The folds of cross-validation as weights on one X, and their Gram matrices from one pass."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin import threads
 from fastlin.arrays import Floats, Indices
 from fastlin.dataset import Dataset
-from fastlin.designs import DenseDesign
+from fastlin.designs import DenseDesign, Design
 
 COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
 SHARED_GRAM_COLUMNS = 1000
@@ -47,34 +47,35 @@ class FoldGrams:
             return None
         if len(folds) * n_columns > n_rows:
             return None
-        tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows)
-        for fold in folds:
-            if (tested != 1).any() or (
-                np.bincount(np.concatenate(fold), minlength=n_rows) != 1
-            ).any():
-                return None
+        if (
+            np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n_rows) != 1
+        ).any():
+            return None
+        if any((np.bincount(np.concatenate(fold), minlength=n_rows) != 1).any() for fold in folds):
+            return None
         return cls(data, y, np.ones(n_rows) if weights is None else weights, fit_intercept, folds)
 
     def __init__(
         self, data: Dataset, y: Floats, weights: Floats, fit_intercept: bool, folds: Sequence[Fold]
     ) -> None:
         self._data, self._whole = data, data.centred(weights / weights.sum(), fit_intercept)
-        design, self._y_shift = (
-            self._whole.design,
-            float(np.average(y, weights=weights)) * fit_intercept,
+        self.folds, self._y_shift = folds, float(np.average(y, weights=weights)) * fit_intercept
+        self._grams = self.per_fold(
+            lambda _, part, rows: part.gram(weights[rows], (None, y[rows] - self._y_shift))
         )
-        step, y = 1 + COPIED_ENTRIES // design.n_columns, y - self._y_shift
-
-        def on_fold(k: int) -> Floats:
-            total = np.zeros((design.n_columns + 2,) * 2)
-            for start in range(0, len(folds[k].test), step):
-                rows = folds[k].test[start : start + step]
-                total += design.take_rows(rows).gram(weights[rows], (None, y[rows]))
-            return total
-
-        self._grams = np.array(threads.map_tasks(on_fold, len(folds)))
         if not np.isfinite(self._grams).all():
             self._whole.columns()  # which says where
+
+    def per_fold(self, measure: Callable[[int, Design, Indices], Floats]) -> Floats:
+        """For each test fold, the sum of `measure(fold, part of X, its rows)`."""
+        design = self._whole.design
+        step = 1 + COPIED_ENTRIES // design.n_columns
+
+        def on_fold(k: int) -> Any:
+            parts = np.split(self.folds[k].test, range(step, len(self.folds[k].test), step))
+            return sum(measure(k, design.take_rows(rows), rows) for rows in parts)
+
+        return np.array(threads.map_tasks(on_fold, len(self.folds)))
 
     def training_data(self, left_out: int | None, weights: Floats | None) -> tuple[Dataset, Floats]:
         """X with the Hessian for these weights in place, and the centred X'y."""

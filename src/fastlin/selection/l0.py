@@ -4,7 +4,6 @@ The method is that of Hazimeh and Mazumder (2020). A path lowers the price of a 
 at each price. Sweeps and exchanges run on a working set, which passes over all of X keep honest.
 """
 
-from fastlin.solvers.conjugate_gradients import inverse
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,8 +13,10 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.selection.criteria import Criterion
 from fastlin.selection.subsets import COLLINEAR, Chosen, Subset, Subsets, refit
+from fastlin.solvers.conjugate_gradients import inverse
 
 GROWTH = 0.3  # of the size; the next price is low enough for so many more features to pass it
+FEATURES_PER_PASS = 8  # that one working set supplies, before it is renewed
 PATIENCE = 10  # sizes past the best, before the path is abandoned
 CHEAP_EXCHANGE_ENTRIES = 20_000  # size times columns; up to here, each step of the path exchanges
 COLUMNS_PER_SPARE = 100  # which makes a working set's Gram matrix about as costly as a pass
@@ -25,7 +26,9 @@ FEWEST_SPARES, MOST_SPARES = 16, 250
 class _WorkingSet:
     """The chosen columns and the most promising others, numbered anew. Narrow X is taken whole."""
 
-    def __init__(self, whole: Subsets, chosen: Chosen | Subset, merits: Floats | None = None) -> None:
+    def __init__(
+        self, whole: Subsets, chosen: Chosen | Subset, merits: Floats | None = None
+    ) -> None:
         self._whole = self.subsets = whole
         if whole.is_narrow:
             assert isinstance(chosen, Subset)
@@ -88,14 +91,16 @@ def _path(whole: Subsets) -> Iterator[Chosen | Subset]:
     chosen: Chosen | Subset = whole.on(())
     yield chosen
     while len(chosen.columns) < whole.largest:
-        near = _WorkingSet(whole, chosen)
-        if (larger := _grown(near.subsets, near.start)) is not None:
-            chosen = near.in_whole(larger)
-        elif likeliest := whole.on(chosen.columns, chosen).likeliest(1):  # outside the working set
+        near, size = _WorkingSet(whole, chosen), len(chosen.columns)
+        subset, last = near.start, min(size + FEATURES_PER_PASS, whole.largest)
+        while len(subset.columns) < last and (larger := _grown(near.subsets, subset)) is not None:
+            subset, chosen = larger, near.in_whole(larger)
+            yield chosen
+        if subset is near.start:  # the working set is spanned, but some other column may not be
+            if not (likeliest := whole.on(chosen.columns, chosen).likeliest(1)):
+                return
             chosen = whole.on((*chosen.columns, *likeliest), chosen)
-        else:
-            return
-        yield chosen
+            yield chosen
 
 
 def _exchanged(subsets: Subsets, subset: Subset) -> Subset:
@@ -104,7 +109,9 @@ def _exchanged(subsets: Subsets, subset: Subset) -> Subset:
     while subset.columns:
         gains = subset.exchange_gains()
         best_gains = gains.max(axis=1)
-        places = [i for i in np.argsort(-best_gains)[:n_trials] if best_gains[i] > 1e-9 * subset.loss]
+        places = [
+            i for i in np.argsort(-best_gains)[:n_trials] if best_gains[i] > 1e-9 * subset.loss
+        ]
         moves = [(*subset.without(subset.columns[i]), int(gains[i].argmax())) for i in places]
         if moves and not subsets.is_narrow:  # many exchanges for the price of one
             near = _WorkingSet(subsets, subset, gains.max(axis=0))
@@ -145,7 +152,9 @@ def best(whole: Subsets, criterion: Criterion, largest: int) -> Subset:
     leader = None
     for chosen in _path(whole):
         size = len(chosen.columns)
-        if leader is None or (size <= largest and criterion.score(chosen) < criterion.score(leader)):
+        if leader is None or (
+            size <= largest and criterion.score(chosen) < criterion.score(leader)
+        ):
             leader = chosen
         if size >= min(len(leader.columns) + PATIENCE, largest):
             break

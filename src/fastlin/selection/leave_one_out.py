@@ -13,18 +13,22 @@ from fastlin.solvers.choice import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
 
-BLOCK_ENTRIES = 200_000
-
 
 class LeaveOneOut:
     """The alphas are the engine's, and positive. Y has a column per target."""
 
     def __init__(self, data: Centred, Y: Floats, alphas: Floats) -> None:
-        hessian, self._shift, self._has_intercept = (
-            data.hessian or data.gram(),
-            data.shift,
-            data.fit_intercept,
-        )
+        self._shift, self._has_intercept = data.shift, data.fit_intercept
+        self._y_means = (data.weights @ Y) * data.fit_intercept
+        centred = Y - self._y_means
+        if data.hessian is None and Y.shape[1] == 1:  # the same pass gives X'y
+            hessian = data.gram([centred.ravel()])
+            products = hessian.products
+        else:
+            hessian = data.hessian or data.gram()
+            products = data.design.combine_block(
+                np.ascontiguousarray(centred * data.weights[:, None])
+            ).T
         # One basis makes both the Hessian and the ridge diagonal, whatever the columns' units.
         middle = float(np.sqrt(alphas.min() * alphas.max()))
         scales = 1 / np.sqrt(hessian.matrix.diagonal() + middle)
@@ -32,31 +36,22 @@ class LeaveOneOut:
         shares, basis = scipy.linalg.eigh(
             scaled, scaled + np.diag(np.maximum(middle * scales**2, 1e-14))
         )
-        self._basis, shares = basis * scales[:, None], np.clip(shares, 0, 1)[:, None]
-        self._gains = 1 / (shares + (1 - shares) * alphas / middle)
-        self._means, self._y_means = hessian.means, (data.weights @ Y) * data.fit_intercept
-        weighted = np.ascontiguousarray((Y - self._y_means) * data.weights[:, None])
-        pulls = self._basis.T @ data.design.combine_block(weighted)
-        self._models = (pulls[:, :, None] * self._gains[:, None, :]).reshape(len(basis), -1)
+        self._basis, shares = np.ascontiguousarray(basis * scales[:, None]), np.clip(shares, 0, 1)
+        self._gains = 1 / (shares + (1 - shares) * alphas[:, None] / middle)
+        self._centre = hessian.means @ self._basis
+        self._models = ((products @ self._basis)[:, None] * self._gains).reshape(-1, len(basis))
 
     def residuals(self, design: Design, Y: Floats, shares: Floats) -> Floats:
         """Of shape (n_rows, n_targets, n_alphas), for any rows, given their shares of weight."""
-        residuals, _ = np.empty((*Y.shape, self._gains.shape[1])), design.rows
-
-        def fill(start: int, stop: int) -> None:
-            block, rows = design.to_array(start, stop), slice(start, stop)
-            if self._shift is not None:
-                block -= self._shift
-            rotated = np.subtract(block, self._means, out=block) @ self._basis
-            leverages = shares[rows, None] * (
-                np.square(rotated) @ self._gains + self._has_intercept
-            )
-            fitted = (rotated @ self._models).reshape(residuals[rows].shape)
-            errors = (Y[rows] - self._y_means)[:, :, None] - fitted
-            residuals[rows] = errors / np.maximum(1 - leverages, 1e-16)[:, None]
-
-        step = max(BLOCK_ENTRIES // len(self._basis), 256)
-        threads.map_blocks(fill, [*range(0, len(Y), step), len(Y)])
+        residuals = (Y - self._y_means)[:, :, None].repeat(len(self._gains), axis=2)
+        rows = (design if self._shift is None else design.shifted(self._shift)).rows
+        formula = self._basis, self._centre, self._models, self._gains
+        threads.map_blocks(
+            lambda a, b: kernels.left_out_pass(
+                rows, a, b, *formula, shares, self._has_intercept, residuals
+            ),
+            design.edges(threads.count_blocks(design.n_rows * design.n_columns**2 / 4)),
+        )
         return residuals
 
 

@@ -5,7 +5,6 @@ A subset holds a quadratic model of the loss over all columns: `pulls` is minus 
 model is exact, and adding a column updates it. For other losses its predictions are score tests.
 """
 
-from fastlin.hessian import Hessian
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +14,7 @@ import scipy.linalg
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
+from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
 

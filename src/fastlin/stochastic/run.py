@@ -17,7 +17,7 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.losses import Loss
-from fastlin.stochastic.stream import Moments, minus_centre
+from fastlin.stochastic.stream import Moments
 
 TARGET, WEIGHT, OFFSET, SCORE = range(4)  # the columns of the kernel's table
 PULL, STIFFNESS = range(2)  # and of its state
@@ -106,7 +106,10 @@ class Run:
         table = np.zeros((len(targets), 4))
         table[:, TARGET], table[:, WEIGHT] = targets, weights
         table[:, OFFSET] = 0.0 if offset is None else offset
-        return Rows(minus_centre(data.unshifted_design, self._centre).by_rows(), table)
+        design = data.unshifted_design
+        return Rows(
+            (design.shifted(self._centre) if self._centre.any() else design).by_rows(), table
+        )
 
     def steps(
         self,

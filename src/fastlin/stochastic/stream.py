@@ -4,7 +4,6 @@ import numpy as np
 
 from fastlin.arrays import Floats
 from fastlin.centring import Centred
-from fastlin.designs import DenseDesign, Design, SparseDesign
 
 FAR_MEAN = 4.0  # spreads; only columns that are nearly full get this far, so centring adds little
 
@@ -30,12 +29,3 @@ class Moments:
         is_constant = is_far & (self.variances <= (1e-15 * self.means) ** 2)
         squares = np.where(is_constant, 0.0, self.variances + np.where(is_far, 0.0, self.means**2))
         return np.where(is_far, self.means, 0.0), squares
-
-
-def minus_centre(design: Design, centre: Floats) -> Design:
-    if not centre.any():
-        return design
-    if isinstance(design, DenseDesign):
-        return DenseDesign(design.array, centre)
-    assert isinstance(design, SparseDesign)
-    return design.shifted(centre)

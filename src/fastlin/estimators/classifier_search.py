@@ -1,0 +1,174 @@
+"""The paths of a classifier on training folds, and their scores on the test folds."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastlin import checks, losses, progress
+from fastlin._core import kernels
+from fastlin.arrays import EPSILON, Floats, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import Driver
+from fastlin.estimators.classifier import Probabilities
+from fastlin.estimators.cross_validated import (
+    Models,
+    PathSearch,
+    path_models,
+)
+from fastlin.estimators.inputs import read_dataset
+from fastlin.estimators.labels import Labels
+from fastlin.estimators.logistic import LogisticRegression
+from fastlin.many import summarise
+from fastlin.selection.folds import Fold, FoldGrams
+from fastlin.selection.guide import Guide, is_worthwhile
+
+ABSENT = 40.0  # the score against a class that a training fold lacks
+
+
+class ClassifierSearch(PathSearch):
+    def __init__(
+        self,
+        model: Any,
+        X: MatrixLike,
+        labels: Labels,
+        weights: Floats | None,
+        folds: Sequence[Fold],
+    ) -> None:
+        super().__init__(model, X, labels.classes[labels.codes], weights, folds)
+        self._labels, self._data, self._base = labels, read_dataset(X), model._base()
+        self._base.n_features_in_ = X.shape[1]
+        self._contests = self._base._adopt_classes(labels.classes)
+        self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._contests)
+        self._grams: FoldGrams | None = None
+        self._guides: dict[tuple[float, int], tuple[Models, Guide]] = {}
+
+    def run(
+        self, ratios: Sequence[float], grids: Floats, strengths: Floats, keeps_folds: bool = False
+    ) -> tuple[int, int]:
+        base, weights = self._base, self._labels.weights
+        loss, n_paths = base._objective(1.0).loss, len(ratios) * len(self._contests)
+        if (
+            base._fitted_scheme in ("binary", "ovr")
+            and loss.is_smooth
+            and loss.is_convex
+            and not isinstance(loss.kernel(), kernels.CallbackLoss)
+            and is_worthwhile(*self._data.shape, n_paths * len(self.folds) * grids.shape[1])
+        ):
+            has_intercept = checks.check_flag("fit_intercept", base.fit_intercept)
+            zeros = np.zeros(len(self.y))
+            self._grams = FoldGrams.of(self._data, zeros, weights, has_intercept, self.folds)
+        if self._grams is None:
+            self._data.centred(None, False).columns()  # checks X, while rows keep their numbers
+        else:
+            progress.expect((len(self.folds) + 1) * n_paths * grids.shape[1])
+            for (ratio, grid), k in itertools.product(
+                zip(ratios, grids, strict=True), range(len(self._contests))
+            ):
+                self._guides[ratio, k] = self._guide(self._grams, k, ratio, grid)
+        return super().run(ratios, grids, strengths, keeps_folds)
+
+    def _guide(self, grams: FoldGrams, k: int, ratio: float, grid: Floats) -> tuple[Models, Guide]:
+        data, _ = grams.training_data(None, self._labels.weights)
+        rows = self._base._contest(data, self._labels, self._contests[k])
+        driver, alphas, scales = self._driver(rows, ratio, grid)
+        models = path_models(driver, alphas, scales)
+        return models, Guide(driver, alphas, models.coefs, models.intercepts, grams)
+
+    def _driver(
+        self, rows: tuple[Dataset, Any, Floats | None], ratio: float, grid: Floats
+    ) -> tuple[Driver, Floats, Floats | float]:
+        """Also the alphas for these Cs, and what the model's objective is in the engine's."""
+        data, y, weights = rows
+        base, total = copy.copy(self._base), len(y) if weights is None else float(weights.sum())
+        vars(base).update(C=1.0, l1_ratio=ratio)
+        objective = base._objective(total)
+        if base._fitted_scheme == "multinomial":
+            objective = objective._replace(loss=losses.Multinomial())
+        scales = 1.0 if isinstance(base, LogisticRegression) else grid * total
+        return base._driver(data, y, objective, weights), 1 / (grid * total), scales
+
+    def _binary_path(
+        self, fold: int | None, labels: Labels, k: int, ratio: float, grid: Floats
+    ) -> Models:
+        if self._grams is None:
+            rows = self._base._contest(self._data, labels, self._contests[k])
+            return path_models(*self._driver(rows, ratio, grid))
+        whole, guide = self._guides[ratio, k]
+        if fold is None:
+            return whole
+        data, _ = self._grams.training_data(fold, labels.weights)
+        rows = self._base._contest(data, labels, self._contests[k])
+        driver, alphas, scales = self._driver(rows, ratio, grid)
+        return path_models(driver, alphas, scales, functools.partial(guide.start, fold))
+
+    def path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
+        labels = self._labels._replace(weights=self.train_weights(fold, self._labels.weights))
+        is_present = np.bincount(labels.codes, labels.weights) > 0
+        coefs = np.zeros((len(grid), len(self._contests), self._data.shape[1]))
+        intercepts, parts = np.zeros(coefs.shape[:2]), []
+        if self._base._fitted_scheme == "multinomial":
+            intercepts[:, ~is_present] = -ABSENT
+            if is_present.sum() > 1:
+                codes = np.maximum(is_present.cumsum() - 1, 0)[labels.codes]
+                parts.append(
+                    path_models(*self._driver((self._data, codes, labels.weights), ratio, grid))
+                )
+                coefs[:, is_present], intercepts[:, is_present] = parts[0][:2]
+        else:
+            for k, (positive, negative) in enumerate(self._contests):
+                has_negative = (
+                    np.delete(is_present, positive).any()
+                    if negative is None
+                    else is_present[negative]
+                )
+                if is_present[positive] and has_negative:
+                    parts.append(self._binary_path(fold, labels, k, ratio, grid))
+                    coefs[:, k], intercepts[:, k] = parts[-1][:2]
+                else:
+                    intercepts[:, k] = ABSENT * (int(is_present[positive]) - int(has_negative))
+        objectives, gaps, converged, n_iter = np.reshape(
+            [part[2:6] for part in parts], (-1, 4, len(grid))
+        ).transpose(1, 0, 2)
+        complaint = summarise([part.complaint for part in parts if part.complaint])
+        return Models(
+            coefs,
+            intercepts,
+            objectives.sum(0),
+            gaps.max(0, initial=0),
+            converged.all(0),
+            n_iter.max(0, initial=0),
+            complaint,
+        )
+
+    def score(self, fold: int, models: Models) -> Floats:
+        rows, codes, predictor = self.folds[fold].test, self._labels.codes, copy.copy(self._base)
+        weights = None if self.weights is None else self.weights[rows]
+        scoring = self.model.scoring or "accuracy"
+        if scoring == "accuracy" or (
+            scoring == "neg_log_loss" and isinstance(predictor, Probabilities)
+        ):
+            # The usual scores, without scikit-learn's checks, which take as long as the fits.
+            test, scores = self._data.on_rows(rows), []
+            for predictor.coef_, predictor.intercept_ in zip(
+                models.coefs, models.intercepts, strict=True
+            ):
+                if scoring == "accuracy":
+                    values = predictor.predict(test) == self.y[rows]
+                else:
+                    logs = predictor._probabilities(test, as_logs=True)
+                    values = np.maximum(logs[np.arange(len(rows)), codes[rows]], np.log(EPSILON))
+                scores.append(np.average(values, weights=weights))
+            return np.array(scores)
+        # Scorers infer the classes from y, so one that the fold lacks joins it with no weight.
+        extra = np.unique(codes, return_index=True)[1][
+            np.bincount(codes[rows], minlength=codes.max() + 1) == 0
+        ]
+        if len(extra):
+            weights = np.append(np.ones(len(rows)) if weights is None else weights, 0.0 * extra)
+        return self.scored_by(
+            self.model.scoring, predictor, np.append(rows, extra), weights, models
+        )
