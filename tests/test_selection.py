@@ -14,10 +14,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_diabetes
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 import fastlin
 from fastlin import losses, penalties
+from fastlin._core import kernels
 
 SELECTORS = [
     fastlin.ForwardSelectionRegressor(),
@@ -229,3 +231,36 @@ def test_a_duration_between_timestamps_under_normalised_weights(model):
     assert (
         model.set_params(n_features_to_select=None).fit(X, start, np.full(200, 0.005)).support_[0]
     )
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_folds_given_as_indices_serve_every_pair_of_classes(multi_class):
+    X = features(150, 5)
+    y, splitter = np.digitize(response(X), [0, 1]), KFold(3, shuffle=True, random_state=0)
+    by_splitter, by_indices = (
+        fastlin.ForwardSelectionClassifier(criterion="cv", cv=cv, multi_class=multi_class).fit(X, y)
+        for cv in (splitter, list(splitter.split(X)))
+    )
+    assert by_indices.support_.any()
+    assert_array_equal(by_indices.coef_, by_splitter.coef_)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csc_array])
+@pytest.mark.parametrize("size", [None, 12])
+def test_no_exchange_among_all_columns_improves_wide_l0(store, size):
+    X = features(90, 700)
+    y = X[:, ::70].sum(axis=1) + np.random.default_rng(0).standard_normal(90)
+    model = fastlin.L0Regressor(size, alpha=None if size else 0.1).fit(store(X), y)
+    chosen = set(model.get_support(indices=True))
+    reached = np.sum((y - model.predict(X)) ** 2)
+    for dropped in chosen:
+        basis = np.linalg.qr(sm.add_constant(X[:, list(chosen - {dropped})]))[0]
+        left, rest = y - basis @ (basis.T @ y), X - basis @ (basis.T @ X)
+        gains = (left @ rest) ** 2 / np.maximum(np.square(rest).sum(axis=0), 1e-9)
+        assert left @ left - gains.max() >= reached * (1 - 1e-8)
+
+
+def test_hard_threshold_sweeps_on_orthogonal_columns():
+    coef, pulls = np.array([0.0, 0.0, 0.1]), np.array([3.0, 1.0, 0.0])
+    kernels.hard_threshold_sweeps(2 * np.eye(3), coef, pulls, np.arange(3), 0.3)
+    assert coef.tolist() == [1.5, 0, 0]  # their gains are 2.25, 0.25 and 0.01

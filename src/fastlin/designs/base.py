@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.checks import describe_fault
+
+Order: TypeAlias = Literal["C", "F"]
 
 PRODUCTS_PER_READ = 10  # multiply-adds of a Gram matrix, in the time of reading an entry of X
 PRIVATE_GRAM_SIZE = 512  # past this, threads share one Gram matrix instead of summing their own
@@ -124,13 +126,14 @@ class Design(ABC):
         threads.map_blocks(lambda a, b: rows.multiply_block(a, b, vectors, out), edges)
         return out
 
-    def combine_block(self, vectors: Floats) -> Floats:
-        """X.T @ vectors, for a C-ordered matrix."""
+    def combine_block(self, vectors: Floats, order: Order = "C") -> Floats:
+        """X.T @ vectors in this order, for a C-ordered matrix."""
         if not self.splits_by_rows:
-            return self.T.multiply_block(vectors)
+            return np.asarray(self.T.multiply_block(vectors), order=order)
         rows = self.rows
         edges = self._blocks(self.n_columns * vectors.shape[1], self._block_work(vectors.shape[1]))
-        return threads.sum_blocks(lambda a, b: rows.combine_block(a, b, vectors), edges)
+        total = threads.sum_blocks(lambda a, b: rows.combine_block(a, b, vectors), edges)
+        return np.asarray(total, order=order)
 
     def _block_work(self, width: int) -> float:
         return float(self.pass_work * (1 + (width - 1) / 4))

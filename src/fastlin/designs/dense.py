@@ -9,7 +9,7 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.checks import find_fault
-from fastlin.designs.base import Design, packed_gram_work
+from fastlin.designs.base import Design, Order, packed_gram_work
 
 BAND_COLUMNS = 600  # of wide X at a time, so that its rows and their sums stay in cache
 FEW_ROWS = 64  # with fewer, each block's partial sums weigh as much as its rows
@@ -61,17 +61,20 @@ class DenseDesign(Design):
             return self.combine_rows(vector, squared)
         return super().combine(vector, squared)
 
-    def combine_block(self, vectors: Floats) -> Floats:
+    def combine_block(self, vectors: Floats, order: Order = "C") -> Floats:
         if self.n_columns <= 2 * BAND_COLUMNS or self._per_row or not self._rows.by_rows:
-            return super().combine_block(vectors)
+            return super().combine_block(vectors, order)
+        out = np.empty((self.n_columns, vectors.shape[1]), order=order)
 
-        def on_band(start: int, stop: int) -> Floats:
+        def on_band(start: int, stop: int) -> None:
             shift = None if self.shift is None else self.shift[start:stop]
             band = kernels.Dense(self.array[:, start:stop], shift, False)
-            return band.combine_block(0, self.n_rows, vectors)
+            out[start:stop] = band.combine_block(0, self.n_rows, vectors)
 
-        edges = threads.even_edges(self.n_columns, self.n_columns // BAND_COLUMNS)
-        return np.concatenate(threads.map_blocks(on_band, edges))
+        threads.map_blocks(
+            on_band, threads.even_edges(self.n_columns, self.n_columns // BAND_COLUMNS)
+        )
+        return out
 
     def edges(self, n_blocks: int) -> Sequence[int]:
         return threads.even_edges(self.n_rows, n_blocks)

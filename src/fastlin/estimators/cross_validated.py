@@ -17,7 +17,7 @@ from fastlin.driver import Driver
 from fastlin.estimators.base import LinearModel
 from fastlin.many import summarise
 from fastlin.path import Starts, fit_path
-from fastlin.selection.folds import Fold
+from fastlin.selection.folds import Fold, usable
 
 GROUPS_ON_REQUEST = {"groups": False}  # so that an outer splitter can have groups to itself
 
@@ -47,14 +47,7 @@ def read_folds(
         folds = [Fold(everything[train], everything[test]) for train, test in splits]
     except IndexError as error:
         raise ValueError(f"cv names rows that X does not have: {error}") from error
-    folds = [
-        fold
-        for fold in folds
-        if all(len(part) and (weights is None or weights[part].any()) for part in fold)
-    ]
-    if not folds:
-        raise ValueError("cv gives no fold that has rows of positive weight on both sides.")
-    return folds
+    return usable(folds, weights)
 
 
 def rows_of(X: MatrixLike, rows: Indices) -> MatrixLike:

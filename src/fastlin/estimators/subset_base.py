@@ -26,6 +26,7 @@ from fastlin.selection.criteria import (
     Information,
     Significance,
 )
+from fastlin.selection.folds import Fold, usable
 from fastlin.selection.forward import Step, forward
 from fastlin.selection.subsets import Subset, Subsets
 from fastlin.solvers.choice import automatic
@@ -40,7 +41,7 @@ class Sample(NamedTuple):
     data: Dataset
     y: Floats
     weights: Floats | None
-    groups: AnyArray | None
+    folds: Sequence[Fold]
 
     def total(self) -> float:
         """Weights count as repeats, but never as fewer rows than there are."""
@@ -66,6 +67,14 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         self, subsets: Subsets, sample: Sample, size: int | None
     ) -> tuple[Subset, list[Step]]:
         raise NotImplementedError
+
+    def _folds(
+        self, X: MatrixLike, y: AnyArray, weights: Floats | None, groups: ArrayLike | None
+    ) -> list[Fold]:
+        if groups is not None and np.shape(groups) != y.shape:
+            raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(y)} rows.")
+        is_wanted = self.criterion == "cv" and hasattr(self, "cv")
+        return read_folds(self, X, y, weights, groups) if is_wanted else []
 
     def _describe(self, choices: Sequence[Choice]) -> None:
         """Set the fitted attributes that are particular to this search."""
@@ -98,7 +107,9 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         driver = Driver(data.on_columns(used), sample.y, loss, bounds=bounds, **options)
         fit = driver.solve()
         coef[used] = fit.coef
-        if size is not None:  # the rest add nothing to these, so any will do
+        if (
+            size is not None and len(columns) < size
+        ):  # the rest add nothing to these, so any will do
             columns = np.append(columns, np.setdiff1d(np.arange(data.shape[1]), columns))[:size]
         steps = [step._replace(column=int(numbers[step.column])) for step in steps]
         return Choice(columns, steps, coef, fit.intercept, driver.complaint)
@@ -134,12 +145,6 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         )
 
 
-def _groups(groups: ArrayLike | None, n_rows: int) -> AnyArray | None:
-    if groups is not None and np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
-    return None if groups is None else np.asarray(groups)
-
-
 class SubsetRegressor(LinearRegressor, Selecting):
     __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
 
@@ -160,10 +165,10 @@ class SubsetRegressor(LinearRegressor, Selecting):
             else checks.check_sample_weight(sample_weight, len(targets))
         )
         with threads.team(self._n_threads(), X.size):
-            choice = self._choose(
-                Sample(read_dataset(X), targets, weights, _groups(groups, len(targets))),
-                losses.Squared(),
+            sample = Sample(
+                read_dataset(X), targets, weights, self._folds(X, targets, weights, groups)
             )
+            choice = self._choose(sample, losses.Squared())
         self.coef_, self.intercept_ = choice.coef, choice.intercept
         warn_of(self._adopt([choice]))
         return self
@@ -185,14 +190,15 @@ class SubsetClassifier(Probabilities, Selecting):
     ) -> Self:
         """Choose the features, and fit on them. Weights count as repeats; `groups` goes to `cv`."""
         X = read_features(self, X, is_fit=True)
-        labels, known = Labels.read(self, y, sample_weight, X.shape[0]), _groups(groups, X.shape[0])
+        labels = Labels.read(self, y, sample_weight, X.shape[0])
+        folds = self._folds(X, labels.codes, labels.weights, groups)
         contests = self._adopt_classes(labels.classes)
 
         def choose(k: int) -> Choice:
-            own = None if known is None else known[labels.signs(*contests[k]) != 0]
-            return self._choose(
-                Sample(*self._contest(data, labels, contests[k]), own), self._loss()
-            )
+            rows, signs, weights = self._contest(data, labels, contests[k])
+            own = [fold.among(labels.signs(*contests[k]) != 0) for fold in folds]
+            sample = Sample(rows, signs, weights, usable(own, weights) if own else [])
+            return self._choose(sample, self._loss())
 
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
@@ -217,8 +223,7 @@ class Forward(Selecting):
             raise ValueError(f"alpha cannot be combined with criterion={name!r}.")
         criterion: Criterion
         if name == "cv":
-            folds = read_folds(self, sample.data, sample.y, sample.weights, sample.groups)
-            criterion = CrossValidated(subsets, folds)
+            criterion = CrossValidated(subsets, sample.folds)
         elif name == "test":
             criterion = Significance(level, subsets, sample.total())
         else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin import threads
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign, Design
 
@@ -21,6 +21,23 @@ class Fold(NamedTuple):
     def weights(self, n_rows: int, sample_weight: Floats | None) -> Floats:
         counts = np.bincount(self.train, minlength=n_rows).astype(np.float64)
         return counts if sample_weight is None else counts * sample_weight
+
+    def among(self, is_kept: AnyArray) -> "Fold":
+        """The fold on a copy of the kept rows."""
+        numbers = is_kept.cumsum() - 1
+        return Fold(*(numbers[part[is_kept[part]]] for part in self))
+
+
+def usable(folds: Sequence[Fold], weights: Floats | None) -> list[Fold]:
+    """The folds that have weight on both sides."""
+    kept = [
+        fold
+        for fold in folds
+        if all(len(part) and (weights is None or weights[part].any()) for part in fold)
+    ]
+    if not kept:
+        raise ValueError("cv gives no fold that has rows of positive weight on both sides.")
+    return kept
 
 
 class FoldGrams:

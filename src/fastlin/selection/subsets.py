@@ -192,7 +192,7 @@ class Subsets:
         if not len(chosen):
             return np.empty((0, design.n_columns))
         block = design.take_columns(chosen).to_array(0, design.n_rows) - means[chosen]
-        return design.combine_block(np.ascontiguousarray(block * curvatures[:, None])).T.copy()
+        return design.combine_block(np.ascontiguousarray(block * curvatures[:, None]), "F").T
 
     def _modelled(self, columns: tuple[int, ...], point: Point) -> Subset:
         problem = self.problem
