@@ -104,6 +104,19 @@ def test_leave_one_out_is_exact_on_raw_columns(shape, store, fit_intercept):
         assert model.cv_results_[row, column] == pytest.approx(error, rel=1e-5, abs=1e-9)
 
 
+@pytest.mark.parametrize("shape", [(15, 40), (15, 14), (15, 15)])
+@pytest.mark.parametrize("unit", [1, 1e7])
+def test_leave_one_out_where_every_row_can_be_fitted(shape, unit):
+    X = features(*shape)
+    X, y, weights = unit * X, response(X), np.arange(15) % 5
+    model = fastlin.RidgeCV([1.0], scoring="r2", store_cv_results=True).fit(X, y, weights)
+    expected = [
+        fastlin.Ridge().fit(X, y, weights * (np.arange(15) != row)).predict(X)[row]
+        for row in range(15)
+    ]
+    assert_allclose(model.cv_results_[:, 0], expected, rtol=1e-6)
+
+
 def test_one_standard_error_rule():
     X = features(100, 20)
     best, simple = (

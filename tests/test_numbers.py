@@ -124,3 +124,45 @@ def test_separation_is_named(is_quasi, n, store):
         fit = fastlin.solve(store(X), y, losses.Logistic())
     assert not fit.converged
     assert fit.n_iter < 100
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [losses.Multinomial(), *(loss for loss in oracle.LOSSES if not loss.is_of_residual)],
+    ids=repr,
+)
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("size", [1e8, 1e16])
+@each_storage
+def test_a_huge_row_on_its_own_side_only_dilutes_the_loss(loss, alpha, l1_ratio, size, store):
+    X = features(150, 4)
+    y = np.digitize(response(X, noise=2), [0, 1] if loss == losses.Multinomial() else [0])
+    expected = fastlin.solve(X[1:], y[1:], loss, penalties.ElasticNet(alpha / 149, l1_ratio))
+    rates = np.atleast_2d(expected.coef)
+    X[0] = size * rates[-1]
+    y[0] = (rates @ X[0]).argmax() if len(rates) > 1 else 1
+    fit = fastlin.solve(store(X), y, loss, penalties.ElasticNet(alpha / 150, l1_ratio))
+    assert fit.objective == pytest.approx(expected.objective * 149 / 150)
+
+
+@pytest.mark.parametrize(
+    "loss", [loss for loss in oracle.LOSSES if not loss.is_of_residual], ids=repr
+)
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_a_code_for_missing_values_in_both_classes_silences_its_column(loss, penalty):
+    X, y = problem(loss, 300, 5)
+    expected = fastlin.solve(X[:, 1:], y, loss, PENALTIES[penalty])
+    X[:20, 0] = 999_999_999_999
+    dummy = fastlin.solve(np.column_stack([X[:, 0] > 1e9, X[:, 1:]]), y, loss)
+    fit = fastlin.solve(X, y, loss, PENALTIES[penalty])
+    assert dummy.objective * (1 - 1e-4) <= fit.objective <= expected.objective * (1 + 1e-4)
+
+
+def test_two_timestamps_that_nearly_agree():
+    X, y = problem(losses.Logistic(), 2000, 4)
+    weights, plain = np.arange(2000) % 4 > 0, X.copy()
+    X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
+    X[:, 1] += X[:, 0]
+    fits = [fastlin.solve(A, y, losses.Logistic(), sample_weight=weights) for A in (X, plain)]
+    assert fits[0].objective == pytest.approx(fits[1].objective)

@@ -243,3 +243,11 @@ def test_huber_where_rows_can_be_fitted_exactly(shape, alpha):
     total = len(y) * scale + cp.quad_over_lin(inner, scale) + outer + alpha * cp.sum_squares(coef)
     model = fastlin.HuberRegressor(alpha=alpha).fit(X, y)
     assert model.objective_ == pytest.approx(oracle.minimum(total), rel=2e-6, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_huber_is_certified_where_it_interpolates(seed):
+    X = features(80, 2000, seed)
+    model = fastlin.HuberRegressor(fit_intercept=False).fit(X, response(X))
+    assert model.gap_ <= 1e-6
+    assert_allclose(model.coef_, np.linalg.lstsq(X, response(X))[0], atol=1e-6)

@@ -13,13 +13,13 @@ import numpy as np
 from fastlin.arrays import Floats, Indices
 from fastlin.checks import LARGEST_MAGNITUDE
 from fastlin.designs import DenseDesign, Design, SparseDesign
+from fastlin.designs.outliers import far_rows
 from fastlin.factor import Factor
 from fastlin.hessian import Hessian
 
 FAR_MEAN = 10  # spreads of a sparse column; past it, centring late costs two digits
 AFFORDABLE_FILL = 1_000_000  # entries that shifting sparse columns may add in any case
 TYPICAL_OF = 9  # rows, whose medians are within a spread or two of the means
-FEW_ROWS = 200  # any one of so few is within 14 spreads of the mean
 NO_COLUMNS = np.empty(0, np.intp)
 
 
@@ -53,6 +53,7 @@ class Centred:
         self.row_space: tuple[Factor, Centred] | None = None  # see solvers/row_space.py
         self._columns: _Columns | None = None
         self._row_norms: Floats | None = None
+        self._far_rows: Indices | None = None
 
         if is_shifted or not fit_intercept:
             return
@@ -64,14 +65,14 @@ class Centred:
 
     def _typical_row(self, design: DenseDesign) -> Floats:
         """Values that the columns do take, so that a constant column becomes exactly zero."""
-        n_rows = design.n_rows
-        if n_rows <= FEW_ROWS:
-            return np.asarray(design.array[self.heaviest_row].astype(np.float64))
-        places = (np.arange(TYPICAL_OF) + 0.5) / TYPICAL_OF
-        rows = places * n_rows if self.is_uniform else self.weights.cumsum().searchsorted(places)
-        return np.asarray(
-            np.sort(design.array[rows.astype(np.intp)], axis=0)[TYPICAL_OF // 2].astype(float)
-        )
+        if self.is_uniform:
+            step = max(design.n_rows // TYPICAL_OF, 1)
+            rows = design.array[step // 2 :: step].astype(np.float64)
+        else:
+            places = self.weights.cumsum().searchsorted((np.arange(TYPICAL_OF) + 0.5) / TYPICAL_OF)
+            rows = design.array[places].astype(np.float64)
+        rows.sort(axis=0)
+        return np.array(rows[len(rows) // 2])
 
     @property
     def means(self) -> Floats:
@@ -87,6 +88,14 @@ class Centred:
         if self._row_norms is None:
             self._row_norms = self.design.multiply(np.ones(self.design.n_columns), squared=True)
         return self._row_norms
+
+    def far_rows(self) -> Indices:
+        if self._far_rows is None:
+            is_known = self.design.is_stored
+            self._far_rows = (
+                far_rows(self.design, self.scales, self.weights) if is_known else NO_COLUMNS
+            )
+        return self._far_rows
 
     def columns(self) -> _Columns:
         """Raises if X has an entry that is not finite."""
@@ -104,7 +113,7 @@ class Centred:
         """A copy of these columns, with what is known of them."""
         part = copy.copy(self)
         part.design = part.unshifted_design = self.design.take_columns(columns)
-        part.shift = part.hessian = part.row_space = part._row_norms = None
+        part.shift = part.hessian = part.row_space = part._row_norms = part._far_rows = None
         part._columns = _Columns(*(values[columns] for values in self.columns()))
         return part
 

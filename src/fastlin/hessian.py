@@ -9,7 +9,7 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.designs import Design
-from fastlin.factor import Factor
+from fastlin.factor import CHOLESKY_PIVOT, Factor
 
 
 class Hessian:
@@ -62,6 +62,12 @@ class Hessian:
         scores = self.design.multiply(step)
         scores -= self.means @ step
         return scores
+
+    def times(self, step: Floats) -> Floats:
+        """`matrix @ step`, but from X itself once a factor has shown that its digits are lost."""
+        if self._factor is None or self._factor.smallest_pivot >= CHOLESKY_PIVOT:
+            return np.asarray(self.matrix @ step)
+        return self.design.combine(self.curvatures * self.scores(step))
 
     def minimise(
         self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, dual_norm: float

@@ -35,8 +35,8 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
         hessian = Hessian(design, unsaturated / unsaturated.sum(), problem.fit_intercept)
         direction = _null_part(hessian, direction, scales[free])
         intercept = -float(hessian.means @ direction)
-    margins = (problem.targets * (design.multiply(direction) + intercept))[counted]
-    if not (margins.max() > 1 and margins.min() > -1e-8 * margins.max()):
+    margins = problem.targets * (design.multiply(direction) + intercept)
+    if not _harms_none(problem, margins, 1.0, 1e-8):
         return free[:0]
     return free[notable(np.abs(direction) * scales[free])]
 
@@ -46,12 +46,19 @@ def columns_of_escape(
 ) -> Indices:
     """The same for many classes, where the candidate is the fit's last step."""
     step = problem.table(np.where(penalty.strengths(penalty.l1 + penalty.l2) == 0, coef, 0.0))
-    scores = (problem.design.multiply_block(step) + intercept)[problem.weights > 0]
-    labels = problem.targets[problem.weights > 0].astype(np.intp)
+    scores = problem.design.multiply_block(step) + intercept
+    labels = problem.targets.astype(np.intp)
     margins = np.take_along_axis(scores, labels[:, None], 1) - scores
-    if not (margins.max() > 0.1 and margins.min() > -1e-3 * margins.max()):
+    if not _harms_none(problem, margins, 0.1, 1e-3):
         return np.empty(0, np.intp)
     return notable(np.ptp(step, axis=1) * problem.data.scales)
+
+
+def _harms_none(problem: Problem, margins: Floats, least_gain: float, slack: float) -> bool:
+    """The `slack` is relative to the largest gain, on a row of ordinary size."""
+    counted, far = problem.weights > 0, problem.data.far_rows()
+    gain = np.delete(margins, far, axis=0)[np.delete(counted, far)].max()
+    return bool(gain > least_gain and margins[counted].min() > -slack * gain)
 
 
 def notable(shares: Floats) -> Indices:

@@ -39,13 +39,13 @@ def exchange_gains(table, lost, pulls, leftovers):
     """
     cdef Py_ssize_t count = len(lost), size = len(pulls), i, j
     cdef double* freed = doubles(table, count * size)
-    cdef const double* loss = doubles(lost, count)
+    cdef const double* taken = doubles(lost, count)
     cdef const double* pull = doubles(pulls, size)
     cdef const double* left = doubles(leftovers, size)
     cdef double own, force
     with nogil:
         for i in range(count):
-            own = loss[i]
+            own = taken[i]
             for j in range(size):
                 force = pull[j] + own * freed[j]
                 freed[j] = 0.5 * (force * force / (left[j] + freed[j] * freed[j]) - own * own)

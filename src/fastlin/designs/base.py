@@ -62,6 +62,10 @@ class Design(ABC):
         """X minus this row."""
 
     @abstractmethod
+    def some_entries(self, count: int) -> tuple[Indices, Floats]:
+        """The columns and the values of about so many stored entries, evenly spaced."""
+
+    @abstractmethod
     def with_ones(self) -> Self:
         """A copy with a last column of ones."""
 

@@ -95,6 +95,11 @@ class DenseDesign(Design):
     def shifted(self, shift: Floats) -> Self:
         return type(self)(self.array, shift)
 
+    def some_entries(self, count: int) -> tuple[Indices, Floats]:
+        rows = self.array[:: max(self.n_stored // count, 1)]
+        values = np.subtract(rows, 0.0 if self.shift is None else self.shift, dtype=np.float64)
+        return np.arange(values.size) % self.n_columns, values.ravel()
+
     def with_ones(self) -> Self:
         return type(self)(np.column_stack([self.array, np.ones(self.n_rows, self.array.dtype)]))
 

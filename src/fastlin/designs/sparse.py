@@ -14,6 +14,7 @@ from fastlin.checks import find_fault, real_array
 from fastlin.designs.base import ENTRIES_PER_RESULT, Design, packed_gram_work
 from fastlin.designs.dense import readable_dtype
 
+GOLDEN = (5**0.5 - 1) / 2
 WORK_PER_STORED = 4  # a non-zero takes as long as this many dense entries
 
 
@@ -157,6 +158,16 @@ class SparseDesign(Design):
         if self.splits_by_rows:
             return type(self)({0: self._form().on_columns(columns)})
         return self.T.take_rows(columns).T
+
+    def some_entries(self, count: int) -> tuple[Indices, Floats]:
+        values, indices, pointers, _ = (self if self.splits_by_rows else self.T)._form()
+        # A fixed stride could fall in step with the rows, and miss most columns.
+        places = (np.arange(min(count, len(values))) * GOLDEN % 1 * len(values)).astype(np.intp)
+        places.sort()
+        columns = (
+            indices[places] if self.splits_by_rows else pointers.searchsorted(places, "right") - 1
+        )
+        return columns.astype(np.intp), values[places].astype(np.float64)
 
     def with_ones(self) -> Self:
         ones = scipy.sparse.csr_array(np.ones((self.n_rows, 1)))

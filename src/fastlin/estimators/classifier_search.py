@@ -61,6 +61,8 @@ class ClassifierSearch(PathSearch):
             has_intercept = checks.check_flag("fit_intercept", base.fit_intercept)
             zeros = np.zeros(len(self.y))
             self._grams = FoldGrams.of(self._data, zeros, weights, has_intercept, self.folds)
+            if self._grams is not None and not self._grams.is_well_conditioned():
+                self._grams = None
         if self._grams is None:
             self._data.centred(None, False).columns()  # checks X, while rows keep their numbers
         else:

@@ -230,8 +230,9 @@ class HuberRegressor(LinearRegressor):
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
             if (fit := without_scale()) is not None:
-                value, self.gap_, self.n_iter_ = 2 * epsilon * fit.objective, fit.gap + tol / 2, 1
-                self.scale_ = max(tol / 2 * value, 1e-100)  # which adds at most itself to the value
+                spare = max(tol - fit.gap, 0.0) / 2
+                value, self.gap_, self.n_iter_ = 2 * epsilon * fit.objective, fit.gap + spare, 1
+                self.scale_ = max(spare * value, 1e-100)  # which adds at most itself to the value
             else:
                 best, self.gap_, self.n_iter_ = huber.minimise(
                     solve, targets, weights / total, epsilon, tol, most

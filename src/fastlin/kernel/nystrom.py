@@ -10,7 +10,7 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.designs import DenseDesign, Design
-from fastlin.designs.base import packed_gram_work
+from fastlin.designs.base import Order, packed_gram_work
 from fastlin.kernel.points import Points, refuse_overflow
 
 SMALLEST_EIGENVALUE = 1e-12  # of the largest; below it, a direction is rounding error
@@ -53,6 +53,7 @@ class Features(Design):
     T: Any = property(_unstored)
     by_rows = with_ones = negative_columns = _unstored
     shifted: Any = _unstored
+    some_entries: Any = _unstored
     splits_by_rows = True
 
     def edges(self, n_blocks: int) -> Sequence[int]:
@@ -101,9 +102,9 @@ class Features(Design):
     def combine(self, vector: Floats, squared: bool = False) -> Floats:
         return np.asarray(self.moments(vector)[1]) if squared else self.combine_block(vector)
 
-    def combine_block(self, vectors: Floats) -> Floats:
+    def combine_block(self, vectors: Floats, order: Order = "C") -> Floats:
         sums = self._sum(lambda a, b: self._tiles(a, b).T @ vectors[a:b], BLOCK_ENTRIES // 16)
-        return self._weights.T @ sums
+        return np.asarray(self._weights.T @ sums, order=order)
 
     def moments(self, weights: Floats) -> Floats:
         return self.sum_pass(kernels.Dense.moments, weights)

@@ -7,8 +7,10 @@ import numpy as np
 
 from fastlin import threads
 from fastlin.arrays import AnyArray, Floats, Indices
+from fastlin.centring import Centred
 from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign, Design
+from fastlin.factor import CHOLESKY_PIVOT
 
 COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
 SHARED_GRAM_COLUMNS = 1000
@@ -83,6 +85,17 @@ class FoldGrams:
         if not np.isfinite(self._grams).all():
             self._whole.columns()  # which says where
 
+    def is_well_conditioned(self) -> bool:
+        """Whether products with Gram matrices keep the digits that a certificate needs."""
+        whole = self._centred(None, self._whole.weights)
+        assert whole.hessian is not None
+        factor = whole.hessian.factor(np.zeros(len(whole.hessian.matrix)))
+        return factor.smallest_pivot > 10 * CHOLESKY_PIVOT and not len(whole.far_rows())
+
+    def _centred(self, left_out: int | None, shares: Floats | None) -> Centred:
+        gram = self._grams[np.arange(len(self._grams)) != left_out].sum(axis=0)
+        return self._whole.reweighted(shares, gram / gram[-2, -2])
+
     def per_fold(self, measure: Callable[[int, Design, Indices], Floats]) -> Floats:
         """For each test fold, the sum of `measure(fold, part of X, its rows)`."""
         design = self._whole.design
@@ -96,10 +109,7 @@ class FoldGrams:
 
     def training_data(self, left_out: int | None, weights: Floats | None) -> tuple[Dataset, Floats]:
         """X with the Hessian for these weights in place, and the centred X'y."""
-        gram = self._grams[np.arange(len(self._grams)) != left_out].sum(axis=0)
-        centred = self._whole.reweighted(
-            None if weights is None else weights / weights.sum(), gram / gram[-2, -2]
-        )
+        centred = self._centred(left_out, None if weights is None else weights / weights.sum())
         assert centred.hessian is not None
         return self._data.with_centred(centred), centred.hessian.products[0]
 

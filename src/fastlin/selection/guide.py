@@ -35,6 +35,7 @@ class Guide:
         shares = np.array([problem.weights[fold.train].sum() for fold in grams.folds])
         shifts = [problem.intercept_shift(coef) for coef in coefs]
         models = np.column_stack([coefs, intercepts - shifts])
+        # The steps start from these, which are about the fits on all rows at the folds' alphas.
         self._origins = _slid(models, np.log(alphas), -math.log(shares.mean()))
         self._models = np.empty((len(shares), *models.shape))
         self._objectives, self._gaps = np.empty((2, len(shares), len(models)))
@@ -74,9 +75,10 @@ class Guide:
 
     def _step(self, fold: int, k: int, penalty: kernels.Penalty, sums: Floats) -> None:
         problem, origin = self._problem, self._origins[k]
-        hessian = Hessian(problem.design, problem.weights, problem.fit_intercept, gram=sums[:-1])
-        slope_sum = sums[-1, -1] * problem.fit_intercept
-        gradient = sums[-1, :-1] - slope_sum * hessian.means
+        gram, slopes = sums[:-1], sums[-1]
+        hessian = Hessian(problem.design, problem.weights, problem.fit_intercept, gram=gram)
+        slope_sum = slopes[-1] * problem.fit_intercept
+        gradient = slopes[:-1] - slope_sum * hessian.means
         dual_norm = math.sqrt(hessian.total)
         coef = hessian.minimise(penalty, origin[:-1], gradient, dual_norm)
         step = coef - origin[:-1]

@@ -107,17 +107,15 @@ def _exchanged(subsets: Subsets, subset: Subset) -> Subset:
     """Exchange one column at a time, while that lowers the loss."""
     n_trials = 1 if subsets.problem.loss.is_quadratic else 3  # else the prediction is rough
     while subset.columns:
-        gains = subset.exchange_gains()
+        gains, least = subset.exchange_gains(), 1e-9 * subset.loss + 100 * subsets.problem.floor
         best_gains = gains.max(axis=1)
-        places = [
-            i for i in np.argsort(-best_gains)[:n_trials] if best_gains[i] > 1e-9 * subset.loss
-        ]
+        places = [i for i in np.argsort(-best_gains)[:n_trials] if best_gains[i] > least]
         moves = [(*subset.without(subset.columns[i]), int(gains[i].argmax())) for i in places]
         if moves and not subsets.is_narrow:  # many exchanges for the price of one
             near = _WorkingSet(subsets, subset, gains.max(axis=0))
             moves = [near.in_whole(_exchanged(near.subsets, near.start)).columns]
         trials = (subsets.on(columns, subset) for columns in moves)
-        better = next((trial for trial in trials if trial.loss < subset.loss * (1 - 1e-9)), None)
+        better = next((trial for trial in trials if trial.loss < subset.loss - least), None)
         if better is None:
             break
         subset = better

@@ -62,6 +62,31 @@ def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floa
             f"Exact leave-one-out takes at most {LARGEST_GRAM} rows or columns, but X has "
             f"{n_rows} and {n_columns}. Pass cv=5 instead."
         )
+    if n_columns + 1 < np.count_nonzero(data.weights):
+        return LeaveOneOut(data, Y, alphas).residuals(data.unshifted_design, Y, data.weights)
     if n_columns > n_rows:
         data = RowSpace(problem, 0.0, 0, kernels.Penalty(n_columns, 0.0, 1.0), LeastSquares).data
-    return LeaveOneOut(data, Y, alphas).residuals(data.unshifted_design, Y, data.weights)
+    return _by_dual(data, Y, alphas)
+
+
+def _by_dual(data: Centred, Y: Floats, alphas: Floats) -> Floats:
+    """Where X can fit every row, r_i and 1 - leverage_i would cancel. In the dual neither does."""
+    used, roots = data.weights > 0, np.sqrt(data.weights[data.weights > 0, None])
+    # Largest first, so that the decomposition keeps the digits of the small columns.
+    table = (data.design.to_array(0, len(Y)) - data.means)[:, np.argsort(-data.scales)]
+    centred = Y - (data.weights @ Y) * data.fit_intercept
+    weighted, first = roots * table[used], int(data.fit_intercept)
+    if data.fit_intercept:  # as the first singular vector, which is then dropped
+        weighted = np.column_stack([roots * (1 + 2 * np.linalg.norm(weighted)), weighted])
+    left, values, right = scipy.linalg.svd(weighted, len(roots) > weighted.shape[1])
+    left, values, right = left[:, first:], values[first:], right[first:, first:]
+    values = np.append(values, np.zeros(left.shape[1] - len(values)))
+    pulls, squares = left.T @ (roots * centred[used]), np.square(left)
+    unused = table[~used] @ right.T
+    residuals = np.empty((*Y.shape, len(alphas)))
+    for k, alpha in enumerate(alphas):
+        inverses = 1 / (values[:, None] ** 2 + alpha)
+        residuals[used, :, k] = left @ (inverses * pulls) / (roots * (squares @ inverses))
+        coef = (values[:, None] * inverses * pulls)[: len(right)]
+        residuals[~used, :, k] = centred[~used] - unused @ coef
+    return residuals

@@ -85,7 +85,7 @@ class Subset(NamedTuple):
 def refit(
     problem: Problem, columns: Sequence[int], choose: Chooser, start: Point | None = None
 ) -> Point:
-    """The optimum on these columns."""
+    """The optimum on these columns. For none, it takes one that is bounded to zero."""
     chosen = np.array(columns or [0], np.intp)
     reduced, limit = problem.on_columns(chosen)[0], None if columns else np.zeros(1)
     penalty = kernels.Penalty(len(chosen), 0.0, 0.0, None, limit, limit)

@@ -22,6 +22,7 @@ from fastlin.solvers.cd import CoordinateDescent
 from fastlin.solvers.concentration import Concentration
 from fastlin.solvers.custom_penalty import CustomProxGrad
 from fastlin.solvers.dual_cd import DualCD, coupling
+from fastlin.solvers.far_rows import WithoutFarRows
 from fastlin.solvers.gram_cd import GramCD
 from fastlin.solvers.kinked.few_columns import ColumnGeneration
 from fastlin.solvers.kinked.few_rows import NearKink, is_tall_enough
@@ -52,7 +53,13 @@ def choose_solver(
     name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
     """The solver of this name, for penalties of the same form as `penalty`."""
-    solver = _NAMED[_checked(name, problem, penalty)].make(problem, penalty, tol, seed)
+    make, kernel = _NAMED[_checked(name, problem, penalty)].make, problem.kernel
+    is_of_classes = problem.loss.is_of_margin or (
+        isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
+    )
+    if is_of_classes and problem.loss.is_convex and name != "sgd" and len(problem.data.far_rows()):
+        return WithoutFarRows(problem, tol, seed, lambda rest, own, aim: make(rest, own, aim, seed))
+    solver = make(problem, penalty, tol, seed)
     if problem.loss.is_convex or not problem.loss.is_of_margin or name == "sgd":
         return solver
     return FromLogit(solver, lambda logit, aim: automatic(logit, penalty, aim, seed))

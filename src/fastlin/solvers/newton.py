@@ -114,7 +114,7 @@ class Newton(Solver):
             if hessian.factor(ridge).has_null_space:
                 coef = problem.weighted_gram().factor(ridge).shortest(coef)
         step, centre_step = coef - point.coef, -slope_sum / hessian.total
-        new_gradient = gradient + hessian.matrix @ step
+        new_gradient = gradient + hessian.times(step)
         loss_change = (float((gradient + new_gradient) @ step) + slope_sum * centre_step) / 2
         decrease = max(objective - point.loss - penalty.value(coef) - loss_change, 0.0)
 
