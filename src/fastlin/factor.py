@@ -1,10 +1,11 @@
 """A rank-revealing triangular factor of a Hessian plus a ridge.
 
-Columns are scaled to unit length first, so their units never decide the rank. Pivoted Cholesky on
-the Gram matrix is tried first. Squaring hides the difference between a dependent column and a
+Columns are scaled to unit length first, so their units never decide the rank. Cholesky on the
+Gram matrix is tried first. Squaring hides the difference between a dependent column and a
 nearly dependent one, so any that it drops are tested on X itself, and QR takes over if they fail.
 """
 
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from fastlin import threads
+from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats
 
 if TYPE_CHECKING:
@@ -21,7 +23,23 @@ CHOLESKY_PIVOT = 1e-5  # above it, each round of refinement still gains four dig
 QR_PIVOT = 1e-13  # below it, a unit column is a combination of the others plus rounding
 NULL_RESIDUAL = 1e-12  # the most that X may leave of a unit vector of its null space
 NULL_ENTRY = 1e-11  # smaller entries of a null vector are rounding, which units would magnify
+TILE = 128  # columns of a Cholesky factor that threads work on together
+PIVOTING_COLUMNS = 64  # with more, it pays to try without pivoting first
 QR_BLOCK_ENTRIES = 100_000  # stays in cache
+
+
+def cholesky(matrix: Floats) -> Floats | None:
+    """R with R' R = `matrix`, in its place and in Fortran order. None if it is not definite."""
+    size = len(matrix)
+    width = size if size <= 4 * TILE else TILE
+    for start in range(0, size, width):
+        stop = min(start + width, size)
+        if not kernels.cholesky_tile(matrix, start, stop, start, stop):
+            return None
+        if stop < size:
+            below = functools.partial(kernels.cholesky_tile, matrix, start=start, stop=stop)
+            threads.map_blocks(below, [*range(stop, size, 2 * TILE), size])
+    return matrix.T
 
 
 def _triangle(matrix: Floats) -> Floats:
@@ -36,15 +54,33 @@ class Factor:
         scales = np.sqrt(hessian.matrix.diagonal() + ridge)
         n_live = np.count_nonzero(scales)
         self.inverse_scales = 1 / np.where(scales > 0, scales, np.inf)
-        scaled = hessian.matrix * self.inverse_scales
-        scaled *= self.inverse_scales[:, None]
-        scaled.flat[:: len(ridge) + 1] = scales > 0
+        if n_live == len(ridge) > PIVOTING_COLUMNS and self._factor_plainly(hessian):
+            return
+        scaled = self._scaled(hessian)
         packed, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=CHOLESKY_PIVOT**2, overwrite_a=True)
         self._adopt(packed, pivots - 1, rank)
         if rank < n_live:
             self._find_null_space(hessian)
             if not self._is_null_on_data(hessian):
                 self._factor_by_qr(hessian)
+
+    def _scaled(self, hessian: "Hessian") -> Floats:
+        scaled = hessian.matrix * self.inverse_scales
+        scaled *= self.inverse_scales[:, None]
+        np.fill_diagonal(scaled, self.inverse_scales > 0)
+        return np.asarray(scaled)
+
+    def _factor_plainly(self, hessian: "Hessian") -> bool:
+        """Without pivoting, which is faster. False unless the matrix is well clear of singular."""
+        if (triangle := cholesky(self._scaled(hessian))) is None:
+            return False
+        self._adopt(triangle, np.arange(len(triangle)), len(triangle))
+        # No pivot in any order is below the root of the least eigenvalue.
+        probe = np.random.default_rng(0).standard_normal(len(triangle))
+        for _ in range(2):
+            probe = lapack.dpotrs(triangle, probe / np.linalg.norm(probe))[0]
+        self.smallest_pivot = float(np.linalg.norm(probe)) ** -0.5
+        return bool(self.smallest_pivot > 10 * CHOLESKY_PIVOT)
 
     def _adopt(self, packed: AnyArray, order: AnyArray, rank: int) -> None:
         self.rank = rank

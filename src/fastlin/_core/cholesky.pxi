@@ -94,3 +94,30 @@ cdef class SubsetCholesky:
         for a in range(self.size - 1, -1, -1):
             diagonal = self.R + a * self.stride + a
             x[a] = (b[a] - dot(self.size - a - 1, diagonal + 1, x + a + 1)) / diagonal[0]
+
+
+def cholesky_tile(matrix, int first, int last, int start, int stop):
+    """Finish rows first..last of columns start..stop of a lower Cholesky factor, in place.
+
+    Earlier columns must be done, and the tile on the diagonal before those below it. Returns False
+    if the matrix is not positive definite.
+    """
+    cdef int size = len(matrix), height = last - first, width = stop - start, failed = 0
+    cdef double* L = doubles(matrix, <Py_ssize_t> size * size)
+    cdef double* pivots = L + <Py_ssize_t> start * size
+    cdef double* rows = L + <Py_ssize_t> first * size
+    cdef double one = 1, minus = -1
+    with nogil:  # LAPACK sees the transpose
+        if first == start:
+            dsyrk("U", "T", &width, &start, &minus, pivots, &size, &one, rows + start, &size)
+            dpotrf("U", &width, rows + start, &size, &failed)
+        else:
+            dgemm(
+                "T", "N", &width, &height, &start, &minus, pivots, &size, rows, &size, &one,
+                rows + start, &size,
+            )
+            dtrsm(
+                "L", "U", "T", "N", &width, &height, &one, pivots + start, &size, rows + start,
+                &size,
+            )
+    return not failed

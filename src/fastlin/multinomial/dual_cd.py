@@ -1,5 +1,6 @@
 """The method of `solvers.dual_cd`, with all of a row's classes as one block."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,6 +36,7 @@ class BlockDualCD(Solver):
         fixed = design.by_rows(), problem.targets, problem.weights, problem.offset, norms
         n_pieces = 1 + int(problem.width * design.pass_work / threads.LONGEST_BLOCK_WORK)
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5
+        last_gap = math.inf
         while True:
             for _ in range(MOST_SWEEPS_PER_GAP):
                 intercept -= intercept_norm * (problem.weights @ (chances - is_own))
@@ -53,6 +55,7 @@ class BlockDualCD(Solver):
                 point, penalty, duality_gap(problem, penalty, point, dual, problem.combine(dual))[0]
             )
             yield found
-            if not (is_promising and gain > 0):
+            if not (is_promising and gain > 0) or found.gap > last_gap / 2:
                 return
+            last_gap = found.gap
             objective, gap_per_gain = found.objective, min(found.gap / gain, 30 * gap_per_gain)

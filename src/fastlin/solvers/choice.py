@@ -1,5 +1,6 @@
 """The one place that chooses among the solvers."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -45,7 +46,9 @@ CHEAP_WORK = 50_000_000  # ten milliseconds
 QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
 NEWTON_PATIENCE = 30  # iterations
 INTERIOR_ITERATIONS = 15
+SPANNING_ROWS = 2000  # of wide X with classes; their Gram matrix costs twenty products at most
 WIDE = 2  # columns for each row
+WIDE_PATIENCE = 4  # iterations of the dual
 WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
 
 
@@ -160,14 +163,12 @@ def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
 def _smooth(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design = problem.design
     if penalty.is_smooth:
-        # Rows of wide data are nearly orthogonal, so they hardly couple however weak the penalty.
-        is_wide = design.n_columns >= WIDE * design.n_rows and isinstance(
-            problem.kernel, kernels.Piecewise
-        )
+        # Wide sparse rows are nearly orthogonal, so they hardly couple however weak the penalty.
+        is_wide = design.n_columns >= WIDE * design.n_rows and isinstance(design, SparseDesign)
         if _suits_dual(problem, penalty) and (
             is_wide or coupling(problem, penalty) <= WEAK_COUPLING
         ):
-            dual = DualCD(problem, tol, seed, patience=0)
+            dual = DualCD(problem, tol, seed, patience=WIDE_PATIENCE * is_wide)
             return Relay(dual, lambda: _newton(problem, penalty, tol, seed))
         return _newton(problem, penalty, tol, seed)
     if _has_few_columns(problem):
@@ -200,7 +201,11 @@ def _interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed
         return whole
     if not penalty.is_smooth:
         return ColumnGeneration(problem, tol, seed)
-    if design.n_rows <= min(design.n_columns, LARGEST_GRAM):
+    # In the span of the rows, sparse X becomes dense.
+    is_narrower = design.n_columns >= design.n_rows * (
+        1 if isinstance(design, DenseDesign) else 1.5
+    )
+    if design.n_rows <= LARGEST_GRAM and (is_narrower or design.n_columns > LARGEST_GRAM):
         return Relay(RowSpace(problem, tol, seed, penalty, InteriorPoint), lambda: whole)
     return whole
 
@@ -214,6 +219,11 @@ def _multinomial(
         return exact
     if not penalty.is_smooth:
         return Relay(QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact)
+    design = problem.design
+    is_wide = isinstance(design, DenseDesign) and design.n_columns >= WIDE * design.n_rows
+    if is_wide and design.n_rows <= SPANNING_ROWS and penalty.l2 and penalty.weights is None:
+        spanned = RowSpace(problem, tol, seed, penalty, functools.partial(_ridge, penalty.l2))
+        return Relay(spanned, lambda: KroneckerNewton(problem, tol, seed))
     if size > LARGEST_GRAM:
         is_sparse_ridge = (
             penalty.l2 and penalty.weights is None and isinstance(problem.design, SparseDesign)
@@ -229,6 +239,10 @@ def _multinomial(
         lambda: exact,
         12 if may_be_unbounded(problem, penalty) else None,
     )
+
+
+def _ridge(l2: float, problem: Problem, tol: float, seed: int) -> Solver:
+    return automatic(problem, kernels.Penalty(len(problem.null_point.coef), 0.0, l2), tol, seed)
 
 
 def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
@@ -255,7 +269,7 @@ def _on_gram(problem: Problem, tol: float, seed: int) -> Solver:
 def _suits_dual(problem: Problem, penalty: kernels.Penalty) -> bool:
     design = problem.design
     is_stored_well = not isinstance(design, DenseDesign) or (
-        not problem.loss.is_smooth and design.n_columns > design.n_rows / 10
+        not problem.loss.is_quadratic and design.n_columns > design.n_rows / 10
     )
     return (
         is_stored_well
@@ -302,7 +316,7 @@ def _newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -
 
     if not can_factor:
         return NewtonCG(problem, tol, seed)
-    if work <= passes * design.pass_work + CHEAP_WORK:
+    if work <= passes * design.pass_work + CHEAP_WORK / n_factors:
         return factored()
     # Conjugate gradients may spend what the factor would cost, before it takes over.
     return Relay(NewtonCG(problem, tol, seed, most_passes=work / design.pass_work), factored)

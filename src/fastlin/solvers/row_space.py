@@ -26,9 +26,15 @@ MOST_REDUCED_STEPS = 60
 FACTOR_ERROR = 1e-12  # relative, in X X'
 
 
+def _column_weights(problem: Problem, penalty: kernels.Penalty) -> Floats:
+    if penalty.l2 == 0 or penalty.weights is None:
+        return np.ones(problem.design.n_columns)
+    return penalty.weights[:: np.size(problem.null_intercept)]
+
+
 def outstanding_columns(problem: Problem, penalty: kernels.Penalty) -> Indices:
     variances = problem.data.scales**2
-    weights = np.ones(len(variances)) if penalty.l2 == 0 else penalty.strengths(1.0)
+    weights = _column_weights(problem, penalty)
     ordinary = (variances > 0) & (weights > 0)
     typical = np.median(variances[ordinary] / weights[ordinary]) if ordinary.any() else 0.0
     return np.flatnonzero(variances > DOMINANT_STRENGTH * typical * weights)
@@ -49,7 +55,7 @@ class RowSpace(Solver):
         super().__init__(problem, tol, seed)
         design = problem.design
         self._apart = outstanding_columns(problem, penalty)
-        weights = np.ones(design.n_columns) if penalty.l2 == 0 else penalty.strengths(1.0)
+        weights = _column_weights(problem, penalty)
         self._metric = 1 / np.where(weights > 0, weights, np.inf)
         self._metric[self._apart] = 0
         basis = problem.data.row_space if penalty.weights is None else None
@@ -58,9 +64,9 @@ class RowSpace(Solver):
             problem.data.row_space = self._factor, data
         self.data = data
         """That of Z."""
-        self._weights = np.ones(data.design.n_columns)
-        self._weights[len(self._weights) - len(self._apart) :] = weights[self._apart]
-        self._reduced = Problem(data, problem.loss, problem.targets, problem.offset)
+        weights = np.append(np.ones(data.design.n_columns - len(self._apart)), weights[self._apart])
+        self._weights = weights.repeat(np.size(problem.null_intercept))
+        self._reduced = problem.on_rows(data, np.arange(design.n_rows))
         self._reduced.floor *= REDUCED_ACCURACY
         self._solver = make_solver(self._reduced, REDUCED_ACCURACY * tol, seed)
         self._last: Iterate | None = None
@@ -92,10 +98,11 @@ class RowSpace(Solver):
         yield Iterate.at(point, penalty, gap, kind)
 
     def _expand(self, reduced: Floats) -> Floats:
-        factor, mixture = self._factor, np.zeros(self.problem.design.n_rows)
-        mixture[factor.kept] = scipy.linalg.solve_triangular(
-            factor.triangle, reduced[: factor.rank]
-        )
-        coef = self._metric * self.problem.design.combine(mixture * factor.inverse_scales)
-        coef[self._apart] = reduced[len(reduced) - len(self._apart) :]
-        return coef
+        factor, design = self._factor, self.problem.design
+        table = reduced.reshape(self.data.design.n_columns, -1)  # a column for each score
+        mixture = np.zeros((design.n_rows, table.shape[1]))
+        mixture[factor.kept] = scipy.linalg.solve_triangular(factor.triangle, table[: factor.rank])
+        sums = self.problem.combine((mixture * factor.inverse_scales[:, None]).ravel())
+        coef = self._metric[:, None] * sums.reshape(design.n_columns, -1)
+        coef[self._apart] = table[len(table) - len(self._apart) :]
+        return coef.ravel()

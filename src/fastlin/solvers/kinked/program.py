@@ -14,11 +14,13 @@ from scipy.linalg import lapack
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
+from fastlin.factor import cholesky
 from fastlin.problem import Problem
 from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 
 LARGEST_FACTOR = 5000  # columns; past it, systems are solved by conjugate gradients
-LEAST_DAMPING = 1e-14
+LEAST_DAMPING, IMMOVABLE = 1e-14, 1e300
+STORED_ENTRIES = 10_000  # of A; up to here, plain products cost less than the calls to the design
 
 
 class Program:
@@ -65,6 +67,7 @@ class Program:
         self.smoothing = np.where(
             np.arange(len(self.shares)) < self.n_data, kernel.smoothing / self.shares, 0.0
         )
+        self._array = self.to_array() if len(self.shares) * penalty.size <= STORED_ENTRIES else None
 
     def _penalty_rows(
         self, problem: Problem, penalty: kernels.Penalty, steepest: float
@@ -82,6 +85,8 @@ class Program:
         return np.concatenate(chosen), terms
 
     def apply(self, theta: Floats) -> Floats:
+        if self._array is not None:
+            return np.asarray(self._array.dot(theta))
         scores = self.design.multiply(theta[:-1]) + theta[-1]
         return np.concatenate(
             [scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]]
@@ -100,6 +105,8 @@ class Program:
         return sums.astype(np.float64, copy=False)
 
     def adjoint(self, dual: Floats) -> Floats:
+        if self._array is not None:
+            return np.asarray(dual.dot(self._array))
         on_rows = self.per_row(dual)
         result = np.append(self.design.combine(on_rows), on_rows.sum()) + self._per_column(dual)
         result += dual[self.n_data : self.first_term] @ self._summary
@@ -111,6 +118,8 @@ class Program:
 
     def solver(self, weights: Floats) -> Callable[[Floats], Floats]:
         """Multiplication by the inverse of A' diag(weights) A + diag(ridge)."""
+        if self._array is not None:
+            return self._factored((self._array.T * weights) @ self._array, self.ridge)
         on_rows, diagonal = self.per_row(weights), self.ridge + self._per_column(weights)
         if self.design.n_columns > LARGEST_FACTOR:
             diagonal += np.append(self.design.combine(on_rows, squared=True), on_rows.sum())
@@ -120,15 +129,18 @@ class Program:
         matrix = self.design.gram(on_rows, (None,))
         if len(self._summary):
             matrix += weights[self.n_data] * self._summary.T * self._summary
-        diagonal += matrix.diagonal()
-        scales, damping = np.sqrt(inverse(diagonal)) * self.is_live, LEAST_DAMPING
-        matrix *= scales
-        matrix *= scales[:, None]
+        matrix[~self.is_live] = matrix[:, ~self.is_live] = 0
+        return self._factored(matrix, diagonal)
+
+    def _factored(self, matrix: Floats, added: Floats) -> Callable[[Floats], Floats]:
+        diagonal = matrix.diagonal() + added
+        diagonal[diagonal <= 1e-300] = IMMOVABLE
+        damping = LEAST_DAMPING
         while True:
-            np.fill_diagonal(matrix, 1 + damping)
-            triangle, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
-            if not failed or damping > 1:
-                return lambda right: scales * lapack.dpotrs(triangle, scales * right, lower=True)[0]
+            trial = matrix.copy()
+            trial.ravel()[:: len(trial) + 1] = diagonal * (1 + damping)
+            if cholesky(trial) is not None or damping > 1:
+                return lambda right: lapack.dpotrs(trial.T, right)[0]
             damping *= 100
 
     def _solve_iteratively(self, weights: Floats, scales: Floats, right: Floats) -> Floats:
