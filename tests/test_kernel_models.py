@@ -217,3 +217,12 @@ def test_a_kernel_that_has_lost_its_digits_is_not_certified(model):
     with pytest.warns(fastlin.ConvergenceWarning, match="scale"):
         model.set_params(kernel="poly").fit(X + 1000, np.square(X).sum(axis=1) > 1.4)
     assert not model.converged_
+
+
+@each(KERNEL)
+def test_a_few_rows_score_as_they_do_among_many(model):
+    X, y = data_for(model)
+    model.fit(X, y)
+    assert_allclose(scores(model, X[:2]), scores(model, X)[:2], atol=1e-12)
+    with pytest.raises(ValueError, match="NaN at row 0, column 5"):
+        model.predict(X[:1] * [1, 1, 1, 1, 1, np.nan])

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import oracle
 import pytest
+import scipy.optimize
 import scipy.sparse as sp
 from problems import LAYOUTS, features, response, text
 
@@ -93,3 +94,27 @@ def test_memory_follows_the_non_zeros_of_a_very_wide_matrix():
     )
     y = rng.standard_normal(200)
     assert peak_memory(lambda: fastlin.solve(X, y, penalty=penalties.L1(1e-3))) < 3 * 8 * width
+
+
+def test_weak_l1_quantile_on_wide_raw_sparse_data():
+    rng = np.random.default_rng(0)
+    X = sp.random_array((300, 5000), density=0.01, rng=rng) * 10 ** rng.uniform(-1, 2, 5000)
+    y, penalty = rng.standard_normal(300), penalties.L1(5e-4)
+    fit = fastlin.solve(X.tocsc(), y, losses.Quantile(0.3), penalty)
+    identity = sp.eye_array(300)
+    program = scipy.optimize.linprog(
+        np.repeat([5e-4, 0.3 / 300, 0.7 / 300, 0], [10_000, 300, 300, 2]),
+        A_eq=sp.hstack([X, -X, identity, -identity, np.tile([1, -1], (300, 1))]),
+        b_eq=y,
+    )
+    assert fit.objective == pytest.approx(program.fun)
+
+
+@pytest.mark.parametrize("n", [300, 700])
+def test_ridge_by_a_tiled_factor_has_its_closed_form(n):
+    X = np.random.default_rng(0).standard_normal((2 * n, n))
+    expected = np.linalg.solve(X.T @ X + 1e-3 * np.eye(n), X.T @ np.sin(X[:, 0]))
+    data = fastlin.Dataset(X)
+    data.centred(None, False).gram()  # which makes the factor the cheapest route
+    model = fastlin.Ridge(1e-3, fit_intercept=False).fit(data, np.sin(X[:, 0]))
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-10)

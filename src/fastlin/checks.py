@@ -137,6 +137,10 @@ def check_weights(name: str, values: ArrayLike, length: int | None = None, per: 
     return weights
 
 
+def optional_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    return None if sample_weight is None else check_sample_weight(sample_weight, n_rows)
+
+
 def check_sample_weight(values: ArrayLike, n_rows: int) -> Floats:
     if np.isscalar(values):
         values = np.full(n_rows, values)

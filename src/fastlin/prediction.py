@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastlin import threads
+from fastlin._core import kernels
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.designs import as_design
@@ -14,13 +15,21 @@ def linear_scores(
     """X @ coef.T + intercept, for the result of `as_array`. Raises if X is not finite."""
     with threads.team(n_threads, X.size // 256):  # a single pass gains from threads only late
         design = X.full_design if isinstance(X, Dataset) else as_design(X)
-        if coef.ndim == 1:
-            scores = design.multiply(np.ascontiguousarray(coef, np.float64))
-        else:
-            scores = design.multiply_block(np.ascontiguousarray(coef.T, np.float64))
+        table = np.ascontiguousarray(coef.T, np.float64)
         # A faulty entry spoils its score even at a zero of coef, unless its column was skipped.
-        skips = getattr(X, "format", None) == "csc"
-        if not np.isfinite(X.data if skips else scores).all():
+        if table.ndim == 1 and design.splits_by_rows:
+            scores, rows, shift = np.empty(design.n_rows), design.rows, float(np.sum(intercept))
+            is_finite = all(
+                threads.map_blocks(
+                    lambda a, b: kernels.scores_pass(rows, a, b, table, shift, scores),
+                    design.edges(threads.count_blocks(design.pass_work)),
+                )
+            )
+        else:
+            scores = design.multiply(table) if table.ndim == 1 else design.multiply_block(table)
+            skips = getattr(X, "format", None) == "csc"
+            is_finite = bool(np.isfinite(X.data if skips else scores).all())
+            scores += intercept
+        if not is_finite:
             design.raise_on_faulty_entry()
-    scores += intercept
     return scores

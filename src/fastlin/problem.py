@@ -105,13 +105,12 @@ class Problem:
             and kernel.upper < math.inf
         ):
             return
-        sizes = np.abs(
-            self.targets if self.fit_intercept else self.targets - np.median(self.targets)
-        )
+        middle = 0.0 if self.fit_intercept else float(np.median(self.targets))
+        sizes = np.abs(self.targets - middle)
         sample = sizes[:: 1 + len(sizes) // 1000]
         typical = float(np.median(sample[sample > 0])) if sample.any() else math.inf
         limit = FAR_TARGET * max(typical, kernel.epsilon, kernel.smoothing * kernel.upper)
-        limit += 0 if self.fit_intercept else 2 * abs(float(np.median(self.targets)))
+        limit += 2 * abs(middle)
         if sizes.max() > limit:
             self._unclipped, self.targets = self.targets, np.clip(self.targets, -limit, limit)
             excess = self._unclipped - self.targets

@@ -2,6 +2,7 @@ from cpython.buffer cimport PyBUF_FORMAT
 
 cdef enum:
     FEW_PRODUCTS = 100_000  # with more, blocks and threads repay their set-up
+    FEW_ROWS = 4
 
 
 cdef struct Table:  # of float64, in C order
@@ -57,3 +58,42 @@ def binary_probabilities(log_odds, bint as_logs):
             pair[2 * i] = smaller if z[i] > 0 else larger
             pair[2 * i + 1] = larger if z[i] > 0 else smaller
     return out
+
+
+def scores_pass(Matrix X, Py_ssize_t start, Py_ssize_t stop, coef, double intercept, scores):
+    """Fill in the scores of these rows, and return whether all are finite."""
+    cdef const double* w = doubles(coef, X.n_columns)
+    cdef double* z = doubles(scores, stop)
+    cdef Py_ssize_t i, end, n_faults = 0
+    with nogil:
+        while start < stop:
+            end = min(start + X.chunk, stop)
+            X.dots(start, end, w, z + start, False)
+            for i in range(start, end):
+                n_faults += not fabs(z[i]) < INFINITY
+                z[i] += intercept
+            start = end
+    return n_faults == 0
+
+
+def few_rbf_values(X, basis, double gamma):
+    """The kernel between a few plain rows and a basis, which is not worth packing. Else None."""
+    cdef Table rows = read_table(X), points = read_table(basis)
+    cdef Py_ssize_t p = rows.width, i, j, k
+    if not (rows.ndim == points.ndim == 2 and points.width == p and 0 < rows.size <= FEW_ROWS * p):
+        return None
+    cdef Py_ssize_t count = points.size // p
+    values = np.empty((rows.size // p, count))
+    cdef Scratch scratch = Scratch(p)
+    cdef double* out = doubles(values, 0)
+    cdef double* steps = scratch.numbers()
+    if not dot(rows.size, rows.values, rows.values) < 1e100:
+        return None
+    for i in range(rows.size // p):
+        for j in range(count):
+            for k in range(p):
+                steps[k] = rows.values[i * p + k] - points.values[j * p + k]
+            out[i * count + j] = dot(p, steps, steps)
+    for k in range(rows.size // p * count):
+        out[k] = vector_exp(max(-gamma * out[k], -300.0))
+    return values

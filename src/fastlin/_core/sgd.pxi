@@ -113,3 +113,38 @@ def sgd_steps(
                 sums[p] += step * features[p].pull / features[p].stiffness
                 sums[p + 1] += step
     return mass
+
+
+def sgd_model(Penalty penalty, state, double mass, double immovable):
+    """The coefficients of a state, and then its intercept."""
+    cdef Py_ssize_t p = penalty.size, j
+    model = np.empty(p + 1)
+    cdef double* out = doubles(model, p + 1)
+    cdef const Feature* features = <Feature*> doubles(state, 2 * (p + 1))
+    cdef Shrinkage by = Shrinkage(mass * penalty.l1, mass * penalty.l2, penalty.weight_of)
+    cdef double part
+    for j in range(p):
+        out[j] = read_feature(features, j, features[j].stiffness < immovable, by, &part)
+    out[p] = features[p].pull / features[p].stiffness
+    return model
+
+
+def sgd_mobility(Penalty penalty, state, double mass, squares, double curvature):
+    """Sums over the columns that vary, whose mean `squares` are given.
+
+    They are of how far a unit step moves a typical score through each, of the squares of that, of
+    the ridge's share in each one's curvature, and of 1.
+    """
+    cdef const Feature* features = <Feature*> doubles(state, 2 * penalty.size)
+    cdef const double* square = doubles(squares, penalty.size)
+    cdef double total = 0, total_square = 0, held = 0, count = 0, share
+    cdef Term term
+    cdef Py_ssize_t j
+    for j in range(penalty.size):
+        if square[j] > 0:
+            term = penalty.term(j)
+            share = square[j] / (features[j].stiffness + mass * term.l2)
+            share *= fabs(features[j].pull) >= mass * term.l1 / 2
+            total, total_square, count = total + share, total_square + share * share, count + 1
+            held += penalty.l2 / (penalty.l2 + curvature * square[j])
+    return total, total_square, held, count

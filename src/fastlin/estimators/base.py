@@ -145,9 +145,7 @@ class LinearModel(Estimator):
         confidence : float
         """
         X = self._new_rows(X, "coef_")
-        weights = (
-            None if sample_weight is None else checks.check_sample_weight(sample_weight, X.shape[0])
-        )
+        weights = checks.optional_weights(sample_weight, X.shape[0])
         loss, targets = self._likelihood(y, X.shape[0])
         names = np.array(getattr(self, "coef_names_", [f"x{j}" for j in range(X.shape[1])]))
         coef, intercept, kept = against_first_levels(

@@ -83,8 +83,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     @predicting
     def predict(self, X: MatrixLike) -> AnyArray:
         """The class with the largest score."""
-        places = multiclass.winners(self.decision_function(X))
-        return self.classes_.take(places)
+        scores = self.decision_function(X)
+        return multiclass.labels(self.classes_, scores)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy."""

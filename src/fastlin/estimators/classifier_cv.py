@@ -68,9 +68,7 @@ class _ClassifierCV(LinearClassifier):
         """Choose by cross-validation, and fit on all rows. `groups` goes to the splitter."""
         X = read_features(self, X, is_fit=True)
         labels, ratios = Labels.read(self, y, sample_weight, X.shape[0]), self._ratios()
-        weights = (
-            None if sample_weight is None else checks.check_sample_weight(sample_weight, X.shape[0])
-        )
+        weights = checks.optional_weights(sample_weight, X.shape[0])
         if np.ndim(self.Cs) == 0:
             self.Cs_ = np.logspace(-4, 4, checks.check_count("Cs", self.Cs))
         else:

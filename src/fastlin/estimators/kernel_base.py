@@ -8,6 +8,7 @@ from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
 from fastlin import checks, threads
+from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.centring import Centred
 from fastlin.dataset import Dataset
@@ -136,6 +137,12 @@ class KernelModel(Estimator):
         return np.asarray(values @ self.dual_coef_.T)
 
     def _scores(self, X: MatrixLike) -> Floats:
+        known = vars(self)
+        is_plain = type(X) is np.ndarray and "_basis" in known and "coef_names_" not in known
+        if is_plain and self.kernel == "rbf" and "dual_coef_" in known:
+            values = kernels.few_rbf_values(X, self._basis, self._gamma)
+            if values is not None:
+                return np.asarray(self._combine(values) + self.intercept_)
         X = self._new_rows(X, "dual_coef_")
         if hasattr(self, "_linear"):
             return linear_scores(X, self._linear, self.intercept_, self._n_threads())

@@ -251,9 +251,7 @@ class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
         groups = [np.flatnonzero((codes == k) & is_used) for k in range(len(self.classes_))]
         counts = np.bincount(
             codes,
-            None
-            if sample_weight is None
-            else checks.check_sample_weight(sample_weight, len(codes)),
+            checks.optional_weights(sample_weight, len(codes)),
         )
         self.class_weight_ = class_weights(self.class_weight, self.classes_, counts)
         # As in scikit-learn, a positive score favours the first class, unless there are only two.
@@ -361,11 +359,7 @@ class SVR(RegressorMixin, _Machine):  # type: ignore[misc]
         """Fit the model, as `LinearRegression.fit` does."""
         X = self._read(X)
         targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
-        weights = (
-            None
-            if sample_weight is None
-            else checks.check_sample_weight(sample_weight, len(targets))
-        )
+        weights = checks.optional_weights(sample_weight, len(targets))
         used = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
         with self._team(X, X.shape[0]):
             self._choose_gamma(X, weights)

@@ -72,9 +72,7 @@ class Labels(NamedTuple):
 def _row_weights(
     model: Any, classes: AnyArray, codes: Indices, sample_weight: ArrayLike | None
 ) -> Floats | None:
-    weights = (
-        None if sample_weight is None else checks.check_sample_weight(sample_weight, len(codes))
-    )
+    weights = checks.optional_weights(sample_weight, len(codes))
     if model.class_weight is None:
         return weights
     by_class = class_weights(

@@ -96,9 +96,7 @@ def read_problem(
     columns = [
         checks.check_vector("y", column, X.shape[0], "row") for column in np.atleast_2d(targets.T)
     ]
-    weights = (
-        None if sample_weight is None else checks.check_sample_weight(sample_weight, X.shape[0])
-    )
+    weights = checks.optional_weights(sample_weight, X.shape[0])
     return X, columns[0] if targets.ndim == 1 else np.column_stack(columns), weights
 
 

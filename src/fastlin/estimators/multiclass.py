@@ -6,7 +6,9 @@ import numpy as np
 import scipy.special
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import AnyArray, Floats, Indices
+
+CACHED_ROWS = 32_768
 
 
 def pairs(n_classes: int) -> list[tuple[int, int]]:
@@ -39,6 +41,17 @@ def coupled_log_probabilities(log_odds: Floats, tally: Floats) -> Floats:
 
 def winners(scores: Floats) -> Indices:
     return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def labels(classes: AnyArray, scores: Floats) -> AnyArray:
+    """The class that wins each row."""
+    if len(scores) <= CACHED_ROWS:
+        return classes.take(winners(scores))
+    found = np.empty(len(scores), classes.dtype)
+    for start in range(0, len(scores), CACHED_ROWS):
+        rows = slice(start, start + CACHED_ROWS)
+        classes.take(winners(scores[rows]), out=found[rows], mode="clip")
+    return found
 
 
 def probabilities(logits: Floats, as_logs: bool, scores: Floats | None = None) -> Floats:

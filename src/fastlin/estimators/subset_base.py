@@ -159,11 +159,7 @@ class SubsetRegressor(LinearRegressor, Selecting):
         """Choose the features, and fit on them. Weights count as repeats; `groups` goes to `cv`."""
         X = read_features(self, X, is_fit=True)
         targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
-        weights = (
-            None
-            if sample_weight is None
-            else checks.check_sample_weight(sample_weight, len(targets))
-        )
+        weights = checks.optional_weights(sample_weight, len(targets))
         with threads.team(self._n_threads(), X.size):
             sample = Sample(
                 read_dataset(X), targets, weights, self._folds(X, targets, weights, groups)

@@ -67,17 +67,11 @@ class Run:
         masses = self._mass if weights is None else self._mass * weights
         return l1 * masses, l2 * masses
 
-    def _centred_model(self) -> Floats:
-        (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
-        coef = (pulls - np.clip(pulls, -threshold, threshold)) / (stiffness + ridge)
-        intercept = self._state[-1, PULL] / self._state[-1, STIFFNESS] if self.fit_intercept else 0
-        return np.append(np.where(stiffness < IMMOVABLE, coef, 0.0), intercept)
-
     def model(self, averaged: bool = False) -> tuple[Floats, float]:
         if averaged and self._sums[-1]:
             return self._sums[:-2] / self._sums[-1], float(self._sums[-2] / self._sums[-1])
-        model = self._centred_model()
-        return model[:-1], float(model[-1] - self._centre @ model[:-1])
+        model = kernels.sgd_model(self.penalty(), self._state, self._mass, IMMOVABLE)
+        return model[:-1], float(model[-1] * self.fit_intercept - self._centre.dot(model[:-1]))
 
     def set_model(self, coef: Floats, intercept: float) -> None:
         (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
@@ -126,7 +120,8 @@ class Run:
             length = max(STAGE_GROWTH * self.n_steps, 16, len(self._centre) / 100)
             if self.n_steps + 1 < average_from:
                 length = min(length, average_from - 1 - self.n_steps)
-            stage, order = np.split(order, [int(min(length, LONGEST_STAGE))])
+            length = int(min(length, LONGEST_STAGE))
+            stage, order = order[:length], order[length:]
             if schedule is None:
                 rates = np.full(len(stage), self._default_rate(len(stage)))
             else:
@@ -134,7 +129,7 @@ class Run:
             self._stage(rows, stage, rates, schedule is None, self.n_steps + 1 >= average_from)
             self.n_steps += len(stage)
             if schedule is None:
-                self._measure_curvature(rows.table[stage[-CURVATURE_ROWS:]])
+                self._measure_curvature(rows.table.take(stage[-CURVATURE_ROWS:], axis=0))
 
     def _stage(
         self, rows: Rows, order: Indices, rates: Floats, is_default: bool, averages: bool
@@ -165,32 +160,29 @@ class Run:
         targets, weights, _, scores = np.ascontiguousarray(table.T)
         slopes = np.empty(len(table))
         self.loss.kernel().evaluate(targets, scores, np.ones(len(table)), slopes, slopes.copy())
-        force = weights @ np.abs(slopes)
+        force, total = weights.dot(np.abs(slopes)), weights.sum()
         if self.loss.is_of_residual:
             distance = weights @ np.abs((scores - targets) * (slopes != 0))
         else:  # margins have a natural scale, which grows as the classes come apart
-            force, distance = force + 0.05 * weights.sum(), 2 * weights.sum()
+            force, distance = force + 0.05 * total, 2 * total
         self._secant = self._secant * 0.5 ** (len(table) / CURVATURE_ROWS) + (force, distance)
 
     def _default_rate(self, length: int) -> float:
         """The weight of each step in the next stage. Also sets the intercept's stiffness."""
-        (threshold, ridge), t = self._shrinkage(), self.n_steps + length / 2
-        shares = self._squares / (self._state[:-1, STIFFNESS] + ridge)
-        if self._strengths[0] and self._mass:
-            shares *= np.abs(self._state[:-1, PULL]) >= threshold / 2
-        norm = max(float(shares.sum()), 1e-300)
-        freedom = 1 + norm**2 / max(float(shares @ shares), 1e-300)
-        curvature = self._secant[0] / self._secant[1] if self._secant.all() else 1.0
+        force, distance = self._secant.tolist()
+        curvature = force / distance if force and distance else 1.0
         curvature *= self._moments.total / self._n_seen
-        reach = STEP_SHARE / curvature / math.sqrt(1 + t / freedom)
-        l2 = self._strengths[1]
-        if l2:  # the noise of a long step is harmless if the penalty holds nearly every coefficient
-            held = l2 / (l2 + curvature * self._squares[self._squares > 0])
-            reach *= 1 + HELD_BOOST * (float(held.sum()) / max(len(held), 1)) ** 6
+        penalty, t = self.penalty(), self.n_steps + length / 2
+        norm, square, held, n_varying = kernels.sgd_mobility(
+            penalty, self._state, self._mass, self._squares, curvature
+        )
+        reach = STEP_SHARE / curvature / math.sqrt(1 + t / (1 + norm**2 / max(square, 1e-300)))
+        # The noise of a long step is harmless if the penalty holds nearly every coefficient.
+        reach *= 1 + HELD_BOOST * (held / max(n_varying, 1)) ** 6
         rate = reach / norm if norm > 1e-300 else self._rate or reach
         if self._mass:  # under a ridge, equal weights give the rate 1 / (alpha t)
-            ceiling = self._mass / self.n_steps * (1 if l2 else 2)
-            rate = min(rate, max(ceiling, reach / (int(np.count_nonzero(self._squares)) or 1)))
+            ceiling = self._mass / self.n_steps * (1 if penalty.l2 else 2)
+            rate = min(rate, max(ceiling, reach / max(n_varying, 1)))
         if self.fit_intercept:
             own_rate = INTERCEPT_SHARE / curvature / math.sqrt(4 + t)
             self._state[-1] *= rate / own_rate / self._state[-1, STIFFNESS]

@@ -74,8 +74,9 @@ class Training:
 
 
 def _mean_loss(run: Run, table: Floats, column: int) -> float:
-    arrays = [np.ascontiguousarray(table[:, k]) for k in (TARGET, column, WEIGHT)]
-    return run.loss.kernel().evaluate(*arrays, *np.empty((2, len(table)))) / len(table)
+    own, spare = table.T.copy(), np.empty((2, len(table)))
+    total = run.loss.kernel().evaluate(own[TARGET], own[column], own[WEIGHT], spare[0], spare[1])
+    return total / len(table)
 
 
 def _objective(run: Run, rows: Rows, used: Indices) -> float:

@@ -17,6 +17,8 @@ from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.kinked.program import Program
 
 MOST_ITERATIONS = 150
+FEASIBLE = 1e-7  # of the first dual residual
+ROUGH_TOL = 0.01  # enough to tell which columns matter
 SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
 
 
@@ -31,7 +33,18 @@ class _Path:
         )  # fmt: skip
         self.infeasibility = 1.0  # the share of the first dual residual that is left
 
-    def advance(self) -> None:
+    def approach(self, tol: float, floor: float, feasible: float) -> None:
+        value = math.inf
+        for _ in range(MOST_ITERATIONS):
+            threads.checkpoint()
+            self._advance()
+            gap = self.rows.gap() * (1 if self.infeasibility < feasible else 1e3)
+            if gap <= max(10 * tol * value, floor):  # the last value tells when a new one is needed
+                value = self.program.value(self.theta, self.rows.residuals)
+                if gap <= max(tol * value, floor):
+                    return
+
+    def _advance(self) -> None:
         program, rows = self.program, self.rows
         solve, ridge_pull = program.solver(rows.weigh()), -program.ridge * self.theta
         for corrects in False, True:
@@ -54,7 +67,7 @@ class _Path:
             theta -= step
         return np.asarray(dual)
 
-    def snapped(self) -> Floats:
+    def snapped(self, closeness: float) -> Floats:
         """Theta, with the coefficients that are heading for a zero or a bound put there."""
         program, theta = self.program, self.theta.copy()
         room = np.minimum(self.rows.headroom, self.rows.footroom) / (program.high - program.low)
@@ -62,26 +75,26 @@ class _Path:
         typical = np.minimum(
             self.typical[terms], self.typical_loss / program.scales[program.term_columns]
         )
-        is_tight = np.abs(self.rows.residuals[terms]) < np.minimum(room[terms], 1e-5) * typical
+        is_tight = np.abs(self.rows.residuals[terms]) < np.minimum(room[terms], closeness) * typical
         theta[program.term_columns[is_tight]] = program.targets[program.first_term :][is_tight]
         return theta
 
 
 def minimise(
-    program: Program, theta: Floats, typical_loss: float, tol: float, floor: float
+    program: Program,
+    theta: Floats,
+    typical_loss: float,
+    tol: float,
+    floor: float,
+    is_rough: bool = False,
 ) -> tuple[Floats, Floats]:
     """The minimiser, and a dual value for each row of the program."""
-    path, value = _Path(program, theta, typical_loss), math.inf
-    tol = min(tol, SNAPPING_TOL) if len(program.term_columns) else tol
-    for _ in range(MOST_ITERATIONS):
-        threads.checkpoint()
-        path.advance()
-        gap = path.rows.gap() * (1 if path.infeasibility < 1e-7 else 1e3)
-        if gap <= max(10 * tol * value, floor):  # the last value tells when a new one is needed
-            value = program.value(path.theta, path.rows.residuals)
-            if gap <= max(tol * value, floor):
-                break
-    return path.snapped(), path.feasible_dual()
+    path = _Path(program, theta, typical_loss)
+    path.approach(ROUGH_TOL if is_rough else tol, floor, ROUGH_TOL if is_rough else FEASIBLE)
+    dual = path.feasible_dual()  # now, as further steps can cost it digits
+    if len(program.term_columns) and tol > SNAPPING_TOL and not is_rough:
+        path.approach(SNAPPING_TOL, floor, FEASIBLE)
+    return path.snapped(1.0 if is_rough else 1e-5), dual
 
 
 def to_vertex(program: Program, theta: Floats) -> Floats:
@@ -126,14 +139,14 @@ def point_with_dual(
 class InteriorPoint(Solver):
     name = "interior_point"
 
-    def solution(self, penalty: kernels.Penalty, start: Point) -> Point:
+    def solution(self, penalty: kernels.Penalty, start: Point, is_rough: bool = False) -> Point:
         problem, rows = self.problem, np.flatnonzero(self.problem.weights)
         program, dual = Program(problem, penalty, rows), np.zeros(len(problem.weights))
         theta = np.append(start.coef, start.intercept)
         if problem.null_point.loss or penalty.lower is not None or start.coef.any():
             typical_loss = max(start.loss, problem.null_point.loss / 10) or 1.0
             theta, duals = minimise(
-                program, theta, typical_loss, self.tol / 4, problem.floor / 4 or 1e-15
+                program, theta, typical_loss, self.tol / 4, problem.floor / 4 or 1e-15, is_rough
             )
             dual[rows] = program.per_row(duals)
             if program.is_linear and problem.is_small and len(theta) <= len(rows):
