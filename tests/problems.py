@@ -37,6 +37,7 @@ def text(n, p, per_row=20, seed=0):
     return sp.csr_array(sp.diags_array(X.power(2).sum(axis=1) ** -0.5) @ X)
 
 
+SOLVERS = ["cd", "newton", "dual_cd", "interior_point", "quasi_newton", "prox_grad"]
 PENALTIES = {
     "none": None,
     "l1": penalties.L1(0.02),

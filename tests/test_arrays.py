@@ -1,14 +1,19 @@
 """However X is stored, the model is the same, and X is left alone."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from models import ALL, EXACT, data_for, each, fitted_scores
+from models import ALL, SEARCHES, data_for, each, fitted_scores
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import LAYOUTS, ODD_LAYOUTS, stored_arrays
+from sklearn.base import clone
+
+import fastlin
 
 
-@each(EXACT)
+@each(ALL)
 @pytest.mark.parametrize("layout", LAYOUTS | ODD_LAYOUTS)
 def test_every_layout_gives_the_same_model_and_is_not_changed(model, layout):
     X, y = data_for(model)
@@ -22,7 +27,7 @@ def test_every_layout_gives_the_same_model_and_is_not_changed(model, layout):
         assert_array_equal(old, new)
 
 
-@each(EXACT)
+@each(ALL)
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16])
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_integer_and_boolean_features(model, dtype, store):
@@ -41,3 +46,26 @@ def test_read_only_memory_map(model, tmp_path):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert_allclose(fitted_scores(model, mapped, y), fitted_scores(model, X, y), atol=1e-10)
+
+
+@each(ALL, lambda model: model not in SEARCHES)
+def test_a_very_wide_sparse_matrix_takes_a_few_vectors(model):
+    X, y = data_for(model, n=100)
+    X = sp.csr_array(X)
+    wide = sp.csr_array((X.data, X.indices * 50_000, X.indptr), (100, 300_000))
+    n_vectors = 20 + 20 * len(getattr(clone(model).fit(X, y), "coef_path_", ()))
+    tracemalloc.start()
+    model.fit(wide, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < n_vectors * 8 * 300_000
+
+
+def test_more_than_two_to_the_31_entries():
+    # Overlapping windows have that many entries in the memory of one column.
+    series = np.random.default_rng(0).standard_normal(2**20 + 2**12, np.float32)
+    X = np.lib.stride_tricks.sliding_window_view(series, 2048)
+    assert X.size > 2**31
+    model = fastlin.Lasso(0.5).fit(X, 2.0 * X[:, 2000])
+    assert_allclose(model.coef_, 1.5 * (np.arange(2048) == 2000), atol=0.01)
+    assert_allclose(model.predict(X)[-9:], X[-9:] @ model.coef_ + model.intercept_)

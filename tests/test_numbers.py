@@ -69,6 +69,24 @@ def test_lasso_scales_with_y_and_alpha(shape, factor):
     assert_allclose(scaled.coef_ / factor, fastlin.Lasso(0.05).fit(X, y).coef_, atol=1e-7)
 
 
+@each(ALL, lambda model: is_regressor(model) and not has("epsilon")(model))
+@pytest.mark.parametrize("factor", [1e-8, 1e8])
+def test_predictions_scale_with_y(model, factor):
+    X, y = data_for(model)
+    expected = fitted_scores(model, X, y)
+    if getattr(model, "l1_ratio", 0) == 0.5:
+        pytest.skip("the two parts of an elastic net scale differently")
+    if isinstance(model, fastlin.Lasso):
+        model.alpha *= factor
+    assert_allclose(fitted_scores(model, X, factor * y) / factor, expected, atol=1e-4)
+
+
+@each(ALL, is_regressor)
+def test_shifting_y_shifts_the_predictions(model):
+    X, y = data_for(model)
+    assert_allclose(fitted_scores(model, X, y + 1e3) - 1e3, fitted_scores(model, X, y), atol=1e-4)
+
+
 @pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
 @pytest.mark.parametrize("shape", [(61, 8), (31, 200)])
 def test_huge_penalty_gives_the_null_model(loss, shape):

@@ -6,13 +6,12 @@ import warnings
 import numpy as np
 import oracle
 import pytest
-from problems import LAYOUTS, PENALTIES, problem
+from problems import LAYOUTS, PENALTIES, SOLVERS, problem
 
 import fastlin
 from fastlin import penalties
 
 SHAPES = {"tall": (60, 8), "wide": (30, 90)}
-SOLVERS = ["cd", "newton", "dual_cd", "interior_point", "quasi_newton", "prox_grad"]
 each_loss = pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
 each_penalty = pytest.mark.parametrize("penalty", PENALTIES)
 

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import threadpoolctl
+from models import ALL, data_for, each, fitted_scores
 from numpy.testing import assert_array_equal
 from problems import problem
 
 import fastlin
-from fastlin import losses, penalties
+from fastlin import losses, penalties, threads
 from fastlin._core import INSTRUCTION_SET, instruction_sets
 
 X, y = problem(losses.Logistic(), 40_000, 40)
@@ -101,3 +102,25 @@ def test_dataset_gives_the_fit_of_its_matrix():
         options = {"penalty": penalties.L1(0.01), "sample_weight": weights}
         shared, alone = fastlin.solve(data, y, **options), fastlin.solve(X, y, **options)
         np.testing.assert_allclose(shared.coef, alone.coef, atol=1e-10)
+
+
+@each(ALL)
+def test_every_estimator_keeps_to_its_threads_and_its_bits(model, monkeypatch):
+    X, y = data_for(model, 2000, 20)
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(lambda _: fitted_scores(model, X, y), range(2)))
+    monkeypatch.setattr(threading.Thread, "start", None)
+    alone = fitted_scores(model.set_params(n_jobs=1), X, y)
+    assert_array_equal(together, [alone, alone])
+
+
+@each(ALL)
+def test_every_estimator_passes_an_interrupt_on(model, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threads, "checkpoint", interrupt)
+    before = threading.active_count(), threadpoolctl.threadpool_info()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*data_for(model, 2000, 20))
+    assert (threading.active_count(), threadpoolctl.threadpool_info()) == before

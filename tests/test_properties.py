@@ -2,9 +2,10 @@
 
 import numpy as np
 import oracle
-from hypothesis import given, settings
+import pytest
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
-from problems import LAYOUTS
+from problems import LAYOUTS, SOLVERS
 
 import fastlin
 from fastlin import penalties
@@ -32,12 +33,26 @@ def problems(draw):
 
 @settings(max_examples=250)
 @given(problems(), st.sampled_from(list(LAYOUTS)))
-def test_certificate_holds(problem, layout):
+def test_default_fit_converges_with_a_true_certificate(problem, layout):
+    assert checked_fit(problem, layout).converged
+
+
+@pytest.mark.filterwarnings("ignore::fastlin.ConvergenceWarning")
+@pytest.mark.parametrize("solver", [*SOLVERS, "sgd"])
+@settings(max_examples=40, suppress_health_check=[HealthCheck.filter_too_much])
+@given(problems(), st.sampled_from(list(LAYOUTS)))
+def test_no_solver_claims_more_than_it_reached(solver, problem, layout):
+    try:
+        checked_fit(problem, layout, solver=solver, max_iter=50)
+    except ValueError as error:
+        assume("use one of" not in str(error))
+        raise
+
+
+def checked_fit(problem, layout, **more):
     X, y, loss, penalty, options = problem
-    fit = fastlin.solve(LAYOUTS[layout](X), y, loss, penalty, **options)
+    fit = fastlin.solve(LAYOUTS[layout](X), y, loss, penalty, **options, **more)
     reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept, **options)
-    assert fit.converged
-    assert (
-        reached - oracle.optimum(X, y, loss, penalty, **options)
-        <= (fit.gap + 1e-8) * reached + 1e-12
-    )
+    best = oracle.optimum(X, y, loss, penalty, **options)
+    assert reached - best <= (fit.gap + 1e-8) * reached + 1e-12
+    return fit

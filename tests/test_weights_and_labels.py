@@ -1,12 +1,16 @@
 """Weights, labels and the state that a fit leaves behind, over every estimator."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 import scipy.special
 from models import ALL, EXACT, data_for, each, fitted_scores, has, scores
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import PENALTIES, problem
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils.validation import has_fit_parameter
 
 import fastlin
 
@@ -27,6 +31,48 @@ def test_weights_over_twelve_orders_of_magnitude():
     roots, design = np.sqrt(weights), np.column_stack([X, np.ones(len(y))])
     expected = np.linalg.lstsq(design * roots[:, None], y * roots)[0]
     assert_allclose(fastlin.LinearRegression().fit(X, y, weights).coef_, expected[:-1], rtol=1e-8)
+
+
+@pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_every_loss_under_weights_from_1_to_1e12(loss, penalty):
+    X, y = problem(loss, 300, 5)
+    arguments, weights = (X, y, loss, PENALTIES[penalty]), np.geomspace(1, 1e12, 300)
+    fit = fastlin.solve(*arguments, sample_weight=weights)
+    reached = oracle.objective(*arguments, fit.coef, fit.intercept, sample_weight=weights)
+    assert reached <= oracle.optimum(*arguments, sample_weight=weights) * (1 + 1e-6)
+
+
+@each(ALL, lambda model: type(model).__name__.endswith("CV"))
+def test_cross_validation_takes_weights_as_repeated_rows(model):
+    X, y = data_for(model)
+    counts, folds = np.random.default_rng(0).integers(0, 4, len(y)), np.arange(len(y)) % 3
+    repeated = clone(model).set_params(cv=PredefinedSplit(folds.repeat(counts)))
+    repeated.fit(X.repeat(counts, axis=0), y.repeat(counts))
+    model.set_params(cv=PredefinedSplit(folds)).fit(X, y, counts)
+    assert_allclose(model.cv_scores_, repeated.cv_scores_)
+    assert_allclose(model.coef_path_, repeated.coef_path_, atol=1e-6)
+
+
+@each(ALL, lambda model: has_fit_parameter(model, "sample_weight"))
+def test_what_a_row_of_weight_zero_holds_does_not_matter(model):
+    X, y = data_for(model)
+    weights = np.arange(len(y)) % 7 > 0
+    expected = fitted_scores(model, X, y, sample_weight=weights)
+    spoiled = np.where(weights[:, None], X, 1e9), y if is_classifier(model) else y + 1e9 * ~weights
+    assert_allclose(
+        fitted_scores(model, *spoiled, at=X, sample_weight=weights), expected, atol=1e-5
+    )
+
+
+@each(ALL, lambda model: is_classifier(model) and has("warm_start")(model))
+def test_warm_start_after_the_classes_change_is_the_cold_fit(model):
+    X, y = data_for(model)
+    more = np.where(np.arange(len(y)) % 3, y, 2)
+    if not model.__sklearn_tags__().classifier_tags.multi_class:
+        pytest.skip("it takes two classes")
+    expected = fitted_scores(model, X, more)
+    assert_allclose(scores(model.set_params(warm_start=True).fit(X, y).fit(X, more), X), expected)
 
 
 @each(EXACT, is_classifier)

@@ -56,67 +56,91 @@ cdef inline void read_ahead(Lines lines, int count, Py_ssize_t k) noexcept nogil
         prefetch(place + line * CACHE_LINE)
 
 
+# The ragged end of a line is read as a last whole pack, which overlaps the one before it. A
+# `tail` belongs to that pack, and its lanes that overlap do not count.
+
 cdef inline void group_dots(
-    Lines lines, int count, Py_ssize_t length, const double* v, double* out, bint squared
+    Lines lines, int count, Py_ssize_t length, const double* v, const double* tail, double* out,
+    bint squared,
 ) noexcept nogil:
     cdef Pack sums[GROUP]
     cdef Pack x
-    cdef double total
-    cdef Py_ssize_t i, k, whole = length - length % LANES
+    cdef Py_ssize_t i, k
     for i in range(count):
-        sums[i] = zero_pack()
-    for k from 0 <= k < whole by LANES:
+        entries(lines, i, length - LANES, squared, &x)
+        sums[i] = x * load(tail)
+    for k from 0 <= k < length - LANES by LANES:
         read_ahead(lines, count, k)
         for i in range(count):
             entries(lines, i, k, squared, &x)
             sums[i] += x * load(v + k)
+    read_ahead(lines, count, length - LANES)
     for i in range(count):
-        total = lane_sum(&sums[i])
-        for k in range(length % LANES):
-            total += entry(lines, i, whole + k, squared) * v[whole + k]
-        out[i] += total
+        out[i] += lane_sum(&sums[i])
 
 
 cdef inline void group_axpys(
-    Lines lines, int count, Py_ssize_t length, const double* a, double* out, bint squared
+    Lines lines, int count, Py_ssize_t length, const double* a, double* out, double* tail,
+    bint squared,
 ) noexcept nogil:
     cdef double factors[GROUP]
-    cdef Pack x, total
-    cdef Py_ssize_t i, k, whole = length - length % LANES
+    cdef Pack x, total = load(tail)
+    cdef Py_ssize_t i, k
     for i in range(count):
         factors[i] = a[i]
-    for k from 0 <= k < whole by LANES:
+        entries(lines, i, length - LANES, squared, &x)
+        total += x * factors[i]
+    store(tail, total)
+    for k from 0 <= k < length - LANES by LANES:
         read_ahead(lines, count, k)
         total = load(out + k)
         for i in range(count):
             entries(lines, i, k, squared, &x)
             total += x * factors[i]
         store(out + k, total)
-    for k in range(length % LANES):
-        for i in range(count):
-            out[whole + k] += entry(lines, i, whole + k, squared) * factors[i]
+    read_ahead(lines, count, length - LANES)
 
 
 cdef void line_dots(
     Lines lines, Py_ssize_t count, Py_ssize_t length, const double* v, double* out, bint squared
 ) noexcept nogil:
     """out_i += line_i . v"""
-    cdef Py_ssize_t i, grouped = count - count % GROUP
+    cdef Py_ssize_t i, k, grouped = count - count % GROUP, overlap = -length & (LANES - 1)
+    cdef double tail[LANES]
+    if length < LANES:
+        for k in range(length):
+            for i in range(count):
+                out[i] += entry(lines, i, k, squared) * v[k]
+        return
+    for k in range(LANES):
+        tail[k] = v[length - LANES + k] if k >= overlap else 0.0
     for i from 0 <= i < grouped by GROUP:
-        group_dots(window(lines, i, 0), GROUP, length, v, out + i, squared)
+        group_dots(window(lines, i, 0), GROUP, length, v, tail, out + i, squared)
     for i in range(grouped, count):
-        group_dots(window(lines, i, 0), 1, length, v, out + i, squared)
+        group_dots(window(lines, i, 0), 1, length, v, tail, out + i, squared)
 
 
 cdef void line_axpys(
     Lines lines, Py_ssize_t count, Py_ssize_t length, const double* a, double* out, bint squared
 ) noexcept nogil:
     """out += sum_i a_i line_i"""
-    cdef Py_ssize_t i, grouped = count - count % GROUP
+    cdef Py_ssize_t i, k, grouped = count - count % GROUP, overlap = -length & (LANES - 1)
+    cdef double tail[LANES]
+    cdef double total
+    if length < LANES:
+        for k in range(length):
+            total = 0
+            for i in range(count):
+                total += entry(lines, i, k, squared) * a[i]
+            out[k] += total
+        return
+    store(tail, zero_pack())
     for i from 0 <= i < grouped by GROUP:
-        group_axpys(window(lines, i, 0), GROUP, length, a + i, out, squared)
+        group_axpys(window(lines, i, 0), GROUP, length, a + i, out, tail, squared)
     for i in range(grouped, count):
-        group_axpys(window(lines, i, 0), 1, length, a + i, out, squared)
+        group_axpys(window(lines, i, 0), 1, length, a + i, out, tail, squared)
+    for k in range(overlap, LANES):
+        out[length - LANES + k] += tail[k]
 
 
 cdef inline void matmul(
@@ -241,7 +265,7 @@ cdef class Dense(Matrix):
         return total
 
     cdef void row_axpy(self, Py_ssize_t i, double a, double* out) noexcept nogil:
-        group_axpys(window(self.lines, i, 0), 1, self.n_columns, &a, out, False)
+        line_axpys(window(self.lines, i, 0), 1, self.n_columns, &a, out, False)
 
     cdef void row_prefetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
         cdef Py_ssize_t k, size = self.n_columns * (4 if self.lines.single else 8)
