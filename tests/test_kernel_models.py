@@ -18,7 +18,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 
 import fastlin
-from fastlin.kernel import nystrom
+from fastlin.kernel import decomposition, nystrom
 
 STORES = pytest.mark.parametrize("store", [np.asarray, sp.csr_matrix])
 
@@ -226,3 +226,12 @@ def test_a_few_rows_score_as_they_do_among_many(model):
     assert_allclose(scores(model, X[:2]), scores(model, X)[:2], atol=1e-12)
     with pytest.raises(ValueError, match="NaN at row 0, column 5"):
         model.predict(X[:1] * [1, 1, 1, 1, 1, np.nan])
+
+
+def test_more_free_coefficients_than_a_working_set_holds(monkeypatch):
+    X = features(900, 20)
+    expected = sklearn.svm.SVR(C=100, tol=1e-7).fit(X, response(X))
+    for name, size in ("MOST_WORKING", 400), ("MOST_NEWCOMERS", 128), ("SAMPLED_FREE", 200):
+        monkeypatch.setattr(decomposition, name, size)
+    model = fastlin.SVR(C=100).fit(X, response(X))
+    assert_allclose(model.predict(X + 0.1), expected.predict(X + 0.1), atol=1e-2)

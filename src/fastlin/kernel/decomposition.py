@@ -20,6 +20,7 @@ from fastlin.kernel.points import refuse_overflow
 from fastlin.problem import KINKED_FLOOR
 
 FEWEST_WORKING, MOST_NEWCOMERS, MOST_WORKING = 128, 512, 3000
+SAMPLED_FREE = 800  # coefficients in a working set that has no room for all that are free
 ROUND_ACCURACY = 0.1  # of the largest violation, as the rest of the points will disturb the set
 STEPS_PER_POINT = 30  # past this many steps of SMO, a factor of the working set is faster
 SHRUNKEN_ACCURACY = 0.03  # of the gap; by then, some of the points set aside may be violators
@@ -130,12 +131,11 @@ class _Descent:
             return np.arange(n)
         jitter = 1e-6 * self.violation * self._jitter
         up, down = jitter - self._up, jitter + self._down
-        is_chosen = np.zeros(n, bool)
-        if n_free + n_new <= MOST_WORKING:
-            is_chosen = self._is_free.copy()
-            up[is_chosen] = down[is_chosen] = np.inf
-        else:
-            n_new = MOST_WORKING // 3
+        is_chosen = self._is_free.copy()
+        if n_free + n_new > MOST_WORKING:  # the worst violators alone would zigzag
+            n_new, lots = MOST_NEWCOMERS, np.random.default_rng(self.n_steps).random(n)
+            is_chosen &= lots < SAMPLED_FREE / n_free
+        up[is_chosen] = down[is_chosen] = np.inf
         for order in up, down:
             best = order.argpartition(n_new // 2)[: n_new // 2]
             is_chosen[best] = True

@@ -26,6 +26,8 @@ from fastlin.solvers.sampling import Sampler
 
 KRONECKER_COLUMNS = 1000
 DIAGONAL_SHARE = 0.05  # all of it would scatter the many eigenvalues that equal the ridge
+FIRST_PRODUCTS = 20  # that any fit is likely to need
+CALL_WORK = 300_000  # of the Python around a product
 MOST_STEPS = 250
 SAMPLE_TOL, SAMPLE_ITERATIONS = 1e-2, 12
 SLOW_CONTRACTION = 0.3  # of the predicted decrease per step; a sample that does worse is dropped
@@ -46,7 +48,7 @@ class KroneckerNewton(Solver):
         """It gives up after `most_products`. If it `is_rough`, it stops on the Newton decrement."""
         super().__init__(problem, tol, seed)
         self._products_left, self._is_rough = most_products, is_rough
-        self._precondition: Callable[[Floats], Floats] | None = None
+        self._kronecker: Callable[[Floats], Floats] | None = None
         self._work_since = 0.0
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
@@ -55,7 +57,7 @@ class KroneckerNewton(Solver):
             self.starting_point(penalty, start),
             Sampler(problem, self.seed, problem.width),
         )
-        self._precondition = None
+        self._kronecker = None
         ridge = np.append(penalty.strengths(penalty.l2), np.zeros(problem.width))
         sample = None if self._is_rough else sampler.draw(point)
         if sample is not None and start is None:
@@ -128,9 +130,11 @@ class KroneckerNewton(Solver):
         right: Floats,
         objective: float,
     ) -> tuple[Floats, Floats, float]:
+        product_work = curved.design.pass_work * (2 + curved.width / 2) + CALL_WORK
+
         def multiply(direction: Floats) -> Floats:
             self._products_left -= 1 if curved is self.problem else 0.2
-            self._work_since += curved.design.pass_work * (2 + curved.width / 2)
+            self._work_since += product_work
             product = frame.centre(*curved.curve(at, *frame.model(direction)))
             product += ridge * direction
             return product
@@ -138,12 +142,15 @@ class KroneckerNewton(Solver):
         target = self.target(objective)
         gap_weights = inverse(np.maximum(ridge, ASSUMED_CURVATURE**2 * frame.diagonal(at)))
         gap_weights[-curved.width :] = 0
-        # Its eigenvectors are kept until the products since have cost as much as they did.
+        # Eigenvectors are found, or renewed, once the products since have cost about as much.
         n_columns = curved.design.n_columns
-        cost = n_columns**3 if n_columns <= KRONECKER_COLUMNS else 0
-        if self._precondition is None or self._work_since >= cost:
-            self._precondition, self._work_since = self._preconditioner(curved, at, ridge), 0.0
-        steps = conjugate_gradients(multiply, self._precondition, right)
+        cost = n_columns**3 if n_columns <= KRONECKER_COLUMNS else math.inf
+        if self._kronecker is None:
+            cost -= FIRST_PRODUCTS * product_work
+        if self._work_since >= cost:
+            self._kronecker, self._work_since = self._preconditioner(curved, at, ridge, True), 0.0
+        precondition = self._kronecker or self._preconditioner(curved, at, ridge, False)
+        steps = conjugate_gradients(multiply, precondition, right)
         for step, residual, decrease, shrinkage in itertools.islice(steps, MOST_STEPS):  # noqa: B007
             if shrinkage == 1:
                 continue
@@ -158,7 +165,7 @@ class KroneckerNewton(Solver):
         return step, residual, decrease
 
     def _preconditioner(
-        self, curved: MultinomialProblem, at: Point, ridge: Floats
+        self, curved: MultinomialProblem, at: Point, ridge: Floats, is_kronecker: bool
     ) -> Callable[[Floats], Floats]:
         width, classes = curved.width, curved.class_curvature(at)
         # Adding a constant to every score changes nothing, so that direction is left alone.
@@ -172,7 +179,7 @@ class KroneckerNewton(Solver):
         )
         uncertainty /= uncertainty.sum()
         means, column_ridge = self.problem.data.means, np.append(ridge[:-width:width], 0.0)
-        if curved.design.n_columns > KRONECKER_COLUMNS:
+        if not is_kronecker:
             sums, squares = curved.design.moments(uncertainty)
             variances = np.append(
                 np.maximum(squares - means * (2 * sums - means), 0), curved.fit_intercept

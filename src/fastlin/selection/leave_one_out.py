@@ -7,11 +7,13 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.centring import Centred
-from fastlin.designs import Design
+from fastlin.designs import DenseDesign, Design
 from fastlin.problem import Problem
 from fastlin.solvers.choice import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
+
+WELL_CONDITIONED = 1e-8  # the least eigenvalue over the largest, for seven digits
 
 
 class LeaveOneOut:
@@ -72,21 +74,35 @@ def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floa
 def _by_dual(data: Centred, Y: Floats, alphas: Floats) -> Floats:
     """Where X can fit every row, r_i and 1 - leverage_i would cancel. In the dual neither does."""
     used, roots = data.weights > 0, np.sqrt(data.weights[data.weights > 0, None])
-    # Largest first, so that the decomposition keeps the digits of the small columns.
-    table = (data.design.to_array(0, len(Y)) - data.means)[:, np.argsort(-data.scales)]
-    centred = Y - (data.weights @ Y) * data.fit_intercept
-    weighted, first = roots * table[used], int(data.fit_intercept)
-    if data.fit_intercept:  # as the first singular vector, which is then dropped
-        weighted = np.column_stack([roots * (1 + 2 * np.linalg.norm(weighted)), weighted])
-    left, values, right = scipy.linalg.svd(weighted, len(roots) > weighted.shape[1])
-    left, values, right = left[:, first:], values[first:], right[first:, first:]
-    values = np.append(values, np.zeros(left.shape[1] - len(values)))
-    pulls, squares = left.T @ (roots * centred[used]), np.square(left)
-    unused = table[~used] @ right.T
+    table, centred = (
+        data.design.to_array(0, len(Y)) - data.means,
+        Y - (data.weights @ Y) * data.fit_intercept,
+    )
+    rows, constant = roots * table[used], roots if data.fit_intercept else roots[:, :0]
+    values, vectors = _by_gram(rows, constant)
+    if values.min() + alphas.min() < WELL_CONDITIONED * values.max():
+        values, vectors = _by_singular_values(rows[:, np.argsort(-data.scales)], constant)
+    pulls, squares = vectors.T @ (roots * centred[used]), np.square(vectors)
     residuals = np.empty((*Y.shape, len(alphas)))
     for k, alpha in enumerate(alphas):
-        inverses = 1 / (values[:, None] ** 2 + alpha)
-        residuals[used, :, k] = left @ (inverses * pulls) / (roots * (squares @ inverses))
-        coef = (values[:, None] * inverses * pulls)[: len(right)]
-        residuals[~used, :, k] = centred[~used] - unused @ coef
+        inverses = 1 / (values[:, None] + alpha)
+        dual = vectors @ (inverses * pulls)
+        residuals[used, :, k] = dual / (roots * (squares @ inverses))
+        residuals[~used, :, k] = centred[~used] - table[~used] @ (rows.T @ dual)
     return residuals
+
+
+def _by_gram(rows: Floats, constant: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and vectors of rows rows', but for `constant`, which has a column or none."""
+    gram = DenseDesign(rows.T).gram(np.ones(rows.shape[1]))
+    gram -= (gram.diagonal().max() or 1.0) * constant @ constant.T  # which puts it first
+    values, vectors = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True)
+    return np.maximum(values[constant.shape[1] :], 0), vectors[:, constant.shape[1] :]
+
+
+def _by_singular_values(rows: Floats, constant: Floats) -> tuple[Floats, Floats]:
+    """The same, slowly. With the largest columns first, it keeps the digits of the small ones."""
+    stack = np.column_stack([2 * np.linalg.norm(rows) * constant, rows])
+    vectors, roots, _ = scipy.linalg.svd(stack, len(stack) > stack.shape[1])
+    values = np.append(roots**2, np.zeros(len(stack) - len(roots)))
+    return values[constant.shape[1] :], vectors[:, constant.shape[1] :]

@@ -95,11 +95,9 @@ class CoordinateDescent(ScreeningSolver):
                 accuracy,
                 min(affordable if may_use_gram else np.inf, MOST_SWEEPS),
             )
-            if problem.loss.is_quadratic:  # one Gram matrix would serve every later step
+            if problem.loss.is_quadratic or n_sweeps >= MOST_SWEEPS:  # a Gram matrix would save it
                 self._swept_work += n_sweeps * sweep_work
-            self._prefers_gram = (
-                n_sweeps >= min(affordable, MOST_SWEEPS) or self._swept_work > gram_work
-            )
+            self._prefers_gram = n_sweeps >= affordable or self._swept_work > gram_work
 
         coef = point.coef.copy()
         coef[columns] = new
