@@ -3,6 +3,7 @@
 A maker takes a `Setup` and returns X with a real-valued y, from which `labels` makes classes.
 """
 
+import functools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ class Setup(NamedTuple):
     scale: float = 1.0
     """Multiplies the number of rows of generated data."""
     folder: Path | None = None
+    width: float = 1.0
+    """Multiplies its number of columns."""
 
 
 def response(X, rng, n_active, noise=0.5, popularity=None):
@@ -38,17 +41,18 @@ def correlated(rng, n_rows, n_columns, correlation=0.6):
 def dense(n_rows, n_columns, n_active=None):
     def make(setup):
         rng = np.random.default_rng(setup.seed)
-        X = correlated(rng, int(n_rows * setup.scale), n_columns)
-        return X, response(X, rng, n_active or n_columns // 2)
+        X = correlated(rng, int(n_rows * setup.scale), int(n_columns * setup.width))
+        return X, response(X, rng, n_active or X.shape[1] // 2)
 
     return make
 
 
-def text(n_rows=200_000, n_columns=200_000, n_tokens=150):
+def text(n_rows=200_000, n_words=200_000, n_tokens=150):
     """tf-idf of documents whose tokens follow Zipf's law."""
 
     def make(setup):
         rng, n = np.random.default_rng(setup.seed), int(n_rows * setup.scale)
+        n_columns = int(n_words * setup.width)
         frequencies = 1 / np.arange(3, n_columns + 3)
         frequencies /= frequencies.sum()
         ends = np.cumsum(rng.poisson(rng.gamma(4, n_tokens / 4, n)) + 1)
@@ -128,7 +132,11 @@ def curved(make):
     return make_curved
 
 
-TALL = dense(400_000, 100)
+def unscaled(make):
+    return lambda setup: make(Setup(setup.seed))
+
+
+TALL = functools.lru_cache(2)(dense(400_000, 100))
 WIDE = dense(1000, 20_000, n_active=100)
-TEXT = text()
-SMALL = dense(100, 10)
+TEXT = functools.lru_cache(2)(text())
+SMALL = unscaled(dense(100, 10))

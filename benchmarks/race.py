@@ -127,6 +127,7 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder of real data sets")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the generated rows")
+    parser.add_argument("--width", type=float, default=1.0, help="and the generated columns")
     parser.add_argument("--limit", type=float, default=15.0, help="seconds for a peer's run")
     parser.add_argument("--alone", action="store_true", help="time fastlin without its peers")
     parser.add_argument("--write", type=Path, metavar="DOCS", help="update the table and chart")
@@ -134,7 +135,7 @@ def main():
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # they would slow the peers' BLAS
         os.environ.pop(name, None)
 
-    setup, rows = Setup(options.seed, options.scale, options.data), {}
+    setup, rows = Setup(options.seed, options.scale, options.data, options.width), {}
     for index, job in enumerate(JOBS):
         if re.search(options.pattern, job.name, re.IGNORECASE):
             try:

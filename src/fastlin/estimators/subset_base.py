@@ -29,7 +29,7 @@ from fastlin.selection.criteria import (
 from fastlin.selection.folds import Fold, usable
 from fastlin.selection.forward import Step, forward
 from fastlin.selection.subsets import Subset, Subsets
-from fastlin.solvers.choice import automatic
+from fastlin.solvers.automatic import automatic
 
 INFORMATION = "ebic", "bic", "aic"
 SHORTLIST = 25

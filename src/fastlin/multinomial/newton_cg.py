@@ -19,7 +19,7 @@ from fastlin.hessian import Hessian
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Point
 from fastlin.solvers.base import Iterate, Solver
-from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
+from fastlin.solvers.conjugate_gradients import CALL_WORK, conjugate_gradients, inverse
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.line_search import backtrack
 from fastlin.solvers.sampling import Sampler
@@ -27,7 +27,6 @@ from fastlin.solvers.sampling import Sampler
 KRONECKER_COLUMNS = 1000
 DIAGONAL_SHARE = 0.05  # all of it would scatter the many eigenvalues that equal the ridge
 FIRST_PRODUCTS = 20  # that any fit is likely to need
-CALL_WORK = 300_000  # of the Python around a product
 MOST_STEPS = 250
 SAMPLE_TOL, SAMPLE_ITERATIONS = 1e-2, 12
 SLOW_CONTRACTION = 0.3  # of the predicted decrease per step; a sample that does worse is dropped

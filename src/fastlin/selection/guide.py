@@ -15,8 +15,8 @@ from fastlin.designs import Design
 from fastlin.driver import Driver
 from fastlin.hessian import Hessian
 from fastlin.selection.folds import FoldGrams
+from fastlin.solvers.automatic import FEW_COLUMNS
 from fastlin.solvers.base import Iterate
-from fastlin.solvers.choice import FEW_COLUMNS
 
 
 def is_worthwhile(n_rows: int, n_columns: int, n_fits: int) -> bool:

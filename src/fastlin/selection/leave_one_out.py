@@ -9,7 +9,7 @@ from fastlin.arrays import Floats
 from fastlin.centring import Centred
 from fastlin.designs import DenseDesign, Design
 from fastlin.problem import Problem
-from fastlin.solvers.choice import LARGEST_GRAM
+from fastlin.solvers.automatic import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
 

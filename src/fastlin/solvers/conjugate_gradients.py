@@ -7,6 +7,8 @@ import numpy as np
 
 from fastlin.arrays import Floats
 
+CALL_WORK = 300_000  # of the Python around each product, in dense entries read
+
 
 class Progress(NamedTuple):
     solution: Floats

@@ -1,0 +1,231 @@
+"""Which method suits a problem, from its loss, its penalty and its shape."""
+
+import functools
+import math
+
+from fastlin._core import kernels
+from fastlin.certificate import may_be_unbounded
+from fastlin.designs import DenseDesign, SparseDesign
+from fastlin.designs.base import packed_gram_work
+from fastlin.multinomial.dual_cd import BlockDualCD
+from fastlin.multinomial.newton import ExactNewton
+from fastlin.multinomial.newton_cg import KroneckerNewton
+from fastlin.multinomial.problem import MultinomialProblem
+from fastlin.problem import Problem
+from fastlin.solvers.base import Relay, Solver
+from fastlin.solvers.cd import CoordinateDescent
+from fastlin.solvers.concentration import Concentration
+from fastlin.solvers.conjugate_gradients import CALL_WORK
+from fastlin.solvers.dual_cd import DualCD, coupling
+from fastlin.solvers.gram_cd import GramCD
+from fastlin.solvers.kinked.few_columns import ColumnGeneration
+from fastlin.solvers.kinked.few_rows import NearKink, is_tall_enough
+from fastlin.solvers.kinked.interior_point import InteriorPoint
+from fastlin.solvers.least_squares import LeastSquares
+from fastlin.solvers.newton import Newton
+from fastlin.solvers.newton_cg import NewtonCG
+from fastlin.solvers.quasi_newton import QuasiNewton
+from fastlin.solvers.row_space import RowSpace, outstanding_columns
+
+FEW_COLUMNS = 300  # their Gram matrix costs a dozen passes at most, which no iteration beats
+TINY_WIDTH = 64  # up to here, a Gram matrix of the columns is best however few the rows
+LARGEST_GRAM = 5000  # rows or columns; 200 MB, and a second to factor
+GRAM_PASSES = 120  # what an L2 problem may spend on a Gram matrix, against conjugate gradients
+EXACT_GRAM_PASSES = 3000  # the same with no penalty, where only a factor can give a certificate
+CHEAP_WORK = 50_000_000  # ten milliseconds
+QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
+NEWTON_PATIENCE = 30  # iterations
+INTERIOR_ITERATIONS = 15
+SPANNING_ROWS = 2000  # of wide X with classes; their Gram matrix costs twenty products at most
+WIDE = 2  # columns for each row
+WIDE_PATIENCE = 4  # iterations of the dual
+WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
+
+
+def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    design = problem.design
+    if isinstance(problem, MultinomialProblem):
+        return _multinomial(problem, penalty, tol, seed)
+    if not (problem.loss.is_smooth or problem.loss.is_convex):
+        return Concentration(problem, tol, seed, automatic)
+    if not problem.loss.is_smooth:
+        return _kinked(problem, penalty, tol, seed)
+    solver = _smooth(problem, penalty, tol, seed)
+    if has_bounded_slope(problem) and min(design.n_rows, design.n_columns) <= LARGEST_GRAM:
+        # Huber's loss on residuals far larger than its delta is as good as kinked.
+        return Relay(
+            solver, lambda: by_interior_point(problem, penalty, tol, seed), NEWTON_PATIENCE
+        )
+    return solver
+
+
+def _smooth(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    design = problem.design
+    if penalty.is_smooth:
+        # Wide sparse rows are nearly orthogonal, so they hardly couple however weak the penalty.
+        is_wide = design.n_columns >= WIDE * design.n_rows and isinstance(design, SparseDesign)
+        if _suits_dual(problem, penalty) and (
+            is_wide or coupling(problem, penalty) <= WEAK_COUPLING
+        ):
+            dual = DualCD(problem, tol, seed, patience=WIDE_PATIENCE * is_wide)
+            return Relay(dual, lambda: by_newton(problem, penalty, tol, seed))
+        return by_newton(problem, penalty, tol, seed)
+    if _has_few_columns(problem):
+        return _on_gram(problem, tol, seed)
+    if isinstance(design, DenseDesign):
+        if design.n_columns <= min(design.n_rows, LARGEST_GRAM):
+            working_sets = CoordinateDescent(problem, tol, seed, gives_up=True)
+            return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
+    elif design.n_rows >= QUASI_NEWTON_ROWS:
+        by_rows = QuasiNewton(problem, tol, seed, gives_up=lambda *_: True)
+        return Relay(by_rows, lambda: CoordinateDescent(problem, tol, seed, wants_gram=True))
+    return CoordinateDescent(problem, tol, seed)
+
+
+def _kinked(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    design = problem.design
+    if _suits_dual(problem, penalty):
+        side = min(design.n_rows, design.n_columns)
+        rival_work = INTERIOR_ITERATIONS * side**3 / 30 if side <= LARGEST_GRAM else math.inf
+        dual = DualCD(problem, tol, seed, patience=rival_work / (100 * design.pass_work))
+        return Relay(dual, lambda: by_interior_point(problem, penalty, tol, seed))
+    return by_interior_point(problem, penalty, tol, seed)
+
+
+def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    design, whole = problem.design, InteriorPoint(problem, tol, seed)
+    if is_tall_enough(problem) and design.n_columns <= LARGEST_GRAM and not problem.loss.is_smooth:
+        return Relay(NearKink(problem, tol, seed), lambda: whole)
+    if _has_few_columns(problem):
+        return whole
+    if not penalty.is_smooth:
+        return ColumnGeneration(problem, tol, seed)
+    # In the span of the rows, sparse X becomes dense.
+    fill = 1 if isinstance(design, DenseDesign) else 1.5
+    is_narrower = design.n_columns >= fill * design.n_rows
+    if design.n_rows <= LARGEST_GRAM and (is_narrower or design.n_columns > LARGEST_GRAM):
+        return Relay(RowSpace(problem, tol, seed, penalty, InteriorPoint), lambda: whole)
+    return whole
+
+
+def _multinomial(
+    problem: MultinomialProblem, penalty: kernels.Penalty, tol: float, seed: int
+) -> Solver:
+    exact, size = ExactNewton(problem, tol, seed), penalty.size
+    exact_work = packed_gram_work(problem.design.n_rows, size) + size**3 / 30
+    if exact_work <= CHEAP_WORK / 10:
+        return exact
+    if not penalty.is_smooth:
+        return Relay(QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact)
+    design = problem.design
+    is_wide = isinstance(design, DenseDesign) and design.n_columns >= WIDE * design.n_rows
+    if is_wide and design.n_rows <= SPANNING_ROWS and penalty.l2 and penalty.weights is None:
+        spanned = RowSpace(problem, tol, seed, penalty, functools.partial(_ridge, penalty.l2))
+        return Relay(spanned, lambda: KroneckerNewton(problem, tol, seed))
+    if size > LARGEST_GRAM:
+        is_sparse_ridge = (
+            penalty.l2 and penalty.weights is None and isinstance(problem.design, SparseDesign)
+        )
+        if is_sparse_ridge and coupling(problem, penalty) <= WEAK_COUPLING:
+            return Relay(
+                BlockDualCD(problem, tol, seed), lambda: KroneckerNewton(problem, tol, seed)
+            )
+        return KroneckerNewton(problem, tol, seed)
+    products = 10 * exact_work / (problem.design.pass_work * (1 + problem.width / 4))
+    return Relay(
+        KroneckerNewton(problem, tol, seed, max(products, 100)),
+        lambda: exact,
+        12 if may_be_unbounded(problem, penalty) else None,
+    )
+
+
+def _ridge(l2: float, problem: Problem, tol: float, seed: int) -> Solver:
+    return automatic(problem, kernels.Penalty(len(problem.null_point.coef), 0.0, l2), tol, seed)
+
+
+def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
+    """Whether a few exact Hessians cost no more than the passes so far."""
+    work = packed_gram_work(problem.design.n_rows, n_in_use) + n_in_use**3 / 30
+    return n_in_use <= LARGEST_GRAM and 2 * work <= n_passes * (
+        2 * problem.design.pass_work + CHEAP_WORK / 10
+    )
+
+
+def _has_few_columns(problem: Problem) -> bool:
+    design = problem.design
+    if (problem.loss.is_quadratic and problem.data.hessian is not None) or not design.is_stored:
+        return True
+    return design.n_columns <= max(TINY_WIDTH, min(FEW_COLUMNS, design.n_rows))
+
+
+def _on_gram(problem: Problem, tol: float, seed: int) -> Solver:
+    if not problem.loss.is_quadratic:
+        return Newton(problem, tol, seed)
+    return Relay(GramCD(problem, tol, seed), lambda: Newton(problem, tol, seed))
+
+
+def _suits_dual(problem: Problem, penalty: kernels.Penalty) -> bool:
+    design = problem.design
+    is_stored_well = not isinstance(design, DenseDesign) or (
+        not problem.loss.is_quadratic and design.n_columns > design.n_rows / 10
+    )
+    return (
+        is_stored_well
+        and not (problem.is_small or _has_few_columns(problem))
+        and is_ridge(penalty)
+        and problem.loss.is_convex
+        and not isinstance(problem.kernel, kernels.CallbackLoss)
+    )
+
+
+def by_coordinates(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    if problem.loss.is_quadratic and _has_few_columns(problem):
+        return Relay(GramCD(problem, tol, seed), lambda: CoordinateDescent(problem, tol, seed))
+    return CoordinateDescent(problem, tol, seed)
+
+
+def by_newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    if isinstance(problem, MultinomialProblem):
+        return (
+            _multinomial(problem, penalty, tol, seed)
+            if penalty.is_smooth
+            else ExactNewton(problem, tol, seed)
+        )
+    if not penalty.is_smooth:
+        return Newton(problem, tol, seed)
+    exact = LeastSquares if problem.loss.is_quadratic else Newton
+    if _has_few_columns(problem):
+        return exact(problem, tol, seed)
+    design = problem.design
+    tall = design if design.n_columns <= design.n_rows else design.T
+    n_factors = 1 if problem.loss.is_quadratic else 6
+    work = (
+        tall.gram_work() * (n_factors if tall is design else 1) + n_factors * tall.n_columns**3 / 10
+    )
+    passes = GRAM_PASSES if penalty.l2 else EXACT_GRAM_PASSES
+    can_factor = tall.n_columns <= LARGEST_GRAM
+    if tall is not design and len(outstanding_columns(problem, penalty)) > LARGEST_GRAM:
+        can_factor = False
+
+    def factored() -> Solver:
+        if tall is design:
+            return exact(problem, tol, seed)
+        reduced = RowSpace(problem, tol, seed, penalty, exact)
+        return Relay(reduced, lambda: NewtonCG(problem, tol, seed))
+
+    if not can_factor:
+        return NewtonCG(problem, tol, seed)
+    if work <= passes * design.pass_work + CHEAP_WORK / n_factors:
+        return factored()
+    # Conjugate gradients may spend what the factor would cost, before it takes over.
+    most_passes = work / (design.pass_work + CALL_WORK)
+    return Relay(NewtonCG(problem, tol, seed, most_passes), factored)
+
+
+def has_bounded_slope(problem: Problem) -> bool:
+    return isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.lower > -math.inf
+
+
+def is_ridge(penalty: kernels.Penalty) -> bool:
+    is_on_all = penalty.weights is None or bool(penalty.weights.all())
+    return penalty.is_smooth and penalty.l2 > 0 and is_on_all
