@@ -117,6 +117,12 @@ def test_leave_one_out_where_every_row_can_be_fitted(shape, unit):
     assert_allclose(model.cv_results_[:, 0], expected, rtol=1e-6)
 
 
+def test_leave_one_out_of_the_only_row_that_uses_a_column():
+    X, y = 1e9 * np.eye(30, 1), np.cos(np.arange(30))
+    errors = fastlin.RidgeCV([0.01, 1], store_cv_results=True).fit(X, y).cv_results_
+    assert_allclose(errors[0], (y[0] - y[1:].mean()) ** 2)
+
+
 def test_one_standard_error_rule():
     X = features(100, 20)
     best, simple = (

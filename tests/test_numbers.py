@@ -184,3 +184,30 @@ def test_two_timestamps_that_nearly_agree():
     X[:, 1] += X[:, 0]
     fits = [fastlin.solve(A, y, losses.Logistic(), sample_weight=weights) for A in (X, plain)]
     assert fits[0].objective == pytest.approx(fits[1].objective)
+
+
+@pytest.mark.parametrize(
+    "loss", [losses.Logistic(), losses.SquaredHinge(), losses.Hinge()], ids=repr
+)
+@pytest.mark.parametrize("seed", range(5))
+def test_codes_for_missing_values_in_many_columns(loss, seed):
+    rng, penalty = np.random.default_rng(seed), penalties.L2(1 / 300)
+    X = rng.standard_normal((300, 20))
+    y, is_missing = np.sign(X[:, 0] + rng.logistic(size=300)), rng.random(X.shape) < 0.005
+    fit = fastlin.solve(np.where(is_missing, 999_999_999, X), y, loss, penalty)
+    limit = fastlin.solve(np.where(is_missing, 5e3, X), y, loss, penalty)  # none is far yet
+    assert fit.objective == pytest.approx(limit.objective, rel=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_unpenalised_hinge_on_wide_data_reaches_zero(seed):
+    rng = np.random.default_rng(seed)
+    X, y, weights = rng.normal(size=(40, 120)), np.arange(40) % 2, rng.choice([0, 1, 5], 40)
+    assert fastlin.solve(X, y, losses.Hinge(), sample_weight=weights).objective < 1e-12
+
+
+def test_a_huge_row_that_merges_the_columns_is_not_certified():
+    X, y = problem(losses.SquaredHinge(), 100, 3)
+    X[0] = -y[0] * 1e11 * fastlin.solve(X, y, losses.SquaredHinge()).coef
+    with pytest.warns(fastlin.ConvergenceWarning):
+        assert not fastlin.solve(X, y, losses.SquaredHinge(), PENALTIES["l1"]).converged

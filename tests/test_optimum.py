@@ -9,7 +9,7 @@ import pytest
 from problems import LAYOUTS, PENALTIES, SOLVERS, problem
 
 import fastlin
-from fastlin import penalties
+from fastlin import losses, penalties
 
 SHAPES = {"tall": (60, 8), "wide": (30, 90)}
 each_loss = pytest.mark.parametrize("loss", oracle.LOSSES, ids=repr)
@@ -101,3 +101,14 @@ def test_every_reported_gap_bounds_the_distance(loss, penalty, solver):
     for fit in fits:
         reached = oracle.objective(X, y, loss, PENALTIES[penalty], fit.coef, fit.intercept)
         assert fit.gap_kind != "duality" or reached - best <= (fit.gap + 1e-10) * reached
+
+
+@pytest.mark.parametrize(
+    ("loss", "solver"), [(losses.Absolute(), "auto"), (losses.Squared(), "quasi_newton")], ids=str
+)
+@pytest.mark.parametrize("bounds", [(0.01, 1), (-0.02, 0.02)])
+def test_working_sets_keep_the_coefficients_at_a_bound(loss, solver, bounds):
+    X, y = problem(loss, 60, 400)
+    fit = fastlin.solve(X, y, loss, PENALTIES["l1"], bounds=bounds, solver=solver)
+    best = oracle.optimum(X, y, loss, PENALTIES["l1"], bounds=bounds)
+    assert_optimal(fit, X, y, loss, PENALTIES["l1"], best, bounds=bounds)

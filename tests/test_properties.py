@@ -26,7 +26,7 @@ def problems(draw):
     options = {
         "sample_weight": rng.exponential(size=n) if draw(st.booleans()) else None,
         "fit_intercept": draw(st.booleans()),
-        "bounds": (0, np.inf) if draw(st.booleans()) else None,
+        "bounds": draw(st.sampled_from([None, None, (0, np.inf), (-0.1, 0.1), (1e-4, 1)])),
     }
     return X, y, loss, penalties.ElasticNet(alpha, ratio), options
 

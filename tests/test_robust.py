@@ -251,3 +251,12 @@ def test_huber_is_certified_where_it_interpolates(seed):
     model = fastlin.HuberRegressor(fit_intercept=False).fit(X, response(X))
     assert model.gap_ <= 1e-6
     assert_allclose(model.coef_, np.linalg.lstsq(X, response(X))[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_exact_fit_under_a_faint_penalty_is_certified_and_sparse(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((5, 70)) * 10 ** rng.uniform(-3, 3, 70), rng.standard_normal(5)
+    model = fastlin.QuantileRegressor(quantile=0.2, alpha=1e-3).fit(X, y)
+    assert model.gap_ <= 1e-6
+    assert np.count_nonzero(model.coef_) <= 5

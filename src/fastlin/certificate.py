@@ -61,7 +61,7 @@ def _repaired(problem: Problem, dual: Floats) -> Floats | None:
     excess, size = float(confined.sum()) * problem.fit_intercept, float(np.abs(confined).sum())
     if abs(excess) > DUAL_ROUNDING * size:  # shrinking the heavier side keeps within the limits
         confined[confined * excess > 0] *= (size - abs(excess)) / (size + abs(excess))
-    return confined if np.abs(confined - dual).sum() > DUAL_ROUNDING * size else None
+    return None if np.array_equal(confined, dual) else confined  # a huge row magnifies any change
 
 
 def may_be_unbounded(problem: Problem, penalty: kernels.Penalty) -> bool:

@@ -203,6 +203,7 @@ def left_out_pass(
     shares: Floats,
     constant: float,
     residuals: Floats,
+    least_rooms: Floats,
 ) -> None: ...
 def add_packed_gram(
     X: Matrix,

@@ -53,11 +53,12 @@ def hessian_pass(Matrix X, Py_ssize_t start, Py_ssize_t stop, curvatures, vector
 
 def left_out_pass(
     Matrix X, Py_ssize_t start, Py_ssize_t stop, basis, centre, models, gains, shares,
-    double constant, residuals,
+    double constant, residuals, least_rooms,
 ):
     """Turn `residuals`, which holds the targets by row, target and alpha, into leave-one-out ones.
 
     With z = x basis - centre, the fit is z models and the leverage is share (z^2 gains + constant).
+    `least_rooms` falls to each row's least 1 - leverage.
     """
     cdef Py_ssize_t p = X.n_columns, n_alphas = gains.shape[0], width = len(models), i, j, k, end
     cdef const double* rotation = doubles(basis, p * p)
@@ -66,6 +67,7 @@ def left_out_pass(
     cdef const double* gain = doubles(gains, n_alphas * p)
     cdef const double* s = doubles(shares, stop)
     cdef double* out = doubles(residuals, stop * width)
+    cdef double* least = doubles(least_rooms, stop)
     cdef Scratch scratch = Scratch((BLOCK_ROWS + 1) * p + X.buffer_size())
     cdef double* squares = scratch.numbers() + BLOCK_ROWS * p
     cdef double* z
@@ -80,6 +82,7 @@ def left_out_pass(
                     squares[j] = z[j] * z[j]
                 for j in range(n_alphas):
                     room = max(1 - s[i] * (dot(p, squares, gain + j * p) + constant), 1e-16)
+                    least[i] = min(least[i], room)
                     for k from j <= k < width by n_alphas:
                         out[i * width + k] = (out[i * width + k] - dot(p, z, w + k * p)) / room
                 z += p

@@ -139,7 +139,7 @@ class KernelModel(Estimator):
     def _scores(self, X: MatrixLike) -> Floats:
         known = vars(self)
         is_plain = type(X) is np.ndarray and "_basis" in known and "coef_names_" not in known
-        if is_plain and self.kernel == "rbf" and "dual_coef_" in known:
+        if is_plain and self.kernel == "rbf" and "dual_coef_" in known and "_linear" not in known:
             values = kernels.few_rbf_values(X, self._basis, self._gamma)
             if values is not None:
                 return np.asarray(self._combine(values) + self.intercept_)

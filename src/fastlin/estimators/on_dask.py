@@ -44,7 +44,7 @@ class Compressed(Dataset):
 
 
 def _squares_left_out(formula: LeaveOneOut, total: float, block: Block) -> Floats:
-    residuals = formula.residuals(
+    residuals, _ = formula.residuals(
         block.design, compression.targets_of(block), block.weights / total
     )
     count = np.full(residuals.shape[2], np.count_nonzero(block.weights))

@@ -5,7 +5,7 @@ import scipy.linalg
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.designs import DenseDesign, Design
 from fastlin.problem import Problem
@@ -13,7 +13,7 @@ from fastlin.solvers.automatic import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
 
-WELL_CONDITIONED = 1e-8  # the least eigenvalue over the largest, for seven digits
+WELL_CONDITIONED = 1e-8  # an eigenvalue over the largest, or 1 - leverage; for seven digits
 
 
 class LeaveOneOut:
@@ -43,18 +43,22 @@ class LeaveOneOut:
         self._centre = hessian.means @ self._basis
         self._models = ((products @ self._basis)[:, None] * self._gains).reshape(-1, len(basis))
 
-    def residuals(self, design: Design, Y: Floats, shares: Floats) -> Floats:
-        """Of shape (n_rows, n_targets, n_alphas), for any rows, given their shares of weight."""
+    def residuals(self, design: Design, Y: Floats, shares: Floats) -> tuple[Floats, Indices]:
+        """Of shape (n_rows, n_targets, n_alphas), for any rows, given their shares of weight.
+
+        Also the rows whose leverage is so near 1 that their residuals have lost their digits.
+        """
         residuals = (Y - self._y_means)[:, :, None].repeat(len(self._gains), axis=2)
         rows = (design if self._shift is None else design.shifted(self._shift)).rows
+        rooms = np.ones(len(Y))
         formula = self._basis, self._centre, self._models, self._gains
         threads.map_blocks(
             lambda a, b: kernels.left_out_pass(
-                rows, a, b, *formula, shares, self._has_intercept, residuals
+                rows, a, b, *formula, shares, self._has_intercept, residuals, rooms
             ),
             design.edges(threads.count_blocks(design.n_rows * design.n_columns**2 / 4)),
         )
-        return residuals
+        return residuals, np.flatnonzero(rooms < WELL_CONDITIONED)
 
 
 def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floats:
@@ -65,10 +69,23 @@ def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floa
             f"{n_rows} and {n_columns}. Pass cv=5 instead."
         )
     if n_columns + 1 < np.count_nonzero(data.weights):
-        return LeaveOneOut(data, Y, alphas).residuals(data.unshifted_design, Y, data.weights)
+        return _by_primal(data, Y, alphas)
     if n_columns > n_rows:
         data = RowSpace(problem, 0.0, 0, kernels.Penalty(n_columns, 0.0, 1.0), LeastSquares).data
     return _by_dual(data, Y, alphas)
+
+
+def _by_primal(data: Centred, Y: Floats, alphas: Floats) -> Floats:
+    design = data.unshifted_design
+    residuals, lost = LeaveOneOut(data, Y, alphas).residuals(design, Y, data.weights)
+    for row in lost:  # there are no more of them than columns
+        weights = np.where(np.arange(len(Y)) == row, 0.0, data.weights)
+        rest = Centred(design, weights / weights.sum(), data.fit_intercept)
+        formula = LeaveOneOut(rest, Y, alphas / weights.sum())
+        residuals[row] = formula.residuals(design.take_rows(row[None]), Y[row, None], np.zeros(1))[
+            0
+        ]
+    return residuals
 
 
 def _by_dual(data: Centred, Y: Floats, alphas: Floats) -> Floats:

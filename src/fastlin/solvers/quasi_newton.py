@@ -52,14 +52,13 @@ class QuasiNewton(ScreeningSolver):
         goal = self.target(chosen.objective) / 2
         if not chosen.is_complete or chosen.gap > chosen.objective / 5:
             goal = max(goal, FIRST_GAP * chosen.gap)
-        if not np.isin(chosen.columns, self._columns).all():
+        needed = np.union1d(chosen.columns, point.coef.nonzero()[0])  # with those held at a bound
+        if not np.isin(needed, self._columns).all():
             spare, _ = self._choose(
                 penalty, point.coef, chosen.gradient, WIDE_MARGIN, 3 * len(chosen.columns)
             )
             self._reduced = self.problem  # release the last copy first
-            self._reduced, self._columns = self.problem.on_columns(
-                np.union1d(chosen.columns, spare)
-            )
+            self._reduced, self._columns = self.problem.on_columns(np.union1d(needed, spare))
             self._model = Lbfgs(self.seed)
 
         columns = self._columns

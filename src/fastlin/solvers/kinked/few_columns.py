@@ -27,6 +27,7 @@ class ColumnGeneration(ScreeningSolver):
         is_falling = chosen.objective < (1 - 1e-3) * self._last_objective
         self._last_objective = chosen.objective
         wanted = np.union1d(chosen.columns, near if is_falling else np.append(near, self._columns))
+        wanted = np.union1d(wanted, point.coef.nonzero()[0])  # with those held at a bound
         if len(wanted) > MOST_SHARE * len(point.coef):
             wanted = np.arange(len(point.coef))
         reduced, columns = self.problem.on_columns(wanted)
@@ -35,6 +36,7 @@ class ColumnGeneration(ScreeningSolver):
         is_rough = n_new > max(FEW_NEWCOMERS, SETTLED_SHARE * len(columns)) and is_falling
         self._columns, local_penalty = columns, penalty.take(columns)
         solver = InteriorPoint(reduced, self.tol, self.seed)
+        solver.is_careful = not (is_falling or n_new)
         local = solver.solution(local_penalty, solver.starting_point(local_penalty, None), is_rough)
         coef = np.zeros(len(point.coef))
         coef[columns] = local.coef

@@ -17,8 +17,13 @@ from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.kinked.program import Program
 
 MOST_ITERATIONS = 150
+REFINEMENTS = 6
 FEASIBLE = 1e-7  # of the first dual residual
 ROUGH_TOL = 0.01  # enough to tell which columns matter
+SNAPPING_STEPS = 6
+HARMLESS_SNAP = (
+    1e-7  # of the objective; exact zeros are worth so much, even under a finer tolerance
+)
 SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
 
 
@@ -37,14 +42,15 @@ class _Path:
         value = math.inf
         for _ in range(MOST_ITERATIONS):
             threads.checkpoint()
-            self._advance()
+            self.advance()
             gap = self.rows.gap() * (1 if self.infeasibility < feasible else 1e3)
-            if gap <= max(10 * tol * value, floor):  # the last value tells when a new one is needed
+            # The last value tells when a new one is needed.
+            if gap <= max(10 * tol * value, floor) or self.rows.gap() <= 1e-6 * value:
                 value = self.program.value(self.theta, self.rows.residuals)
-                if gap <= max(tol * value, floor):
+                if min(gap, value) <= max(tol * value, floor):  # no value is negative
                     return
 
-    def _advance(self) -> None:
+    def advance(self) -> None:
         program, rows = self.program, self.rows
         solve, ridge_pull = program.solver(rows.weigh()), -program.ridge * self.theta
         for corrects in False, True:
@@ -92,9 +98,19 @@ def minimise(
     path = _Path(program, theta, typical_loss)
     path.approach(ROUGH_TOL if is_rough else tol, floor, ROUGH_TOL if is_rough else FEASIBLE)
     dual = path.feasible_dual()  # now, as further steps can cost it digits
-    if len(program.term_columns) and tol > SNAPPING_TOL and not is_rough:
+    if is_rough or not len(program.term_columns):
+        return path.snapped(1.0), dual
+    if tol > SNAPPING_TOL:
         path.approach(SNAPPING_TOL, floor, FEASIBLE)
-    return path.snapped(1.0 if is_rough else 1e-5), dual
+    theta, value = path.theta.copy(), program.value(path.theta, path.rows.residuals)
+    for _ in range(SNAPPING_STEPS):  # it moves the rows off their kinks, by less after each step
+        snapped = path.snapped(1e-5)
+        excess = program.value(snapped, program.apply(snapped) - program.targets) - value
+        if excess <= max(tol * value, floor):
+            return snapped, dual
+        theta = snapped if excess <= HARMLESS_SNAP * value else theta
+        path.advance()
+    return theta, dual
 
 
 def to_vertex(program: Program, theta: Floats) -> Floats:
@@ -138,10 +154,13 @@ def point_with_dual(
 
 class InteriorPoint(Solver):
     name = "interior_point"
+    is_careful = False
+    """Whether to refine each step, which badly conditioned problems need."""
 
     def solution(self, penalty: kernels.Penalty, start: Point, is_rough: bool = False) -> Point:
         problem, rows = self.problem, np.flatnonzero(self.problem.weights)
         program, dual = Program(problem, penalty, rows), np.zeros(len(problem.weights))
+        program.n_refinements = REFINEMENTS * self.is_careful
         theta = np.append(start.coef, start.intercept)
         if problem.null_point.loss or penalty.lower is not None or start.coef.any():
             typical_loss = max(start.loss, problem.null_point.loss / 10) or 1.0
@@ -154,5 +173,6 @@ class InteriorPoint(Solver):
         return point_with_dual(problem, penalty, theta, dual)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        point = self.solution(penalty, self.starting_point(penalty, None))
-        yield Iterate.at(point, penalty, *certify(self.problem, penalty, point, 0.0, None)[:2])
+        for self.is_careful in False, True:
+            point = self.solution(penalty, self.starting_point(penalty, None))
+            yield Iterate.at(point, penalty, *certify(self.problem, penalty, point, 0.0, None)[:2])

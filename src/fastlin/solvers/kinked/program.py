@@ -19,11 +19,15 @@ from fastlin.problem import Problem
 from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 
 LARGEST_FACTOR = 5000  # columns; past it, systems are solved by conjugate gradients
+MOST_STEPS = 2000
 LEAST_DAMPING, IMMOVABLE = 1e-14, 1e300
 STORED_ENTRIES = 10_000  # of A; up to here, plain products cost less than the calls to the design
 
 
 class Program:
+    n_refinements = 0
+    """Steps of conjugate gradients that repair what each factor loses to rounding."""
+
     def __init__(
         self,
         problem: Problem,
@@ -118,14 +122,31 @@ class Program:
 
     def solver(self, weights: Floats) -> Callable[[Floats], Floats]:
         """Multiplication by the inverse of A' diag(weights) A + diag(ridge)."""
+        rough = self._preconditioner(weights)
+        n_steps = MOST_STEPS if self.design.n_columns > LARGEST_FACTOR else self.n_refinements
+        if not n_steps:
+            return rough
+
+        def multiply(vector: Floats) -> Floats:
+            return np.asarray(self.adjoint(weights * self.apply(vector)) + self.ridge * vector)
+
+        def solve(right: Floats) -> Floats:
+            for progress in itertools.islice(conjugate_gradients(multiply, rough, right), n_steps):
+                if progress.shrinkage < 1e-18:
+                    break
+            return progress.solution
+
+        return solve
+
+    def _preconditioner(self, weights: Floats) -> Callable[[Floats], Floats]:
+        """That inverse up to rounding, or for too many columns that of the diagonal."""
         if self._array is not None:
             return self._factored((self._array.T * weights) @ self._array, self.ridge)
         on_rows, diagonal = self.per_row(weights), self.ridge + self._per_column(weights)
         if self.design.n_columns > LARGEST_FACTOR:
             diagonal += np.append(self.design.combine(on_rows, squared=True), on_rows.sum())
-            return lambda right: self._solve_iteratively(
-                weights, inverse(diagonal) * self.is_live, right
-            )
+            scales = inverse(diagonal) * self.is_live
+            return lambda right: scales * right
         matrix = self.design.gram(on_rows, (None,))
         if len(self._summary):
             matrix += weights[self.n_data] * self._summary.T * self._summary
@@ -142,17 +163,6 @@ class Program:
             if cholesky(trial) is not None or damping > 1:
                 return lambda right: lapack.dpotrs(trial.T, right)[0]
             damping *= 100
-
-    def _solve_iteratively(self, weights: Floats, scales: Floats, right: Floats) -> Floats:
-        steps = conjugate_gradients(
-            lambda v: self.adjoint(weights * self.apply(v)) + self.ridge * v,
-            lambda v: v * scales,
-            right,
-        )
-        for progress in itertools.islice(steps, 2000):
-            if progress.shrinkage < 1e-16:
-                break
-        return progress.solution
 
     def to_array(self) -> Floats:
         n_rows = self.design.n_rows
