@@ -5,10 +5,12 @@ solvers measure by. So far rows are left out, and are in only while the fit give
 loss is negative, so a bound on the optimum without them is also one with them.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
@@ -20,7 +22,7 @@ LEAST_PIVOT = 1e-7  # its square is lost in a Gram matrix
 MOST_ROUNDS = 50
 DISTANT = 1e3  # a score
 MOST_RETURNS = 3  # of one row, after which it stays unless its score is distant
-MOST_ITERATIONS = 120  # of a round
+MOST_ITERATIONS, PATIENCE = 1000, 40  # of a round: in all, and without a lower objective
 
 
 class WithoutFarRows(Solver):
@@ -61,10 +63,9 @@ class WithoutFarRows(Solver):
     def _without(self, aside: Indices, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
         """The fit without these rows, and its objective and gap with them."""
         problem, weights = self.problem, self.problem.weights.copy()
-        if np.isin(
-            problem.targets[aside], np.delete(problem.targets, aside)[np.delete(weights, aside) > 0]
-        ).all():
-            weights[aside] = 0  # unless they hold a whole class
+        weights[aside] = 0
+        if not np.isin(problem.targets[aside], problem.targets[weights > 0]).all():
+            weights = problem.weights  # they hold a whole class
         share = float(weights.sum())
         data = Centred(problem.design, weights / share, problem.fit_intercept, is_shifted=True)
         rest, own = problem.on_rows(data, np.arange(len(weights))), penalty.scaled(1 / share)
@@ -72,13 +73,24 @@ class WithoutFarRows(Solver):
             start = Iterate.at(rest.evaluate(start.coef, start.intercept), own, np.inf)
             start = start if start.objective < rest.null_point.loss else None
         solver = self._choose(rest, own, self.tol / 2)
-        found = solver.run(own, start, MOST_ITERATIONS)
+        found = _until_stalled(solver, own, start)
         self.name, point = solver.name, problem.evaluate(found.coef, found.intercept)
         if found.point is not None and not problem.loss.is_smooth:
             point.slopes = share * found.point.slopes
         excess = point.loss + penalty.value(point.coef) - share * found.objective
         gap = share * found.gap + excess if _resolves_columns(rest, penalty) else np.inf
         return Iterate.at(point, penalty, gap, found.kind)
+
+
+def _until_stalled(solver: Solver, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
+    least, n_idle = np.inf, 0
+    for found in itertools.islice(solver.iterate(penalty, start), MOST_ITERATIONS):
+        threads.checkpoint()
+        n_idle = 0 if found.objective < least - solver.problem.floor else n_idle + 1
+        least = min(least, found.objective)
+        if found.gap <= solver.target(found.objective) or n_idle == PATIENCE:
+            break
+    return found
 
 
 def _resolves_columns(problem: Problem, penalty: kernels.Penalty) -> bool:
