@@ -15,7 +15,7 @@ def linear_scores(
     """X @ coef.T + intercept, for the result of `as_array`. Raises if X is not finite."""
     with threads.team(n_threads, X.size // 256):  # a single pass gains from threads only late
         design = X.full_design if isinstance(X, Dataset) else as_design(X)
-        table = np.ascontiguousarray(coef.T, np.float64)
+        table = np.require(coef.T, np.float64, ["C", "A"])
         # A faulty entry spoils its score even at a zero of coef, unless its column was skipped.
         if table.ndim == 1 and design.splits_by_rows:
             scores, rows, shift = np.empty(design.n_rows), design.rows, float(np.sum(intercept))

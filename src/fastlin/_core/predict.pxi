@@ -19,7 +19,7 @@ cdef Table read_table(array) noexcept:
         PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
     except (BufferError, TypeError, ValueError):
         return table
-    if view.format[0] == b"d" and view.format[1] == 0 and view.ndim:
+    if view.format[0] == b"d" and view.format[1] == 0 and view.ndim and <size_t> view.buf % 8 == 0:
         table = Table(<const double*> view.buf, view.len // 8, view.shape[view.ndim - 1], view.ndim)
     PyBuffer_Release(&view)
     return table

@@ -1,5 +1,6 @@
 """Dask collections as aligned blocks of rows, and passes over them. Dask does the scheduling."""
 
+import copy
 import functools
 import uuid
 from collections.abc import Callable
@@ -133,7 +134,9 @@ class Source:
         read = functools.partial(
             _share_of, share, list(self._others), self._scalar_weight, self.names
         )
-        job = dask.delayed([read], name=f"{name}-job", traverse=False)  # sent once, not per block
+        job = dask.delayed(
+            _Job(read), name=f"{name}-job", traverse=False
+        )  # sent once, not per block
         starts = np.cumsum([0.0, *self._X.chunks[0]])[:-1].tolist()
         tasks: dict[Any, Any] = {
             (name, k): (
@@ -173,8 +176,17 @@ def _length(block: Any) -> AnyArray:
     return np.array(block.shape[:1])
 
 
-def _call(job: list[Callable[..., T]], *arguments: Any) -> T:
-    return job[0](*arguments)
+class _Job:
+    def __init__(self, read: Callable[..., Any]) -> None:
+        self.read = read
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Arrays arrive at any offset in a message, but the kernels need them aligned."""
+        self.read = copy.deepcopy(state["read"])
+
+
+def _call(job: _Job, *arguments: Any) -> Any:
+    return job.read(*arguments)
 
 
 def _merged(merge: Callable[[T, T], T], *parts: T | None) -> T | None:

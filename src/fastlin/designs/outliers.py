@@ -8,14 +8,12 @@ from fastlin.designs.base import Design
 FAR = 1e4  # times a column's typical entry
 INFLATED = 10  # a column's spread over most of its entries, which calls for a closer look
 GLANCE, LOOK = 12, 200  # entries per column
-MOST_SAMPLED = 50_000
 LARGEST_SHARE = 0.2  # of the rows; more are no exception
 
 
 def far_rows(design: Design, scales: Floats, weights: Floats) -> Indices:
     """Ordinary X costs a small sample of its entries, and no pass."""
-    count = max(min(GLANCE * design.n_columns, MOST_SAMPLED, design.n_stored // 8), 4 * GLANCE)
-    columns, values = design.some_entries(count)
+    columns, values = design.some_entries(GLANCE * design.n_columns)
     votes = np.sign(scales[columns] - INFLATED * np.abs(values)) * (values != 0)
     suspects = np.flatnonzero(np.bincount(columns, votes, design.n_columns) > 1)
     if not len(suspects):

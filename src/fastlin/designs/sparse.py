@@ -15,6 +15,7 @@ from fastlin.designs.base import ENTRIES_PER_RESULT, Design, packed_gram_work
 from fastlin.designs.dense import readable_dtype
 
 GOLDEN = (5**0.5 - 1) / 2
+MOST_SAMPLED = 50_000  # entries, each of which is a cache miss
 WORK_PER_STORED = 4  # a non-zero takes as long as this many dense entries
 
 
@@ -162,7 +163,9 @@ class SparseDesign(Design):
     def some_entries(self, count: int) -> tuple[Indices, Floats]:
         values, indices, pointers, _ = (self if self.splits_by_rows else self.T)._form()
         # A fixed stride could fall in step with the rows, and miss most columns.
-        places = (np.arange(min(count, len(values))) * GOLDEN % 1 * len(values)).astype(np.intp)
+        places = (
+            np.arange(min(count, len(values), MOST_SAMPLED)) * GOLDEN % 1 * len(values)
+        ).astype(np.intp)
         places.sort()
         columns = (
             indices[places] if self.splits_by_rows else pointers.searchsorted(places, "right") - 1

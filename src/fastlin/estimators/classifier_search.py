@@ -14,11 +14,7 @@ from fastlin.arrays import EPSILON, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
 from fastlin.estimators.classifier import Probabilities
-from fastlin.estimators.cross_validated import (
-    Models,
-    PathSearch,
-    path_models,
-)
+from fastlin.estimators.cross_validated import Models, PathSearch, path_models
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.logistic import LogisticRegression

@@ -82,19 +82,16 @@ def _by_primal(data: Centred, Y: Floats, alphas: Floats) -> Floats:
         weights = np.where(np.arange(len(Y)) == row, 0.0, data.weights)
         rest = Centred(design, weights / weights.sum(), data.fit_intercept)
         formula = LeaveOneOut(rest, Y, alphas / weights.sum())
-        residuals[row] = formula.residuals(design.take_rows(row[None]), Y[row, None], np.zeros(1))[
-            0
-        ]
+        own, _ = formula.residuals(design.take_rows(row[None]), Y[row, None], np.zeros(1))
+        residuals[row] = own
     return residuals
 
 
 def _by_dual(data: Centred, Y: Floats, alphas: Floats) -> Floats:
     """Where X can fit every row, r_i and 1 - leverage_i would cancel. In the dual neither does."""
     used, roots = data.weights > 0, np.sqrt(data.weights[data.weights > 0, None])
-    table, centred = (
-        data.design.to_array(0, len(Y)) - data.means,
-        Y - (data.weights @ Y) * data.fit_intercept,
-    )
+    table = data.design.to_array(0, len(Y)) - data.means
+    centred = Y - (data.weights @ Y) * data.fit_intercept
     rows, constant = roots * table[used], roots if data.fit_intercept else roots[:, :0]
     values, vectors = _by_gram(rows, constant)
     if values.min() + alphas.min() < WELL_CONDITIONED * values.max():
