@@ -96,7 +96,9 @@ def _lower_bound(left: Trial, middle: Trial, right: Trial) -> float:
     step = middle.scale - left.scale
     between = middle.least - max(left.value - middle.least, right.value - middle.least, 0)
     before = left.least - min(max(middle.value - left.least, 0) / step, 1) * left.scale
-    beyond = right.least - max(middle.value - right.least, 0) / step * middle.value
+    # Beside huge outliers, a fall of a few ulps is rounding, which the extension would magnify.
+    fall = max(middle.value - right.least - 4 * math.ulp(middle.value), 0)
+    beyond = right.least - fall / step * middle.value
     return max(min(between, before, beyond), 0.0)
 
 
