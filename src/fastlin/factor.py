@@ -1,8 +1,9 @@
 """A rank-revealing triangular factor of a Hessian plus a ridge.
 
-Columns are scaled to unit length first, so their units never decide the rank. Cholesky on the
-Gram matrix is tried first. Squaring hides the difference between a dependent column and a
-nearly dependent one, so any that it drops are tested on X itself, and QR takes over if they fail.
+Columns are scaled to unit length first, so their units never decide the rank. Cholesky on the Gram
+matrix is tried first, with pivoting unless that is well clear of singular. Squaring hides the
+difference between a dependent column and a nearly dependent one, so any that pivoting drops are
+tested on X itself, and QR takes over if they fail.
 """
 
 import functools

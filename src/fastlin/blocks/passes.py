@@ -12,7 +12,6 @@ from fastlin.arrays import AnyArray, Floats
 from fastlin.blocks.source import Block
 from fastlin.centring import Centred
 from fastlin.certificate import DUAL_ROUNDING, wipes_out_a_slope
-from fastlin.designs import DenseDesign, SparseDesign
 from fastlin.losses import Loss
 from fastlin.multinomial.newton import exact_hessian
 from fastlin.multinomial.problem import MultinomialProblem
@@ -44,7 +43,6 @@ class Recipe(NamedTuple):
                 block.weights * self.factors[codes] * (self.labels[codes] == block.y),
             )
         if self.shift is not None:
-            assert isinstance(design, DenseDesign | SparseDesign)
             design = design.shifted(self.shift)
         share = float(weights.sum())
         data = Centred(design, weights / share if share else None, False)

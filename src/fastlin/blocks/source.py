@@ -134,9 +134,7 @@ class Source:
         read = functools.partial(
             _share_of, share, list(self._others), self._scalar_weight, self.names
         )
-        job = dask.delayed(
-            _Job(read), name=f"{name}-job", traverse=False
-        )  # sent once, not per block
+        job = dask.delayed(_Job(read), name=f"{name}-job", traverse=False)  # sent once a pass
         starts = np.cumsum([0.0, *self._X.chunks[0]])[:-1].tolist()
         tasks: dict[Any, Any] = {
             (name, k): (

@@ -302,11 +302,9 @@ class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
     def predict(self, X: MatrixLike) -> AnyArray:
         """The class with the most votes."""
         scores = self._scores(X)
-        if len(self.classes_) == 2:
-            return self.classes_.take(scores[:, 0] > 0)
-        return np.asarray(
-            self.classes_.take(multiclass.votes(-scores, len(self.classes_)).argmax(axis=1))
-        )
+        n_classes = len(self.classes_)
+        tally = scores[:, 0] if n_classes == 2 else multiclass.votes(-scores, n_classes)
+        return multiclass.labels(self.classes_, tally)
 
 
 class SVR(RegressorMixin, _Machine):  # type: ignore[misc]

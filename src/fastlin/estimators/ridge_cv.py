@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
-from fastlin import checks, losses, penalties, threads
+from fastlin import checks, losses, threads
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
@@ -16,6 +16,7 @@ from fastlin.estimators.base import LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, choose, read_folds
 from fastlin.estimators.inputs import read_dataset
+from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
 from fastlin.many import solve_each
 from fastlin.selection.leave_one_out import LeaveOneOut, leave_one_out_residuals
@@ -151,12 +152,10 @@ class RidgeCV(LinearRegressor):
     def _fit_path(self, data: Dataset, Y: Floats, weights: Floats | None, best: list[int]) -> None:
         """Fit each target at each alpha on all rows, and take those at the `best` places."""
         total, n_targets = len(Y) if weights is None else float(weights.sum()), Y.shape[1]
+        objectives = Ridge(self.alphas_)._objectives(total, len(self.alphas_))
 
         def driver(k: int) -> Driver:
-            penalty = penalties.L2(self.alphas_[k // n_targets] / total)
-            return self._driver(
-                data, Y[:, k % n_targets], Objective(losses.Squared(), penalty), weights
-            )
+            return self._driver(data, Y[:, k % n_targets], objectives[k // n_targets], weights)
 
         fits, complaint = solve_each(driver, [None] * (len(self.alphas_) * n_targets))
         self.coef_path_ = np.reshape([fit.coef for fit in fits], (len(self.alphas_), n_targets, -1))
@@ -164,7 +163,7 @@ class RidgeCV(LinearRegressor):
         places = np.array(best) * n_targets + np.arange(n_targets)
         self.coef_ = np.array([fits[k].coef for k in places])
         self.intercept_ = self.intercept_path_.ravel()[places]
-        self._certify([fits[k] for k in places], [2 * total] * n_targets)
+        self._certify([fits[k] for k in places], [objectives[0].scale] * n_targets)
         warn_of(complaint)
 
     def _leave_one_out(

@@ -107,9 +107,7 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         driver = Driver(data.on_columns(used), sample.y, loss, bounds=bounds, **options)
         fit = driver.solve()
         coef[used] = fit.coef
-        if (
-            size is not None and len(columns) < size
-        ):  # the rest add nothing to these, so any will do
+        if size is not None and len(columns) < size:  # the rest add nothing, so any will do
             columns = np.append(columns, np.setdiff1d(np.arange(data.shape[1]), columns))[:size]
         steps = [step._replace(column=int(numbers[step.column])) for step in steps]
         return Choice(columns, steps, coef, fit.intercept, driver.complaint)
@@ -192,9 +190,9 @@ class SubsetClassifier(Probabilities, Selecting):
 
         def choose(k: int) -> Choice:
             rows, signs, weights = self._contest(data, labels, contests[k])
-            own = [fold.among(labels.signs(*contests[k]) != 0) for fold in folds]
-            sample = Sample(rows, signs, weights, usable(own, weights) if own else [])
-            return self._choose(sample, self._loss())
+            is_in = labels.signs(*contests[k]) != 0
+            own = usable([fold.among(is_in) for fold in folds], weights) if folds else []
+            return self._choose(Sample(rows, signs, weights, own), self._loss())
 
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)

@@ -36,8 +36,8 @@ class ColumnGeneration(ScreeningSolver):
         is_rough = n_new > max(FEW_NEWCOMERS, SETTLED_SHARE * len(columns)) and is_falling
         self._columns, local_penalty = columns, penalty.take(columns)
         solver = InteriorPoint(reduced, self.tol, self.seed)
-        solver.is_careful = not (is_falling or n_new)
-        local = solver.solution(local_penalty, solver.starting_point(local_penalty, None), is_rough)
+        start, is_stalled = solver.starting_point(local_penalty, None), not (is_falling or n_new)
+        local = solver.solution(local_penalty, start, is_careful=is_stalled, is_rough=is_rough)
         coef = np.zeros(len(point.coef))
         coef[columns] = local.coef
         return local.with_coef(coef)

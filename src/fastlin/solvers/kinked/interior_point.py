@@ -21,9 +21,7 @@ REFINEMENTS = 6
 FEASIBLE = 1e-7  # of the first dual residual
 ROUGH_TOL = 0.01  # enough to tell which columns matter
 SNAPPING_STEPS = 6
-HARMLESS_SNAP = (
-    1e-7  # of the objective; exact zeros are worth so much, even under a finer tolerance
-)
+HARMLESS_SNAP = 1e-7  # of the objective; exact zeros are worth so much under any tolerance
 SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
 
 
@@ -154,13 +152,14 @@ def point_with_dual(
 
 class InteriorPoint(Solver):
     name = "interior_point"
-    is_careful = False
-    """Whether to refine each step, which badly conditioned problems need."""
 
-    def solution(self, penalty: kernels.Penalty, start: Point, is_rough: bool = False) -> Point:
+    def solution(
+        self, penalty: kernels.Penalty, start: Point, *, is_careful: bool, is_rough: bool = False
+    ) -> Point:
+        """If it `is_careful` it refines each step, which badly conditioned problems need."""
         problem, rows = self.problem, np.flatnonzero(self.problem.weights)
         program, dual = Program(problem, penalty, rows), np.zeros(len(problem.weights))
-        program.n_refinements = REFINEMENTS * self.is_careful
+        program.n_refinements = REFINEMENTS * is_careful
         theta = np.append(start.coef, start.intercept)
         if problem.null_point.loss or penalty.lower is not None or start.coef.any():
             typical_loss = max(start.loss, problem.null_point.loss / 10) or 1.0
@@ -173,6 +172,8 @@ class InteriorPoint(Solver):
         return point_with_dual(problem, penalty, theta, dual)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        for self.is_careful in False, True:
-            point = self.solution(penalty, self.starting_point(penalty, None))
+        for is_careful in False, True:
+            point = self.solution(
+                penalty, self.starting_point(penalty, None), is_careful=is_careful
+            )
             yield Iterate.at(point, penalty, *certify(self.problem, penalty, point, 0.0, None)[:2])
