@@ -217,3 +217,44 @@ def test_huber_with_a_rare_dummy_far_out():
     found = fastlin.solve(in_blocks(X), y, losses.Huber())
     assert found.objective == pytest.approx(fastlin.solve(X, y, losses.Huber()).objective)
     assert found.n_passes <= 25
+
+
+CLASS_LOSSES = [
+    losses.Logistic(),
+    losses.SquaredHinge(),
+    losses.ModifiedHuber(),
+    losses.Multinomial(),
+]
+
+
+def with_classes():
+    X = features(3000, 4)
+    return X, response(X, noise=2) > 0
+
+
+@pytest.mark.parametrize("loss", CLASS_LOSSES, ids=repr)
+@pytest.mark.parametrize("size", [1e9, 1e15])
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_huge_rows_on_their_own_side_only_dilute_the_loss(loss, size, store):
+    X, y = with_classes()
+    is_far = np.arange(3000) % 100 == 0  # one of them is a whole block
+    expected = fastlin.solve(X[~is_far], y[~is_far], loss, penalties.L2(1e-3))
+    rates = np.diff(expected.coef, axis=0)[0] if expected.coef.ndim == 2 else expected.coef
+    X[is_far], y[is_far] = size * (rates + 0.01 * X[is_far] * np.abs(rates)), True
+    fit = fastlin.solve(in_blocks(X, store), y, loss, penalties.L2(0.99e-3))
+    assert fit.objective == pytest.approx(0.99 * expected.objective)
+
+
+@pytest.mark.parametrize("loss", CLASS_LOSSES, ids=repr)
+def test_a_code_for_missing_values_in_both_classes(loss):
+    X, y = with_classes()
+    X[::150, 0] = 999_999_999
+    fits = [fastlin.solve(given, y, loss, penalties.L1(1e-3)) for given in (in_blocks(X), X)]
+    assert fits[0].objective == pytest.approx(fits[1].objective)
+
+
+def test_huge_rows_that_merge_the_columns_are_not_certified():
+    X, y = with_classes()
+    X[:20, :2] = 1e15
+    with pytest.warns(fastlin.ConvergenceWarning):
+        assert not fastlin.solve(in_blocks(X), y, losses.Logistic()).converged

@@ -12,8 +12,7 @@ import numpy as np
 
 from fastlin.arrays import Floats, Indices
 from fastlin.checks import LARGEST_MAGNITUDE
-from fastlin.designs import DenseDesign, Design, SparseDesign
-from fastlin.designs.outliers import far_rows
+from fastlin.designs import DenseDesign, Design, SparseDesign, outliers
 from fastlin.factor import Factor
 from fastlin.hessian import Hessian
 
@@ -90,11 +89,13 @@ class Centred:
         return self._row_norms
 
     def far_rows(self) -> Indices:
+        if not self.design.is_stored:
+            return NO_COLUMNS
         if self._far_rows is None:
-            is_known = self.design.is_stored
-            self._far_rows = (
-                far_rows(self.design, self.scales, self.weights) if is_known else NO_COLUMNS
-            )
+            precisions = outliers.typical_precisions(self.design, self.scales)
+            rows = outliers.far_rows(self.design, precisions, self.weights)
+            is_rare = len(rows) and outliers.are_exceptions(rows, self.weights)
+            self._far_rows = rows if is_rare else rows[:0]
         return self._far_rows
 
     def columns(self) -> _Columns:

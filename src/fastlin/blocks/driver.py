@@ -7,6 +7,7 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.blocks import compression
+from fastlin.blocks.far_rows import choose_block_solver
 from fastlin.blocks.passes import Recipe
 from fastlin.blocks.solver import BlockNewton
 from fastlin.blocks.source import Source
@@ -27,8 +28,7 @@ def refuse_uncovered(loss: Loss, penalty: object = None, solver: str = "auto") -
     ):
         raise ValueError(
             "Dask input needs a smooth loss other than the noisy OR, with no penalty, L1, L2 or "
-            "the "
-            "elastic net, and solver='auto'. Call .compute() first if the data fit in memory."
+            "the elastic net, and solver='auto'. Call .compute() first if the data fit in memory."
         )
 
 
@@ -76,10 +76,11 @@ class BlockDriver(Driver):
         )
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
-        return BlockNewton(self.problem, self._tol, self._seed, self._sample, self.recipe)
+        return choose_block_solver(self.problem, self._tol, self._seed, self._sample, self.recipe)
 
     def gradient_at_optimum(self, penalty: kernels.Penalty, tol: float, is_known: bool) -> Floats:
-        solver = BlockNewton(self.problem, tol, self._seed, self._sample, self.recipe)
+        source, survey = self._sample.source, self._sample.survey
+        solver = BlockNewton(self.problem, tol, self._seed, source, survey, self.recipe)
         found = solver.run(penalty, None, DEFAULT_MAX_ITER)
         return self.recipe.split(solver.measure(np.append(found.coef, found.intercept)).gradient)[0]
 

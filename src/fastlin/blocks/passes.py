@@ -11,7 +11,7 @@ from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats
 from fastlin.blocks.source import Block
 from fastlin.centring import Centred
-from fastlin.certificate import DUAL_ROUNDING, wipes_out_a_slope
+from fastlin.certificate import wipes_out_a_slope
 from fastlin.losses import Loss
 from fastlin.multinomial.newton import exact_hessian
 from fastlin.multinomial.problem import MultinomialProblem
@@ -68,9 +68,8 @@ class Sums(NamedTuple):
     """For a loss with straight tails, the Hessian of their slope over their residual."""
     loss_gap: Any = 0.0
     dual_gradient: Any = 0.0
+    """X' dual, less what the Hessian predicts of it if that is whole."""
     n_escaping: Any = 0
-    stray: Any = 0.0
-    """How far the dual point is outside a piecewise loss's limits, beyond rounding if positive."""
 
 
 class Dual(NamedTuple):
@@ -111,6 +110,7 @@ def evaluate(
         point.loss,
         _with_intercepts(problem, problem.gradient(point), point.slopes),
         _hessian(problem, point, is_whole),
+        dual_gradient=np.zeros(len(model)),
     )
     if (
         is_whole
@@ -126,17 +126,15 @@ def evaluate(
             else problem.evaluate(*recipe.split(dual.origin))
         )
         change = problem.slope_change(origin, *recipe.split(dual.step))
-        slopes = origin.slopes + change
+        predicted = slopes = origin.slopes + change
         if isinstance(problem.kernel, kernels.Piecewise):
-            excess = np.abs(
-                problem.kernel.confine(problem.targets, problem.weights, slopes) - slopes
-            )
-            sums = sums._replace(stray=excess.sum() - DUAL_ROUNDING * np.abs(slopes).sum())
+            slopes = problem.kernel.confine(problem.targets, problem.weights, predicted)
+        unpredicted = slopes - predicted if is_whole else slopes
+        if unpredicted.any():
+            combined = _with_intercepts(problem, problem.combine(unpredicted), unpredicted)
+            sums = sums._replace(dual_gradient=combined)
         sums = sums._replace(
             loss_gap=problem.loss_gap(point, slopes, dual.scale),
-            dual_gradient=0.0
-            if is_whole
-            else _with_intercepts(problem, problem.combine(slopes), slopes),
             n_escaping=not recipe.width and wipes_out_a_slope(problem, origin, change),
         )
     return Sums(*(share * value for value in sums))

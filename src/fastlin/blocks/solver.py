@@ -16,7 +16,8 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.blocks import passes
 from fastlin.blocks.passes import Dual, Recipe, Sums
-from fastlin.blocks.survey import Sample
+from fastlin.blocks.source import Summable
+from fastlin.blocks.survey import Survey
 from fastlin.certificate import ASSUMED_CURVATURE, may_be_unbounded
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate, Solver
@@ -36,14 +37,20 @@ class BlockNewton(Solver):
     """`problem` is that of the sample, whose coordinates it works in."""
 
     def __init__(
-        self, problem: Problem, tol: float, seed: int, sample: Sample, recipe: Recipe
+        self,
+        problem: Problem,
+        tol: float,
+        seed: int,
+        source: Summable,
+        survey: Survey,
+        recipe: Recipe,
     ) -> None:
         super().__init__(problem, tol, seed)
-        self._source, self._recipe, self._n_intercepts = sample.source, recipe, recipe.width or 1
+        self._source, self._recipe, self._n_intercepts = source, recipe, recipe.width or 1
         self._is_exact = len(problem.null_point.coef) <= LARGEST_HESSIAN
         self.name = "newton" if self._is_exact else "quasi_newton"
         whole = copy.copy(problem)
-        whole.data = problem.data.described_as(sample.survey.means, sample.survey.variances)
+        whole.data = problem.data.described_as(survey.means, survey.variances)
         self._frame, self._scales = (
             Frame(whole),
             np.append(whole.data.scales, 1).repeat(self._n_intercepts),
@@ -53,8 +60,8 @@ class BlockNewton(Solver):
         share = functools.partial(passes.evaluate, self._recipe, model, self._is_exact, dual)
         sums = self._source.sum(share, passes.add)
         if not self.problem.fit_intercept:
-            sums.gradient[-self._n_intercepts :] = 0
-        return sums._replace(loss_gap=math.inf) if sums.stray > 0 else sums
+            sums.gradient[-self._n_intercepts :] = sums.dual_gradient[-self._n_intercepts :] = 0
+        return sums
 
     def _first_model(self, penalty: kernels.Penalty, start: Iterate | None) -> tuple[Floats, Sums]:
         problem, null = self.problem, self.starting_point(penalty, None)
@@ -96,6 +103,7 @@ class BlockNewton(Solver):
             if problem.loss.is_convex and not (
                 sums.n_escaping and may_be_unbounded(problem, penalty)
             ):
+                gradient += sums.dual_gradient
                 gap = sums.loss_gap + self._gaps(extended, model, gradient, sums)[0]
             least = problem.floor if problem.loss.is_convex else self.target(objective) / 1000
             if gap == math.inf and gain <= least and not damping:

@@ -4,7 +4,7 @@ import copy
 import functools
 import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import dask
 import dask.array as da
@@ -28,6 +28,10 @@ class Block(NamedTuple):
     y: AnyArray
     weights: Floats
     offset: Floats | None
+
+
+class Summable(Protocol):
+    def sum(self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T: ...
 
 
 class _Misaligned(ValueError):
@@ -117,7 +121,7 @@ class Source:
             )
         return len(X)
 
-    def sum(self, share: Callable[[Block], T], merge: Callable[..., Any]) -> T:
+    def sum(self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
         """One pass: `share` of each block that has weight, merged in order."""
         try:
             total: T | None = self._graph(share, merge).compute()
@@ -129,7 +133,7 @@ class Source:
             raise ValueError("X has no rows, or none of positive weight.")
         return total
 
-    def _graph(self, share: Callable[[Block], T], merge: Callable[[T, T], T]) -> Any:
+    def _graph(self, share: Callable[[Block], T | None], merge: Callable[[T, T], T]) -> Any:
         name, arrays = f"fastlin-{uuid.uuid4().hex}", [self._X, *self._others.values()]
         read = functools.partial(
             _share_of, share, list(self._others), self._scalar_weight, self.names
@@ -193,7 +197,7 @@ def _merged(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
 
 
 def _share_of(
-    share: Callable[[Block], T],
+    share: Callable[[Block], T | None],
     kinds: list[str],
     scalar_weight: float,
     names: list[Any] | None,

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from fastlin import checks
 from fastlin.arrays import AnyArray, Floats, Indices
-from fastlin.blocks.source import Block, Source
+from fastlin.blocks.source import Block, Source, Summable
 from fastlin.centring import Centred
 from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign, SparseDesign, as_design
@@ -120,6 +120,11 @@ def _merge(a: Survey, b: Survey) -> Survey:
     )
 
 
+def survey_of(source: Summable, has_classes: bool, share: float) -> Survey:
+    """Each block offers this `share` of a whole sample."""
+    return source.sum(functools.partial(_of_block, has_classes, share), _merge)
+
+
 def _clipped_sums(fit: Fit, limit: float, block: Block) -> Floats:
     residuals = block.y - block.design.multiply(fit.coef) - fit.intercept
     return huber.clipped_sums(residuals, block.weights, limit)
@@ -141,7 +146,7 @@ class Sample(Dataset):
                 "On Dask, y must be one-dimensional, but for least squares on few columns."
             )
         share = min(1.5 / source.n_blocks, 1)  # a sample that favours small blocks is start enough
-        survey = source.sum(functools.partial(_of_block, has_classes, share), _merge)
+        survey = survey_of(source, has_classes, share)
         weights = np.full(len(survey.y), survey.weight / len(survey.y))
         if has_classes:
             classes, codes, counts = np.unique(survey.y, return_inverse=True, return_counts=True)

@@ -11,18 +11,29 @@ GLANCE, LOOK = 12, 200  # entries per column
 LARGEST_SHARE = 0.2  # of the rows; more are no exception
 
 
-def far_rows(design: Design, scales: Floats, weights: Floats) -> Indices:
-    """Ordinary X costs a small sample of its entries, and no pass."""
+def typical_precisions(design: Design, scales: Floats) -> Floats:
+    """1 / a typical entry squared, for the columns whose `scales` dwarf it, and 0 for the others.
+
+    Ordinary X costs a small sample of its entries, and no pass.
+    """
+    precisions = np.zeros(design.n_columns)
     columns, values = design.some_entries(GLANCE * design.n_columns)
     votes = np.sign(scales[columns] - INFLATED * np.abs(values)) * (values != 0)
     suspects = np.flatnonzero(np.bincount(columns, votes, design.n_columns) > 1)
-    if not len(suspects):
-        return suspects
-    part = design.take_columns(suspects)
-    columns, values = part.some_entries(LOOK * len(suspects))
-    columns, logs = columns[values != 0], np.log(np.abs(values[values != 0]))
-    counts = np.bincount(columns, minlength=len(suspects))
-    typical = np.exp(np.bincount(columns, logs, len(suspects)) / np.maximum(counts, 1))
-    sizes = part.multiply((counts > 0) / np.maximum(typical, 1e-50) ** 2, squared=True)
-    rows = np.flatnonzero((sizes > FAR**2) & (weights > 0))
-    return rows if len(rows) <= LARGEST_SHARE * np.count_nonzero(weights) else rows[:0]
+    if len(suspects):
+        columns, values = design.take_columns(suspects).some_entries(LOOK * len(suspects))
+        columns, logs = columns[values != 0], np.log(np.abs(values[values != 0]))
+        counts = np.bincount(columns, minlength=len(suspects))
+        typical = np.exp(np.bincount(columns, logs, len(suspects)) / np.maximum(counts, 1))
+        precisions[suspects] = (counts > 0) / np.maximum(typical, 1e-50) ** 2
+    return precisions
+
+
+def far_rows(design: Design, precisions: Floats, weights: Floats) -> Indices:
+    if not precisions.any():
+        return np.empty(0, np.intp)
+    return np.flatnonzero((design.multiply(precisions, squared=True) > FAR**2) & (weights > 0))
+
+
+def are_exceptions(rows: Indices, weights: Floats) -> bool:
+    return bool(len(rows) <= LARGEST_SHARE * np.count_nonzero(weights))

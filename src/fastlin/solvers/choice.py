@@ -22,7 +22,7 @@ from fastlin.solvers.base import Solver
 from fastlin.solvers.best_subset import BestSubset
 from fastlin.solvers.custom_penalty import CustomProxGrad
 from fastlin.solvers.dual_cd import DualCD
-from fastlin.solvers.far_rows import WithoutFarRows
+from fastlin.solvers.far_rows import WithoutFarRows, may_leave_out_far_rows
 from fastlin.solvers.nonconvex import FromLogit
 from fastlin.solvers.prox_grad import ProxGrad
 from fastlin.solvers.quasi_newton import QuasiNewton
@@ -33,11 +33,8 @@ def choose_solver(
     name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
     """The solver of this name, for penalties of the same form as `penalty`."""
-    make, kernel = _NAMED[_checked(name, problem, penalty)].make, problem.kernel
-    is_of_classes = problem.loss.is_of_margin or (
-        isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
-    )
-    if is_of_classes and problem.loss.is_convex and name != "sgd" and len(problem.data.far_rows()):
+    make = _NAMED[_checked(name, problem, penalty)].make
+    if may_leave_out_far_rows(problem) and name != "sgd" and len(problem.data.far_rows()):
         return WithoutFarRows(problem, tol, seed, lambda rest, own, aim: make(rest, own, aim, seed))
     solver = make(problem, penalty, tol, seed)
     if problem.loss.is_convex or not problem.loss.is_of_margin or name == "sgd":

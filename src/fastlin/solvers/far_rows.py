@@ -12,10 +12,10 @@ import numpy as np
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.centring import Centred
 from fastlin.certificate import MOST_PROJECTED
-from fastlin.problem import Problem
+from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
 
 LEAST_PIVOT = 1e-7  # its square is lost in a Gram matrix
@@ -23,6 +23,41 @@ MOST_ROUNDS = 50
 DISTANT = 1e3  # a score
 MOST_RETURNS = 3  # of one row, after which it stays unless its score is distant
 MOST_ITERATIONS, PATIENCE = 1000, 40  # of a round: in all, and without a lower objective
+
+
+def may_leave_out_far_rows(problem: Problem) -> bool:
+    """Whether the loss is convex, and vanishes far out on a row's own side."""
+    kernel = problem.kernel
+    is_hinged = isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
+    return problem.loss.is_convex and (problem.loss.is_of_margin or is_hinged)
+
+
+class Roster:
+    """Which of the far rows are aside. At first, all are."""
+
+    def __init__(self, problem: Problem, far: Indices, floor: float) -> None:
+        """A slope below `floor` counts as none."""
+        self._far, self._floor, self._n_rows = far, floor, len(problem.weights)
+        self._is_aside, self._n_returns = np.ones(len(far), bool), np.zeros(len(far), np.intp)
+
+    @property
+    def aside(self) -> Indices:
+        return self._far[self._is_aside]
+
+    def review(self, point: Point, dual: Floats) -> tuple[AnyArray, AnyArray]:
+        """Masks of the rows that should return, and of those that may leave."""
+        # A small loss is no larger than its slope. At a kink, the dual point is the slope.
+        is_wronged, is_pulled = (self._largest(at) > self._floor for at in (point.slopes, dual))
+        is_free = (self._largest(point.scores) > DISTANT) | (self._n_returns < MOST_RETURNS)
+        return self._is_aside & is_wronged, ~(self._is_aside | is_wronged | is_pulled) & is_free
+
+    def move(self, rows: AnyArray) -> None:
+        self._n_returns += rows & self._is_aside
+        self._is_aside ^= rows
+
+    def _largest(self, values: Floats) -> Floats:
+        """Over the classes."""
+        return np.asarray(np.abs(values.reshape(self._n_rows, -1)[self._far]).max(axis=1))
 
 
 class WithoutFarRows(Solver):
@@ -37,25 +72,16 @@ class WithoutFarRows(Solver):
         self._choose = choose
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        problem, far = self.problem, self.problem.data.far_rows()
-        is_aside, n_returns = np.ones(len(far), bool), np.zeros(len(far), np.intp)
+        problem = self.problem
+        roster = Roster(problem, problem.data.far_rows(), problem.floor)
         for _ in range(MOST_ROUNDS):
-            found = self._without(far[is_aside], penalty, start)
+            found = self._without(roster.aside, penalty, start)
             assert found.point is not None
             point = problem.point(found.coef, found.intercept, found.point.scores)
-            # A small loss is no larger than its slope. At a kink, the dual point is the slope.
-            is_wronged, is_pulled = (
-                _largest(problem, at.slopes, far) > problem.floor for at in (point, found.point)
-            )
-            is_distant = _largest(problem, point.scores, far) > DISTANT
-            returns = is_aside & is_wronged
-            leaves = ~(is_aside | is_wronged | is_pulled) & (
-                is_distant | (n_returns < MOST_RETURNS)
-            )
+            returns, leaves = roster.review(point, found.point.slopes)
             if not (returns.any() or leaves.any()):
                 break
-            is_aside ^= returns if returns.any() else leaves
-            n_returns += returns
+            roster.move(returns if returns.any() else leaves)
         else:
             found = found._replace(gap=found.objective, kind="duality")
         yield found
@@ -73,7 +99,7 @@ class WithoutFarRows(Solver):
             start = Iterate.at(rest.evaluate(start.coef, start.intercept), own, np.inf)
             start = start if start.objective < rest.null_point.loss else None
         solver = self._choose(rest, own, self.tol / 2)
-        found = _until_stalled(solver, own, start)
+        found = until_stalled(solver, own, start)
         self.name, point = solver.name, problem.evaluate(found.coef, found.intercept)
         if found.point is not None and not problem.loss.is_smooth:
             point.slopes = share * found.point.slopes
@@ -82,7 +108,7 @@ class WithoutFarRows(Solver):
         return Iterate.at(point, penalty, gap, found.kind)
 
 
-def _until_stalled(solver: Solver, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
+def until_stalled(solver: Solver, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
     least, n_idle = np.inf, 0
     for found in itertools.islice(solver.iterate(penalty, start), MOST_ITERATIONS):
         threads.checkpoint()
@@ -105,8 +131,3 @@ def _resolves_columns(problem: Problem, penalty: kernels.Penalty) -> bool:
         return True
     factor = data.on_columns(columns).gram().factor(np.zeros(len(columns)))
     return bool(factor.smallest_pivot > LEAST_PIVOT)
-
-
-def _largest(problem: Problem, values: Floats, rows: Indices) -> Floats:
-    """Over the classes."""
-    return np.asarray(np.abs(values.reshape(len(problem.weights), -1)[rows]).max(axis=1))

@@ -1,0 +1,119 @@
+"""Leaving out far rows, as `solvers/far_rows.py` does, where no row can keep a state.
+
+Each pass finds a block's far rows afresh, and replays the rounds so far on them.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.blocks.passes import Recipe
+from fastlin.blocks.solver import BlockNewton
+from fastlin.blocks.source import Block, Source
+from fastlin.blocks.survey import Sample, Survey, survey_of
+from fastlin.certificate import MOST_PROJECTED
+from fastlin.designs import outliers
+from fastlin.problem import Problem
+from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.far_rows import (
+    LEAST_PIVOT,
+    MOST_ROUNDS,
+    Roster,
+    may_leave_out_far_rows,
+    until_stalled,
+)
+
+T = TypeVar("T")
+
+
+def choose_block_solver(
+    problem: Problem, tol: float, seed: int, sample: Sample, recipe: Recipe
+) -> Solver:
+    survey, design, weights = sample.survey, problem.design, problem.weights
+    if may_leave_out_far_rows(problem):
+        scales = problem.data.described_as(survey.means, survey.variances).scales
+        precisions = outliers.typical_precisions(design, scales)
+        far = outliers.far_rows(design, precisions, weights)
+        if precisions.any() and outliers.are_exceptions(far, weights):
+            kept = _KeptRows(sample.source, _Rounds(recipe, precisions, problem.floor))
+            return _WithoutFarRows(problem, tol, seed, kept)
+    return BlockNewton(problem, tol, seed, sample.source, survey, recipe)
+
+
+class _Rounds(NamedTuple):
+    recipe: Recipe
+    precisions: Floats
+    floor: float
+    history: tuple[tuple[Floats, bool], ...] = ()
+    """Each round's model, and whether any row returned after it."""
+
+    def _replay(self, block: Block) -> tuple[Roster, Problem, float]:
+        problem, share = self.recipe.problem(block)
+        far = outliers.far_rows(problem.design, self.precisions, block.weights)
+        roster = Roster(problem, far, self.floor / share if share else np.inf)
+        for model, had_returns in self.history if len(far) else ():
+            point = problem.evaluate(*self.recipe.split(model))
+            returns, leaves = roster.review(point, point.slopes)
+            roster.move(returns if had_returns else leaves)
+        return roster, problem, share
+
+    def on_kept_rows(self, share: Callable[[Block], T | None], block: Block) -> T | None:
+        weights = block.weights.copy()
+        weights[self._replay(block)[0].aside] = 0
+        return share(block._replace(weights=weights)) if weights.any() else None
+
+    def review(self, model: Floats, block: Block) -> Floats:
+        """How many rows should return and may leave, and the loss on all rows."""
+        roster, problem, share = self._replay(block)
+        point = problem.evaluate(*self.recipe.split(model))
+        returns, leaves = roster.review(point, point.slopes)
+        return np.array([returns.sum(), leaves.sum(), share * point.loss])
+
+
+class _KeptRows(NamedTuple):
+    source: Source
+    rounds: _Rounds
+
+    def sum(self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
+        return self.source.sum(functools.partial(self.rounds.on_kept_rows, share), merge)
+
+
+class _WithoutFarRows(Solver):
+    def __init__(self, problem: Problem, tol: float, seed: int, kept: _KeptRows) -> None:
+        super().__init__(problem, tol, seed)
+        self._kept = kept
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        (source, rounds), gap = self._kept, np.inf
+        for _ in range(MOST_ROUNDS):
+            kept = _KeptRows(source, rounds)
+            survey = survey_of(kept, has_classes=True, share=0.0)
+            solver = BlockNewton(self.problem, self.tol / 2, self.seed, kept, survey, rounds.recipe)
+            found = until_stalled(solver, penalty, start)
+            self.name, model = solver.name, np.append(found.coef, found.intercept)
+            n_returns, n_leaves, loss = source.sum(functools.partial(rounds.review, model), np.add)
+            objective = float(loss) + penalty.value(found.coef)
+            if not (n_returns or n_leaves):
+                if _resolves_columns(kept, survey):
+                    gap = max(found.gap + objective - found.objective, 0.0)
+                break
+            rounds = rounds._replace(history=(*rounds.history, (model, n_returns > 0)))
+        yield found._replace(objective=objective, gap=min(gap, objective))
+
+
+def _resolves_columns(kept: _KeptRows, survey: Survey) -> bool:
+    """A row that is huge in several columns can make them one in the Hessian."""
+    columns = np.flatnonzero(survey.variances * kept.rounds.precisions > outliers.FAR**2)
+    if not 1 < len(columns) <= MOST_PROJECTED:
+        return True
+    gram = kept.sum(functools.partial(_gram, columns, survey.means[columns]), np.add)
+    scales = np.sqrt(gram.diagonal())
+    return bool(np.linalg.eigvalsh(gram / scales / scales[:, None])[0] > LEAST_PIVOT**2)
+
+
+def _gram(columns: Indices, means: Floats, block: Block) -> Floats:
+    return block.design.take_columns(columns).shifted(means).gram(block.weights)
