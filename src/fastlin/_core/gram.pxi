@@ -178,6 +178,6 @@ def sparse_products(
             for m in range(row_start(t, source[k]), last + 1):
                 X.row_prefetch(column_at(t, min(m + 2, last)), column_at(t, min(m + 4, last)))
                 i = column_at(t, m)
-                sparse_axpy(X.x, i, h[i] * value_at(t, m, False), sums, False)
+                sparse_axpy(X.x, i, h[i] * value_at(t, m, False), sums, False, 0)
             for m in range(size):
                 target[m * count + k] = sums[column[m]]

@@ -94,7 +94,7 @@ cdef class KernelBasis:
                     for k in range(row_start(sparse.x, i), row_start(sparse.x, i + 1)):
                         sparse_axpy(
                             self.transpose.x, column_at(sparse.x, k),
-                            value_at(sparse.x, k, False), out, False,
+                            value_at(sparse.x, k, False), out, False, 0,
                         )
                 self.finish(size, out, theirs[i], own)
                 out += stride

@@ -39,13 +39,32 @@ cdef inline double dense_score(
 
 
 cdef inline double sparse_score(
-    Compressed x, Py_ssize_t i, const Feature* features, Shrinkage by, double* norm
+    Compressed x, const Py_ssize_t* visits, const Feature* features, Shrinkage by, double* norm
 ) noexcept nogil:
+    """That of row visits[0]. Meanwhile it fetches the next row's features, and a later row.
+
+    In a burst, those fetches would only wait for each other.
+    """
+    cdef Py_ssize_t k = row_start(x, visits[0]), stop = row_start(x, visits[0] + 1), m
+    cdef Py_ssize_t near = row_start(x, visits[1]), near_stop = row_start(x, visits[1] + 1)
+    cdef Py_ssize_t far = row_start(x, visits[LOOKAHEAD])
+    cdef Py_ssize_t far_stop = row_start(x, visits[LOOKAHEAD] + 1) + 7
     cdef double score = 0, total = 0, part
-    cdef Py_ssize_t k
-    for k in range(row_start(x, i), row_start(x, i + 1)):
-        score += read_feature(features, column_at(x, k), value_at(x, k, False), by, &part)
+    while k + 8 <= stop:
+        if far < far_stop:
+            prefetch_entry(x, far)
+        if near + 8 <= near_stop:
+            for m in range(near, near + 8):
+                prefetch(features + column_at(x, m))
+        for m in range(k, k + 8):
+            score += read_feature(features, column_at(x, m), value_at(x, m, False), by, &part)
+            total += part
+        k, near, far = k + 8, near + 8, far + 8
+    for m in range(k, stop):
+        score += read_feature(features, column_at(x, m), value_at(x, m, False), by, &part)
         total += part
+    for m from far <= m < far_stop by 8:
+        prefetch_entry(x, m)
     norm[0] = total
     return score
 
@@ -62,7 +81,8 @@ def sgd_steps(
     the growth of the ridge. `model_sums`, unless None, gains samples of the model and their count.
     """
     cdef Py_ssize_t count = len(order), p = X.n_columns, i, j, k, m
-    cdef const Py_ssize_t* visits = integers(order, count)
+    padded = np.append(order, np.zeros(2 * LOOKAHEAD, np.intp))
+    cdef const Py_ssize_t* visits = integers(padded, count)
     cdef const double* rate = doubles(rates, count)
     cdef double* rows = doubles(table, 4 * X.n_rows)
     cdef Feature* features = <Feature*> doubles(state, 2 * (p + 1))
@@ -77,14 +97,14 @@ def sgd_steps(
     cdef Shrinkage by = Shrinkage(0, 0, penalty.weight_of)
     with nogil:
         for k in range(count):
-            if k + 2 * LOOKAHEAD < count:
-                X.row_prefetch(visits[k + LOOKAHEAD], visits[k + 2 * LOOKAHEAD])
-                prefetch(rows + 4 * visits[k + 2 * LOOKAHEAD])
+            prefetch(rows + 4 * visits[k + 2 * LOOKAHEAD])
             i, row = visits[k], rows + 4 * visits[k]
             by.threshold, by.ridge = mass * penalty.l1, mass * penalty.l2
             if is_sparse:
-                score = sparse_score(x, i, features, by, &norm)
+                prefetch(<char*> x.pointers + visits[k + 2 * LOOKAHEAD] * (8 if x.wide else 4))
+                score = sparse_score(x, visits + k, features, by, &norm)
             else:
+                X.row_prefetch(visits[k + LOOKAHEAD], visits[k + 2 * LOOKAHEAD])
                 (<Dense> X).copy_rows(i, i + 1, copy)
                 score = dense_score(p, copy, features, by, &norm)
             row[3] = score = score + features[p].pull / features[p].stiffness + row[2]

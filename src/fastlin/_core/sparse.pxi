@@ -2,6 +2,9 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+cdef enum:
+    STREAM_AHEAD = 512  # entries; beside scattered reads, the processor's own prefetching lags
+
 cdef struct Compressed:
     void* values
     void* indices
@@ -24,6 +27,11 @@ cdef inline Py_ssize_t column_at(Compressed x, Py_ssize_t k) noexcept nogil:
 cdef inline double value_at(Compressed x, Py_ssize_t k, bint squared) noexcept nogil:
     cdef double value = read_value(x.values, k, x.single)
     return value * value if squared else value
+
+
+cdef inline void prefetch_entry(Compressed x, Py_ssize_t k) noexcept nogil:
+    prefetch(<char*> x.values + k * (4 if x.single else 8))
+    prefetch(<char*> x.indices + k * (8 if x.wide else 4))
 
 
 cdef inline void write_index(void* indices, Py_ssize_t k, Py_ssize_t j, bint wide) noexcept nogil:
@@ -51,11 +59,14 @@ cdef inline double product_at(
 
 
 cdef inline double sparse_dot(
-    Compressed x, Py_ssize_t i, const double* v, const double* weights, bint squared
+    Compressed x, Py_ssize_t i, const double* v, const double* weights, bint squared,
+    Py_ssize_t ahead,
 ) noexcept nogil:
     cdef Py_ssize_t k = row_start(x, i), stop = row_start(x, i + 1)
     cdef double a = 0, b = 0, c = 0, d = 0
     while k + 4 <= stop:
+        if ahead:
+            prefetch_entry(x, k + ahead)
         a += product_at(x, k, v, weights, squared)
         b += product_at(x, k + 1, v, weights, squared)
         c += product_at(x, k + 2, v, weights, squared)
@@ -67,10 +78,16 @@ cdef inline double sparse_dot(
 
 
 cdef inline void sparse_axpy(
-    Compressed x, Py_ssize_t i, double a, double* out, bint squared
+    Compressed x, Py_ssize_t i, double a, double* out, bint squared, Py_ssize_t ahead
 ) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(row_start(x, i), row_start(x, i + 1)):
+    cdef Py_ssize_t k = row_start(x, i), stop = row_start(x, i + 1), m
+    while k + 4 <= stop:
+        if ahead:
+            prefetch_entry(x, k + ahead)
+        for m in range(4):
+            out[column_at(x, k + m)] += a * value_at(x, k + m, squared)
+        k += 4
+    for k in range(k, stop):
         out[column_at(x, k)] += a * value_at(x, k, squared)
 
 
@@ -96,7 +113,7 @@ cdef class Sparse(Matrix):
         cdef Compressed x = self.x
         cdef Py_ssize_t i
         for i in range(start, stop):
-            out[i - start] = sparse_dot(x, i, v, NULL, squared)
+            out[i - start] = sparse_dot(x, i, v, NULL, squared, STREAM_AHEAD)
 
     cdef void axpys(
         self, Py_ssize_t start, Py_ssize_t stop, const double* a, double* out, bint squared
@@ -105,7 +122,7 @@ cdef class Sparse(Matrix):
         cdef Py_ssize_t i
         for i in range(start, stop):
             if squared or a[i - start] != 0:  # squares see every entry, which finds any NaN
-                sparse_axpy(x, i, a[i - start], out, squared)
+                sparse_axpy(x, i, a[i - start], out, squared, 2 * STREAM_AHEAD)
 
     cdef void block_dots(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* V, double* out,
@@ -145,10 +162,10 @@ cdef class Sparse(Matrix):
                 panel_column(panel, column_at(x, k))[i * STRIP] = factors[i] * value_at(x, k, False)
 
     cdef double row_dot(self, Py_ssize_t i, const double* v, const double* weights) noexcept nogil:
-        return sparse_dot(self.x, i, v, weights, False)
+        return sparse_dot(self.x, i, v, weights, False, 0)
 
     cdef void row_axpy(self, Py_ssize_t i, double a, double* out) noexcept nogil:
-        sparse_axpy(self.x, i, a, out, False)
+        sparse_axpy(self.x, i, a, out, False, 0)
 
     cdef void row_prefetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
         cdef Compressed x = self.x
@@ -161,20 +178,21 @@ cdef class Sparse(Matrix):
         prefetch(<char*> x.pointers + later * index_size)
 
     def moments(self, Py_ssize_t start, Py_ssize_t stop, weights):
-        out = np.zeros((self.n_columns, 2))  # side by side, for one cache miss
+        out = np.empty((self.n_columns, 2))  # side by side, for one cache miss
         cdef const double* s = doubles(weights, stop)
         cdef double* sums = doubles(out, 2 * self.n_columns)
         cdef Compressed x = self.x
         cdef Py_ssize_t i, j, k
         cdef double value, weighted
         with nogil:
+            memset(sums, 0, 2 * self.n_columns * sizeof(double))  # a read would fault twice
             for i in range(start, stop):
                 for k in range(row_start(x, i), row_start(x, i + 1)):
                     j, value = column_at(x, k), value_at(x, k, False)
                     weighted = s[i] * value
                     sums[2 * j] += weighted
                     sums[2 * j + 1] += weighted * value
-        return np.ascontiguousarray(out.T)
+        return out.T
 
     def count_kept(self, Py_ssize_t start, Py_ssize_t stop, places):
         """How many entries of these rows are in a column j with places[j] >= 0."""
@@ -199,6 +217,7 @@ cdef class Sparse(Matrix):
                 write_index(out.pointers, i, first, x.wide)
                 for k in range(row_start(x, i), row_start(x, i + 1)):
                     if first < last:  # every entry is written, as a branch would be mispredicted
+                        prefetch_entry(x, k + STREAM_AHEAD)
                         j = place[column_at(x, k)]
                         copy_entry(x, k, out, first, j)
                         first += j >= 0
@@ -253,9 +272,7 @@ cdef class Sparse(Matrix):
             for i in range(start, stop):
                 for k in range(row_start(x, i), row_start(x, i + 1)):
                     prefetch(cursor + column_at(x, min(k + 48, last)))
-                    place = cursor[column_at(x, min(k + 24, last))]
-                    prefetch(<char*> out.values + place * (4 if x.single else 8))
-                    prefetch(<char*> out.indices + place * (8 if x.wide else 4))
+                    prefetch_entry(out, cursor[column_at(x, min(k + 24, last))])
                     place = cursor[column_at(x, k)]
                     cursor[column_at(x, k)] = place + 1
                     copy_entry(x, k, out, place, i)

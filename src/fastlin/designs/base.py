@@ -146,7 +146,7 @@ class Design(ABC):
         """The weighted sum of each column, and below it that of its square."""
         if not self.splits_by_rows:
             return np.array([self.combine(weights), self.combine(weights, squared=True)])
-        return self.sum_pass(type(self.rows).moments, weights)
+        return np.ascontiguousarray(self.sum_pass(type(self.rows).moments, weights))
 
     def sum_pass(self, kernel: Callable[..., Floats], *arguments: object, width: int = 1) -> Floats:
         """The sum over blocks of `kernel(X, start, stop, *arguments)`, on `width` vectors."""

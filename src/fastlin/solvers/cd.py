@@ -24,7 +24,7 @@ LARGEST_GATHERED_SHARE = 0.15  # of tall dense X, beyond which its whole Gram ma
 
 
 class CoordinateDescent(ScreeningSolver):
-    name = "cd"
+    name, drops_other_columns = "cd", False
 
     def __init__(
         self,

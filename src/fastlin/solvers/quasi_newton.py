@@ -18,7 +18,7 @@ from fastlin.solvers.lbfgs import Lbfgs
 from fastlin.solvers.line_search import backtrack
 from fastlin.solvers.screening import ScreeningSolver, Selection
 
-WIDE_MARGIN = 0.9  # of the L1 weight; a new working set costs five steps, so it has some to spare
+SPARE = 5  # times the columns needed; a new working set costs five steps, so it has room to grow
 FIRST_GAP = 0.02  # relative; by then it shows which columns are missing
 MOST_STEPS = 30  # in one iteration
 SLOW_PROGRESS = 0.002  # of the gap, over those steps; coordinate descent does better than this
@@ -52,13 +52,14 @@ class QuasiNewton(ScreeningSolver):
         goal = self.target(chosen.objective) / 2
         if not chosen.is_complete or chosen.gap > chosen.objective / 5:
             goal = max(goal, FIRST_GAP * chosen.gap)
-        needed = np.union1d(chosen.columns, point.coef.nonzero()[0])  # with those held at a bound
-        if not np.isin(needed, self._columns).all():
+        if not np.isin(chosen.columns, self._columns).all():
             spare, _ = self._choose(
-                penalty, point.coef, chosen.gradient, WIDE_MARGIN, 3 * len(chosen.columns)
+                penalty, point.coef, chosen.gradient, 1.0, SPARE * len(chosen.columns)
             )
             self._reduced = self.problem  # release the last copy first
-            self._reduced, self._columns = self.problem.on_columns(np.union1d(needed, spare))
+            self._reduced, self._columns = self.problem.on_columns(
+                np.union1d(chosen.columns, spare)
+            )
             self._model = Lbfgs(self.seed)
 
         columns = self._columns

@@ -7,7 +7,7 @@ the columns that are about to enter.
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Selection(NamedTuple):
 
 
 class ScreeningSolver(Solver):
+    drops_other_columns: ClassVar[bool] = True
+    """It solves on a copy of the chosen columns, so they must include all that are in use."""
+
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         super().__init__(problem, tol, seed)
         self._fewest_newcomers = FEWEST_NEWCOMERS
@@ -63,6 +66,8 @@ class ScreeningSolver(Solver):
             if has_moved or gap <= target:
                 yield Iterate.at(point, penalty, gap, kind)
             columns, is_complete = self._choose(penalty, point.coef, gradient, margin)
+            if self.drops_other_columns and penalty.lower is not None:
+                columns = np.union1d(columns, point.coef.nonzero()[0])  # those held at a bound
             chosen = Selection(columns, is_complete, gradient, min(gap, objective), objective)
             if (better := self._improve(penalty, point, chosen)) is None:
                 return

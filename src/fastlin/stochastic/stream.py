@@ -15,9 +15,13 @@ class Moments:
 
     def add(self, data: Centred, total: float) -> None:
         """Take in rows of this total weight."""
-        means, scales, sums = data.columns()
-        variances = np.maximum(scales**2 + (means**2 - sums**2), 0)
-        distance = (sums if data.shift is None else sums + data.shift) - self.means
+        _, scales, sums = data.columns()
+        variances = scales**2 if data.fit_intercept else np.maximum(scales**2 - sums**2, 0)
+        centres = sums if data.shift is None else sums + data.shift
+        if not self.total:
+            self.total, self.means, self.variances = total, centres.copy(), variances
+            return
+        distance = centres - self.means
         self.total += total
         share = total / self.total
         self.means += share * distance

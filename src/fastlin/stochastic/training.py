@@ -48,7 +48,7 @@ class Training:
         best, n_idle = -math.inf, 0
         schedule = None if self.schedule.name == "auto" else self.schedule
         while True:
-            order = used[shuffled(self.random, len(used))] if self.shuffle else used
+            order = used.take(shuffled(self.random, len(used))) if self.shuffle else used
             run.steps(rows, order, schedule, self.average_from)
             if schedule is not None and len(used):
                 self._refuse_divergence(run, rows, used)

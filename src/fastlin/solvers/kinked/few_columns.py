@@ -27,7 +27,6 @@ class ColumnGeneration(ScreeningSolver):
         is_falling = chosen.objective < (1 - 1e-3) * self._last_objective
         self._last_objective = chosen.objective
         wanted = np.union1d(chosen.columns, near if is_falling else np.append(near, self._columns))
-        wanted = np.union1d(wanted, point.coef.nonzero()[0])  # with those held at a bound
         if len(wanted) > MOST_SHARE * len(point.coef):
             wanted = np.arange(len(point.coef))
         reduced, columns = self.problem.on_columns(wanted)
