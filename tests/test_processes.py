@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -124,3 +125,21 @@ def test_every_estimator_passes_an_interrupt_on(model, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data_for(model, 2000, 20))
     assert (threading.active_count(), threadpoolctl.threadpool_info()) == before
+
+
+def test_blocks_are_not_kept_alive_behind_a_busy_helper():
+    started, finished, references = threading.Event(), threading.Event(), []
+
+    def task(k):
+        if k:
+            started.set()
+            return finished.wait(10)
+        started.wait(10)
+        for _ in range(20):
+            references.extend(map(weakref.ref, threads.map_tasks(np.ones, 2)))
+        n_alive = sum(reference() is not None for reference in references)
+        finished.set()
+        return n_alive
+
+    with threads.team(2, 10**6):
+        assert threads.map_tasks(task, 2) == [0, True]

@@ -8,7 +8,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple, TypeVar
@@ -29,6 +29,8 @@ BLAS_THREADED_ENTRIES = 4096  # BLAS starts no threads of its own on a smaller X
 class _Team(NamedTuple):
     pool: ThreadPoolExecutor
     size: int
+    idle: threading.Semaphore
+    """Counts the free helpers. Work queued behind busy ones would keep its arrays alive."""
     abandoned: threading.Event
     """Set when the fit has failed or been interrupted, so that its helpers stop too."""
 
@@ -98,7 +100,7 @@ def _new_team(n_threads: int | None) -> Iterator[None]:
         elif n_threads < 0:
             n_threads = max(_usable_cores() + 1 + n_threads, 1)
         with ThreadPoolExecutor(max(n_threads - 1, 1), "fastlin") as pool:
-            members = _Team(pool, n_threads, threading.Event())
+            members = _Team(pool, n_threads, threading.Semaphore(n_threads - 1), threading.Event())
             token = _team.set(members)
             try:
                 yield
@@ -153,7 +155,9 @@ def map_tasks(function: Callable[[int], T], count: int) -> list[T]:
     waiting = list(range(count))[::-1]
     results: dict[int, T] = {}
 
-    def work() -> None:
+    helpers: list[Future[None]] = []
+
+    def work(before_task: Callable[[], None]) -> None:
         try:
             while True:
                 checkpoint()
@@ -161,15 +165,27 @@ def map_tasks(function: Callable[[int], T], count: int) -> list[T]:
                     task = waiting.pop()
                 except IndexError:
                     return
+                before_task()
                 results[task] = function(task)
         finally:
             waiting.clear()
 
-    n_helpers = min(current.size, count) - 1
-    helpers = [current.pool.submit(copy_context().run, work) for _ in range(n_helpers)]
-    work()
+    def assist() -> None:
+        try:
+            work(lambda: None)
+        finally:
+            current.idle.release()
+
+    def recruit() -> None:
+        for _ in range(min(len(waiting), current.size - 1)):
+            if current.idle.acquire(blocking=False):
+                helpers.append(current.pool.submit(copy_context().run, assist))
+
+    work(recruit)
     for helper in helpers:
-        if not helper.cancel():
+        if helper.cancel():
+            current.idle.release()
+        else:
             helper.result()
     return [results[task] for task in range(count)]
 
