@@ -118,3 +118,30 @@ def test_ridge_by_a_tiled_factor_has_its_closed_form(n):
     data.centred(None, False).gram()  # which makes the factor the cheapest route
     model = fastlin.Ridge(1e-3, fit_intercept=False).fit(data, np.sin(X[:, 0]))
     np.testing.assert_allclose(model.coef_, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "loss", [losses.Absolute(), losses.Hinge(), losses.SquaredHinge(), losses.Huber(0.01)], ids=repr
+)
+@pytest.mark.parametrize("penalty", [penalties.L1(1e-4), penalties.L2(1e-3)], ids=["l1", "l2"])
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_weak_piecewise_fits_on_wide_data_with_repeated_rows(loss, penalty, bounds):
+    X = features(50, 500)
+    y = targets(loss, response(X))
+    X[-5:] = X[:5]
+    fit = fastlin.solve(X, y, loss, penalty, bounds=bounds)
+    best = oracle.optimum(X, y, loss, penalty, bounds=bounds)
+    assert fit.objective == pytest.approx(best, rel=2 * loss.default_tol)
+
+
+def test_a_strong_hinge_moves_its_intercept_far():
+    X, y = data("text")
+    fit = fastlin.solve(
+        X,
+        y > np.quantile(y, 0.495),
+        losses.Hinge(),
+        penalties.L2(1.0),
+        solver="dual_cd",
+        max_iter=8,
+    )
+    assert fit.intercept == pytest.approx(1, abs=0.01)

@@ -163,7 +163,8 @@ class Design(ABC):
                 self._blocks(size * size, work),
             )
         else:
-            gram, n_parts = np.zeros((size, size)), threads.team_size()
+            # Reading untouched pages of np.zeros before writing to them would fault twice.
+            gram, n_parts = np.full((size, size), 0.0), threads.team_size()
             edges = self.edges(1 + int(work / threads.LONGEST_BLOCK_WORK))
 
             def add_rows(start: int, stop: int) -> None:

@@ -16,6 +16,7 @@ from fastlin.designs.dense import readable_dtype
 
 GOLDEN = (5**0.5 - 1) / 2
 MOST_SAMPLED = 50_000  # entries, each of which is a cache miss
+CACHED_GRAM_SIZE = 400  # columns; past it, pairs of non-zeros land outside the cache
 WORK_PER_STORED = 4  # a non-zero takes as long as this many dense entries
 
 
@@ -211,7 +212,8 @@ class SparseDesign(Design):
         return WORK_PER_STORED * float(sizes @ sizes) / 2
 
     def gram_work(self) -> float:
-        return min(self._pairs_work(), packed_gram_work(self.n_rows, self.n_columns))
+        misses = min(max(self.n_columns / CACHED_GRAM_SIZE, 1.0), 4.0)
+        return min(misses * self._pairs_work(), packed_gram_work(self.n_rows, self.n_columns))
 
     def _gram_kernel(self) -> tuple[Callable[..., Floats], bool]:
         if self._pairs_work() < packed_gram_work(self.n_rows, self.n_columns):

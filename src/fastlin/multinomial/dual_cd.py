@@ -11,7 +11,7 @@ from fastlin.certificate import duality_gap
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.shuffling import shuffled
 from fastlin.solvers.base import Iterate, Solver
-from fastlin.solvers.dual_cd import INTERCEPT_SHARE, MOST_SWEEPS_PER_GAP
+from fastlin.solvers.dual_cd import INTERCEPT_SHARE, MOST_SWEEPS_PER_GAP, is_too_slow
 
 
 class BlockDualCD(Solver):
@@ -38,6 +38,7 @@ class BlockDualCD(Solver):
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5
         last_gap = math.inf
         while True:
+            gains: list[float] = []
             for _ in range(MOST_SWEEPS_PER_GAP):
                 intercept -= intercept_norm * (problem.weights @ (chances - is_own))
                 gain = 0.0
@@ -46,6 +47,9 @@ class BlockDualCD(Solver):
                     model = chances, coef, intercept, 1 / penalty.l2, intercept_norm
                     gain += kernels.softmax_dual_sweep(*fixed, order, *model)
                 if is_promising := gap_per_gain * gain <= self.target(objective):
+                    break
+                gains.append(gain)
+                if is_too_slow(gains, self.target(objective), MOST_SWEEPS_PER_GAP):
                     break
             point = problem.evaluate(coef.copy(), intercept.copy())
             dual = problem.balanced_slopes(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 from fastlin._core import kernels
 from fastlin.certificate import may_be_unbounded
@@ -21,6 +22,7 @@ from fastlin.solvers.gram_cd import GramCD
 from fastlin.solvers.kinked.few_columns import ColumnGeneration
 from fastlin.solvers.kinked.few_rows import NearKink, is_tall_enough
 from fastlin.solvers.kinked.interior_point import InteriorPoint
+from fastlin.solvers.kinked.systems import ByRows
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.newton import Newton
 from fastlin.solvers.newton_cg import NewtonCG
@@ -33,13 +35,16 @@ LARGEST_GRAM = 5000  # rows or columns; 200 MB, and a second to factor
 GRAM_PASSES = 120  # what an L2 problem may spend on a Gram matrix, against conjugate gradients
 EXACT_GRAM_PASSES = 3000  # the same with no penalty, where only a factor can give a certificate
 CHEAP_WORK = 50_000_000  # ten milliseconds
+GATHERED_SHARE = 0.15  # of the columns of tall dense X; for more, its whole Gram matrix is better
 QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
-NEWTON_PATIENCE = 30  # iterations
+NEWTON_PATIENCE, SWEEP_PATIENCE = 12, 30  # iterations, before the interior point method takes over
 INTERIOR_ITERATIONS = 15
 SPANNING_ROWS = 2000  # of wide X with classes; their Gram matrix costs twenty products at most
 WIDE = 2  # columns for each row
-WIDE_PATIENCE = 4  # iterations of the dual
+WIDE_PATIENCE, SEPARABLE_PATIENCE = 4, 12  # iterations of the dual
+SEPARABLE = 2  # rows for each column; up to here, a plane can split any labels
 WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
+FAINT_COUPLING = 1.0  # up to here, it beats the interior point method on few columns too
 
 
 def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
@@ -50,46 +55,91 @@ def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
         return Concentration(problem, tol, seed, automatic)
     if not problem.loss.is_smooth:
         return _kinked(problem, penalty, tol, seed)
-    solver = _smooth(problem, penalty, tol, seed)
-    if has_bounded_slope(problem) and min(design.n_rows, design.n_columns) <= LARGEST_GRAM:
+    solver, kernel = _smooth(problem, penalty, tol, seed), problem.kernel
+    if (
+        isinstance(kernel, kernels.Piecewise)
+        and min(design.n_rows, design.n_columns) <= LARGEST_GRAM
+    ):
         # Huber's loss on residuals far larger than its delta is as good as kinked.
-        return Relay(
-            solver, lambda: by_interior_point(problem, penalty, tol, seed), NEWTON_PATIENCE
-        )
+        may_crawl = kernel.lower > -math.inf and not penalty.is_smooth
+        patience = SWEEP_PATIENCE if may_crawl else None
+        return Relay(solver, lambda: by_interior_point(problem, penalty, tol, seed), patience)
     return solver
 
 
 def _smooth(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design = problem.design
     if penalty.is_smooth:
-        # Wide sparse rows are nearly orthogonal, so they hardly couple however weak the penalty.
-        is_wide = design.n_columns >= WIDE * design.n_rows and isinstance(design, SparseDesign)
-        if _suits_dual(problem, penalty) and (
-            is_wide or coupling(problem, penalty) <= WEAK_COUPLING
-        ):
-            dual = DualCD(problem, tol, seed, patience=WIDE_PATIENCE * is_wide)
-            return Relay(dual, lambda: by_newton(problem, penalty, tol, seed))
-        return by_newton(problem, penalty, tol, seed)
+        second_order = functools.partial(
+            by_newton, problem, penalty, tol, seed, _newton_or_interior
+        )
+        if (patience := _smooth_dual_patience(problem, penalty)) is None:
+            return second_order()
+        return Relay(DualCD(problem, tol, seed, patience), second_order)
     if _has_few_columns(problem):
         return _on_gram(problem, tol, seed)
     if isinstance(design, DenseDesign):
         if design.n_columns <= min(design.n_rows, LARGEST_GRAM):
-            working_sets = CoordinateDescent(problem, tol, seed, gives_up=True)
+            working_sets = CoordinateDescent(problem, tol, seed, GATHERED_SHARE * design.n_columns)
             return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
     elif design.n_rows >= QUASI_NEWTON_ROWS:
         by_rows = QuasiNewton(problem, tol, seed, gives_up=lambda *_: True)
         return Relay(by_rows, lambda: CoordinateDescent(problem, tol, seed, wants_gram=True))
+    if is_piecewise(problem) and ByRows.suits(problem, penalty):
+        # Once more columns are in use than there are rows, the interior point method is faster.
+        return CoordinateDescent(problem, tol, seed, largest_gram=2 * design.n_rows)
     return CoordinateDescent(problem, tol, seed)
 
 
+def _newton_or_interior(problem: Problem, tol: float, seed: int) -> Solver:
+    """Where few rows lie on a loss's curved piece, each Newton step settles only a few of them."""
+    newton = Newton(problem, tol, seed)
+    if not is_piecewise(problem):
+        return newton
+    return Relay(newton, lambda: InteriorPoint(problem, tol, seed), NEWTON_PATIENCE)
+
+
+def _smooth_dual_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:
+    """How long the dual may take before Newton's method does, or None if it should not start."""
+    design, kernel = problem.design, problem.kernel
+    if not (_suits_dual(problem, penalty) and _has_many_columns(problem)):
+        return None
+    is_hinged = isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
+    is_separable = is_hinged and design.n_rows <= SEPARABLE * design.n_columns
+    if is_separable and isinstance(design, DenseDesign) and _interior_patience(problem) >= 1:
+        return SEPARABLE_PATIENCE  # classes that barely separate slow Newton's method, not the dual
+    # Wide rows are often nearly orthogonal, and then hardly couple however weak the penalty.
+    is_wide = design.n_columns >= WIDE * design.n_rows
+    if is_wide and isinstance(design, SparseDesign):
+        return WIDE_PATIENCE
+    is_quick = (is_wide and problem.loss.is_of_margin) or coupling(
+        problem, penalty
+    ) <= WEAK_COUPLING
+    return 0.0 if is_quick else None
+
+
+def _interior_patience(problem: Problem) -> float:
+    """The iterations of the dual that cost as much as the interior point method's factors."""
+    side = min(problem.design.n_rows, problem.design.n_columns)
+    work = INTERIOR_ITERATIONS * side**3 / 30 if side <= LARGEST_GRAM else math.inf
+    return work / (100 * problem.design.pass_work)
+
+
 def _kinked(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
-    design = problem.design
-    if _suits_dual(problem, penalty):
-        side = min(design.n_rows, design.n_columns)
-        rival_work = INTERIOR_ITERATIONS * side**3 / 30 if side <= LARGEST_GRAM else math.inf
-        dual = DualCD(problem, tol, seed, patience=rival_work / (100 * design.pass_work))
-        return Relay(dual, lambda: by_interior_point(problem, penalty, tol, seed))
-    return by_interior_point(problem, penalty, tol, seed)
+    patience = _interior_patience(problem)
+    if not _suits_dual(problem, penalty):
+        is_worth_trying = False
+    elif not _has_many_columns(problem):
+        is_worth_trying = (
+            not is_tall_enough(problem) and coupling(problem, penalty) <= FAINT_COUPLING
+        )
+    else:
+        is_cheap = patience >= 1 or isinstance(problem.design, SparseDesign)
+        is_worth_trying = is_cheap or coupling(problem, penalty) <= WEAK_COUPLING
+    if not is_worth_trying:
+        return by_interior_point(problem, penalty, tol, seed)
+    dual = DualCD(problem, tol, seed, patience)
+    return Relay(dual, lambda: by_interior_point(problem, penalty, tol, seed))
 
 
 def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
@@ -100,6 +150,8 @@ def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, se
         return whole
     if not penalty.is_smooth:
         return ColumnGeneration(problem, tol, seed)
+    if isinstance(design, SparseDesign) and ByRows.suits(problem, penalty):
+        return whole
     # In the span of the rows, sparse X becomes dense.
     fill = 1 if isinstance(design, DenseDesign) else 1.5
     is_narrower = design.n_columns >= fill * design.n_rows
@@ -164,14 +216,20 @@ def _on_gram(problem: Problem, tol: float, seed: int) -> Solver:
     return Relay(GramCD(problem, tol, seed), lambda: Newton(problem, tol, seed))
 
 
-def _suits_dual(problem: Problem, penalty: kernels.Penalty) -> bool:
+def _has_many_columns(problem: Problem) -> bool:
+    """So many that sweeps of the rows may beat the Gram matrix."""
     design = problem.design
-    is_stored_well = not isinstance(design, DenseDesign) or (
-        not problem.loss.is_quadratic and design.n_columns > design.n_rows / 10
-    )
+    if isinstance(design, DenseDesign) and (
+        problem.loss.is_quadratic or design.n_columns <= design.n_rows / 10
+    ):
+        return False
+    return not _has_few_columns(problem)
+
+
+def _suits_dual(problem: Problem, penalty: kernels.Penalty) -> bool:
     return (
-        is_stored_well
-        and not (problem.is_small or _has_few_columns(problem))
+        problem.design.is_stored
+        and not problem.is_small
         and is_ridge(penalty)
         and problem.loss.is_convex
         and not isinstance(problem.kernel, kernels.CallbackLoss)
@@ -184,7 +242,13 @@ def by_coordinates(problem: Problem, penalty: kernels.Penalty, tol: float, seed:
     return CoordinateDescent(problem, tol, seed)
 
 
-def by_newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+def by_newton(
+    problem: Problem,
+    penalty: kernels.Penalty,
+    tol: float,
+    seed: int,
+    newton: Callable[[Problem, float, int], Solver] = Newton,
+) -> Solver:
     if isinstance(problem, MultinomialProblem):
         return (
             _multinomial(problem, penalty, tol, seed)
@@ -193,7 +257,7 @@ def by_newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
         )
     if not penalty.is_smooth:
         return Newton(problem, tol, seed)
-    exact = LeastSquares if problem.loss.is_quadratic else Newton
+    exact = LeastSquares if problem.loss.is_quadratic else newton
     if _has_few_columns(problem):
         return exact(problem, tol, seed)
     design = problem.design
@@ -222,8 +286,8 @@ def by_newton(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
     return Relay(NewtonCG(problem, tol, seed, most_passes), factored)
 
 
-def has_bounded_slope(problem: Problem) -> bool:
-    return isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.lower > -math.inf
+def is_piecewise(problem: Problem) -> bool:
+    return isinstance(problem.kernel, kernels.Piecewise)
 
 
 def is_ridge(penalty: kernels.Penalty) -> bool:

@@ -4,6 +4,8 @@ The loss's quadratic model on the set is minimised by reading its columns while 
 quickly, and through its Gram matrix otherwise.
 """
 
+import math
+
 import numpy as np
 
 from fastlin._core import kernels
@@ -20,7 +22,7 @@ FINEST_ACCURACY = 1e-6  # that is asked of sweeps in one iteration
 LARGEST_GRAM = 6000  # columns
 CHEAP_GRAM_WORK = 2_000_000  # no more than the Python around a few dozen sweeps
 MOST_SWEEPS = 200  # in one iteration
-LARGEST_GATHERED_SHARE = 0.15  # of tall dense X, beyond which its whole Gram matrix is better
+USUAL_SWEEPS, GRAM_SWEEPS = 30, 20  # of an iteration: on the columns, and on their Gram matrix
 
 
 class CoordinateDescent(ScreeningSolver):
@@ -31,14 +33,15 @@ class CoordinateDescent(ScreeningSolver):
         problem: Problem,
         tol: float,
         seed: int,
-        gives_up: bool = False,
+        largest_gram: float = math.inf,
         wants_gram: bool = False,
     ) -> None:
+        """It gives up rather than form the Gram matrix of more than `largest_gram` columns."""
         super().__init__(problem, tol, seed)
         design = problem.design
-        self._most_columns = LARGEST_GATHERED_SHARE * design.n_columns if gives_up else np.inf
+        self._largest_gram = largest_gram
         self._random = np.random.default_rng(seed)
-        self._swept_work = 0.0
+        self._swept_work, self._n_sweeps = 0.0, USUAL_SWEEPS
         self._prefers_gram = problem.loss.is_quadratic and (
             wants_gram or isinstance(design, DenseDesign)
         )
@@ -49,7 +52,7 @@ class CoordinateDescent(ScreeningSolver):
             self._working_set = SparseWorkingSet(problem, design, settles=self._prefers_gram)
 
     def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
-        if len(chosen.columns) > self._most_columns:
+        if self._prefers_gram and len(chosen.columns) > self._largest_gram:
             return None
         self._working_set.include(chosen.columns)
         accuracy = ROUGH_ACCURACY
@@ -73,6 +76,10 @@ class CoordinateDescent(ScreeningSolver):
         sweep_work, gram_work = working_set.costs()
         gram_work = gram_work / 4 + len(columns) ** 3 / 30  # it has threads, and no axpy per dot
         may_use_gram = len(columns) <= LARGEST_GRAM
+        is_sparse = isinstance(problem.design, SparseDesign)
+        has_outgrown = GRAM_SWEEPS * len(columns) ** 2 > self._n_sweeps * sweep_work
+        if self._prefers_gram and is_sparse and has_outgrown and self._n_sweeps < MOST_SWEEPS:
+            self._prefers_gram, self._swept_work = False, 0.0
         if may_use_gram and (self._prefers_gram or gram_work <= CHEAP_GRAM_WORK):
             quadratic, means = working_set.gram_quadratic(point)
             new = start.copy()
@@ -97,6 +104,7 @@ class CoordinateDescent(ScreeningSolver):
             )
             if problem.loss.is_quadratic or n_sweeps >= MOST_SWEEPS:  # a Gram matrix would save it
                 self._swept_work += n_sweeps * sweep_work
+            self._n_sweeps = max(n_sweeps, USUAL_SWEEPS)
             self._prefers_gram = n_sweeps >= affordable or self._swept_work > gram_work
 
         coef = point.coef.copy()

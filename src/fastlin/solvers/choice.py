@@ -14,7 +14,7 @@ from fastlin.solvers.automatic import (
     by_coordinates,
     by_interior_point,
     by_newton,
-    has_bounded_slope,
+    is_piecewise,
     is_ridge,
 )
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
@@ -139,10 +139,7 @@ _UNWEIGHTED = _Need("takes no weights of features", lambda _, penalty: penalty.w
 _DEFINED_EVERYWHERE = _Need(
     "needs a loss that is finite for every score", lambda problem, _: not problem.loss.is_of_rate
 )
-_BOUNDED_SLOPE = _Need(
-    "needs a piecewise loss of bounded slope",
-    lambda problem, _: has_bounded_slope(problem),
-)
+_PIECEWISE = _Need("needs a piecewise loss", lambda problem, _: is_piecewise(problem))
 _FACTORABLE = _Need(
     f"takes an L1 penalty or bounds on at most {LARGEST_GRAM} coefficients",
     lambda _, penalty: penalty.is_smooth or penalty.size <= LARGEST_GRAM,
@@ -156,7 +153,7 @@ _NAMED = {
     "cd": _Named(by_coordinates, (_SMOOTH, _ONE_SCORE)),
     "newton": _Named(by_newton, (_SMOOTH, _FACTORABLE)),
     "dual_cd": _Named(_just(DualCD), (_RIDGE, _CONVEX, _ONE_SCORE)),
-    "interior_point": _Named(by_interior_point, (_BOUNDED_SLOPE,)),
+    "interior_point": _Named(by_interior_point, (_PIECEWISE,)),
     "quasi_newton": _Named(_just(QuasiNewton), (_SMOOTH,)),
     "prox_grad": _Named(_just(ProxGrad), (_SMOOTH, _DEFINED_EVERYWHERE)),
     "sgd": _Named(_just(SGD), (_ONE_SCORE, _UNBOUNDED, _CONVEX)),

@@ -26,7 +26,9 @@ from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.dual_metric import DualMetric
 
 INTERCEPT_SHARE = 0.1  # the intercept's squared size as a feature, over that of a typical row
+MOST_LOOSENING = 1000  # of that size, while the intercept lags
 MOST_SWEEPS_PER_GAP = 25
+LEAST_TRIAL = 12  # slow iterations, before their rate is judged
 LANE_WORK = 2_000_000  # from here, two lanes repay their merging
 LANE_DAMPING = {1: 1.0, 2: 1.15}  # a lane sees its steps doubled, so undamped they could oscillate
 ROUND_WORK, WORK_PER_MERGED = 500_000, 100  # between merges: in all, and per coefficient
@@ -46,6 +48,41 @@ def _unsettled(table: Floats, rows: Indices) -> Indices:
     """The rows that are not held at a limit by more than the others still move (shrinking)."""
     slacks = table[rows, SLACK]
     return np.asarray(rows[slacks <= max(-0.5 * float(slacks.min(initial=0.0)), 0.0)])
+
+
+def is_too_slow(values: list[float], wanted: float, n_more: float) -> bool:
+    """Whether falling values would miss `wanted` after so many more, at their recent rate."""
+    span = len(values) // 2
+    if span < 3 or not min(values[-1], values[-1 - span]) > wanted or n_more == math.inf:
+        return False
+    return bool(values[-1] * min(values[-1] / values[-1 - span], 1.0) ** (n_more / span) > wanted)
+
+
+class _Intercept:
+    """Its squared size as a feature, which grows while it creeps in one direction."""
+
+    def __init__(self, norm: float) -> None:
+        self.norm = self._least = norm
+        self._excess, self._n_alike = 0.0, 0
+
+    @property
+    def is_creeping(self) -> bool:
+        return self._n_alike >= 2
+
+    @property
+    def gain(self) -> float:
+        """What its last move gained."""
+        return self.norm * self._excess**2
+
+    def step(self, excess: float) -> float:
+        """The multiplier's move, for a dual point with this sum."""
+        move, ratio = -self.norm * excess, excess / self._excess if self._excess else 0.0
+        self._excess, self._n_alike = excess, self._n_alike + 1 if 0.7 < ratio < 1.2 else 0
+        if self.is_creeping:
+            self.norm = min(3 * self.norm, MOST_LOOSENING * self._least)
+        elif ratio < 0:
+            self.norm = max(self.norm / 3, self._least)
+        return move
 
 
 class DualCD(Solver):
@@ -71,31 +108,43 @@ class DualCD(Solver):
         else:
             table[:, NORM] = design.multiply(metric, squared=True)
         typical_norm = max(float(np.median(table[:: 1 + len(table) // 1000, NORM])), 1.0)
-        intercept_norm = INTERCEPT_SHARE * typical_norm if problem.fit_intercept else 0.0
+        intercept = _Intercept(INTERCEPT_SHARE * typical_norm * problem.fit_intercept)
         model = self._start(penalty, None if len(tamed.dominant) else start, table, metric)
         inverse_weights = None if is_plain else metric * penalty.l2
-        settings = inverse_weights, 1 / penalty.l2, intercept_norm
+        settings = inverse_weights, 1 / penalty.l2
 
         # Measuring the gap takes a pass or two, so a sweep's gain has to predict success first.
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5
         everything = active = np.flatnonzero(problem.weights)
+        gaps: list[float] = []
+        is_on_trial = self._patience == 0 and not is_piecewise
         while True:
+            gains: list[float] = []
             budget = MOST_SWEEPS_PER_GAP * len(everything)
             while budget > 0:
-                model[-1] -= intercept_norm * float(problem.weights @ table[:, DUAL])
+                model[-1] += intercept.step(float(problem.weights @ table[:, DUAL]))
+                active = everything if intercept.is_creeping else active
                 tamed.recentre(model)
-                gain = self._sweep(table, active, model, settings)
+                gain = self._sweep(table, active, model, (*settings, intercept.norm))
                 budget -= max(len(active), len(everything) // 20)
                 merit = gain if problem.loss.is_smooth else self._violation(table, active)
+                merit += intercept.gain
                 if is_promising := gap_per_gain * merit <= self.target(objective):
+                    break
+                gains.append(gain)
+                if is_on_trial and is_too_slow(gains, self.target(objective), MOST_SWEEPS_PER_GAP):
                     break
                 active = _unsettled(table, active) if is_piecewise else active
             found = self._certified(penalty, model, tamed, table)
             yield found
             self._n_slow += not (is_promising and merit > 0)
-            if self._n_slow > self._patience:
-                return
             objective = found.objective
+            gaps.append(min([found.gap, *gaps[-1:]]))
+            if self._n_slow > self._patience or (
+                self._n_slow > max(self._patience / 10, LEAST_TRIAL)
+                and is_too_slow(gaps, self.target(objective), 2 * self._patience)
+            ):
+                return
             gap_per_gain = min(
                 max(found.gap / merit if merit else 1.0, gap_per_gain), 4 * gap_per_gain
             )

@@ -143,7 +143,7 @@ class NearKink(Solver):
         slope = np.append(problem.design.combine(dual), dual.sum() * problem.fit_intercept)
         arrays = [array[near] for array in (problem.targets, point.scores, problem.weights)]
         far_loss = point.loss - problem.kernel.evaluate(*arrays, *np.empty((2, len(near))))
-        program = Program(problem, penalty, near, (slope, float(slope @ theta) - far_loss))
+        program = Program(problem, penalty, near, np.inf, (slope, float(slope @ theta) - far_loss))
         typical_loss = max(
             (point.loss - far_loss) / arrays[2].sum(), 1e-6 * problem.null_point.loss, 1e-100
         )

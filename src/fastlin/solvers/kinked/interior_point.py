@@ -3,8 +3,10 @@
 An iteration costs one weighted Gram matrix, and about fifteen reach any tolerance.
 """
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,18 +17,22 @@ from fastlin.certificate import certify
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.kinked.program import Program
+from fastlin.solvers.kinked.systems import ByColumns, ByRows, System
 
 MOST_ITERATIONS = 150
-REFINEMENTS = 6
 FEASIBLE = 1e-7  # of the first dual residual
 ROUGH_TOL = 0.01  # enough to tell which columns matter
+LOST_DRIFT = 1e-2  # of a typical residual; the steps by rows have then run out of digits
 SNAPPING_STEPS = 6
 HARMLESS_SNAP = 1e-7  # of the objective; exact zeros are worth so much under any tolerance
 SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
 
+Form: TypeAlias = Callable[[Program, Floats], System]
+
 
 class _Path:
-    def __init__(self, program: Program, theta: Floats, typical_loss: float) -> None:
+    def __init__(self, program: Program, form: Form, theta: Floats, typical_loss: float) -> None:
+        self._form = form
         self.program, self.theta, self.typical_loss = program, theta.copy(), typical_loss
         self.typical = 2 * typical_loss * program.shares / (program.high - program.low)
         """The size of each residual."""
@@ -34,6 +40,7 @@ class _Path:
             program.low, program.high, program.smoothing, program.shares, program.is_linear,
             program.apply(theta) - program.targets, self.typical,
         )  # fmt: skip
+        self.is_lost = False
         self.infeasibility = 1.0  # the share of the first dual residual that is left
 
     def approach(self, tol: float, floor: float, feasible: float) -> None:
@@ -41,6 +48,8 @@ class _Path:
         for _ in range(MOST_ITERATIONS):
             threads.checkpoint()
             self.advance()
+            if self.is_lost:
+                return
             gap = self.rows.gap() * (1 if self.infeasibility < feasible else 1e3)
             # The last value tells when a new one is needed.
             if gap <= max(10 * tol * value, floor) or self.rows.gap() <= 1e-6 * value:
@@ -50,10 +59,14 @@ class _Path:
 
     def advance(self) -> None:
         program, rows = self.program, self.rows
-        solve, ridge_pull = program.solver(rows.weigh()), -program.ridge * self.theta
+        system, pull, drift = self._form(program, rows.weigh()), -program.ridge * self.theta, 0.0
+        if isinstance(system, ByRows):
+            drift = program.apply(self.theta) - program.targets - rows.residuals
+            drift = drift[: program.design.n_rows]
+            self.is_lost = np.abs(drift).max() > LOST_DRIFT * self.typical[0]
         for corrects in False, True:
-            step = solve(ridge_pull - program.adjoint(rows.aim(corrects)))
-            rows.follow(program.apply(step))
+            step, change = system.solve(rows.aim(corrects), pull, drift)
+            rows.follow(change)
         rows.move()
         self.theta += rows.primal_length * step
         self.infeasibility *= 1 - rows.dual_length
@@ -64,11 +77,11 @@ class _Path:
         dual = program.low + self.rows.footroom
         # Capped, as the weights at the kinks would by now magnify rounding errors.
         weights = np.minimum(self.rows.weigh(), 1e5 * (program.high - program.low) / self.typical)
-        solve = program.solver(weights)
+        system = self._form(program, weights)
         for _ in range(3):
-            step = solve(program.adjoint(dual) + program.ridge * theta)
-            dual -= weights * program.apply(step)
-            theta -= step
+            step, change = system.solve(dual, -program.ridge * theta, 0.0)
+            dual += weights * change
+            theta += step
         return np.asarray(dual)
 
     def snapped(self, closeness: float) -> Floats:
@@ -91,9 +104,10 @@ def minimise(
     tol: float,
     floor: float,
     is_rough: bool = False,
+    form: Form = ByColumns,
 ) -> tuple[Floats, Floats]:
     """The minimiser, and a dual value for each row of the program."""
-    path = _Path(program, theta, typical_loss)
+    path = _Path(program, form, theta, typical_loss)
     path.approach(ROUGH_TOL if is_rough else tol, floor, ROUGH_TOL if is_rough else FEASIBLE)
     dual = path.feasible_dual()  # now, as further steps can cost it digits
     if is_rough or not len(program.term_columns):
@@ -153,27 +167,32 @@ def point_with_dual(
 class InteriorPoint(Solver):
     name = "interior_point"
 
-    def solution(
-        self, penalty: kernels.Penalty, start: Point, *, is_careful: bool, is_rough: bool = False
-    ) -> Point:
-        """If it `is_careful` it refines each step, which badly conditioned problems need."""
+    def solution(self, penalty: kernels.Penalty, form: Form, is_rough: bool = False) -> Point:
         problem, rows = self.problem, np.flatnonzero(self.problem.weights)
-        program, dual = Program(problem, penalty, rows), np.zeros(len(problem.weights))
-        program.n_refinements = REFINEMENTS * is_careful
+        start = self.starting_point(penalty, None)
+        ceiling = start.loss + penalty.value(start.coef)
+        program, dual = Program(problem, penalty, rows, ceiling), np.zeros(len(problem.weights))
         theta = np.append(start.coef, start.intercept)
-        if problem.null_point.loss or penalty.lower is not None or start.coef.any():
+        if ceiling:
             typical_loss = max(start.loss, problem.null_point.loss / 10) or 1.0
             theta, duals = minimise(
-                program, theta, typical_loss, self.tol / 4, problem.floor / 4 or 1e-15, is_rough
+                program,
+                theta,
+                typical_loss,
+                self.tol / 4,
+                problem.floor / 4 or 1e-15,
+                is_rough,
+                form,
             )
             dual[rows] = program.per_row(duals)
             if program.is_linear and problem.is_small and len(theta) <= len(rows):
                 theta = to_vertex(program, theta)
         return point_with_dual(problem, penalty, theta, dual)
 
+    def certified(self, penalty: kernels.Penalty, form: Form) -> Iterate:
+        point = self.solution(penalty, form)
+        return Iterate.at(point, penalty, *certify(self.problem, penalty, point, 0.0, None)[:2])
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        for is_careful in False, True:
-            point = self.solution(
-                penalty, self.starting_point(penalty, None), is_careful=is_careful
-            )
-            yield Iterate.at(point, penalty, *certify(self.problem, penalty, point, 0.0, None)[:2])
+        yield self.certified(penalty, ByRows if ByRows.suits(self.problem, penalty) else ByColumns)
+        yield self.certified(penalty, functools.partial(ByColumns, refines=True))

@@ -6,36 +6,30 @@ with r = A theta - targets. A has a row per row of X, or two for an ε-insensiti
 for each L1 term and each bound, and one that stands for all the rows of X that were left out.
 """
 
-import itertools
-from collections.abc import Callable
+import math
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.factor import cholesky
 from fastlin.problem import Problem
-from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 
-LARGEST_FACTOR = 5000  # columns; past it, systems are solved by conjugate gradients
-MOST_STEPS = 2000
-LEAST_DAMPING, IMMOVABLE = 1e-14, 1e300
 STORED_ENTRIES = 10_000  # of A; up to here, plain products cost less than the calls to the design
 
 
 class Program:
-    n_refinements = 0
-    """Steps of conjugate gradients that repair what each factor loses to rounding."""
-
     def __init__(
         self,
         problem: Problem,
         penalty: kernels.Penalty,
         rows: Indices,
+        ceiling: float,
         others: tuple[Floats, float] | None = None,
     ) -> None:
-        """The loss of the rows that are left out is at least others[0] . theta - others[1]."""
+        """The optimum is below `ceiling`.
+
+        The loss of the rows that are left out is at least others[0] . theta - others[1].
+        """
         kernel = problem.kernel
         assert isinstance(kernel, kernels.Piecewise)
         is_whole = len(rows) == problem.design.n_rows
@@ -46,9 +40,13 @@ class Program:
         self.is_linear = not (penalty.l2 or kernel.smoothing)
         targets, weights = problem.targets[rows], problem.weights[rows]
         signs = targets if kernel.is_of_margin else 1.0
-        low, high = np.sort(
-            [kernel.lower * signs * weights, kernel.upper * signs * weights], axis=0
-        )
+        steepest = max(-kernel.lower, kernel.upper)
+        limits: Floats | float = steepest
+        if steepest == math.inf:  # no row's loss, nor their mean, can pass the ceiling
+            steepest = 2 * math.sqrt(2 * ceiling / kernel.smoothing)
+            limits = steepest / np.sqrt(weights)
+        slopes = np.maximum(kernel.lower, -limits), np.minimum(kernel.upper, limits)
+        low, high = np.sort([slope * signs * weights for slope in slopes], axis=0)
         targets = targets if problem.offset is None else targets - problem.offset[rows]
         blocks = [(targets, low, high)]
         if kernel.epsilon:
@@ -56,22 +54,20 @@ class Program:
                 (targets - kernel.epsilon, low, 0 * low),
                 (targets + kernel.epsilon, 0 * low, high),
             ]
-        self._n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
+        self.n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
 
         self._summary = np.empty((0, penalty.size + 1)) if others is None else others[0][None]
         if others is not None:  # as a hinge, since no loss is negative: that keeps the sum bounded
             blocks.append((np.array([others[1]]), np.zeros(1), np.ones(1)))
         self.first_term = self.n_data + len(self._summary)
-        self.term_columns, terms = self._penalty_rows(
-            problem, penalty, max(-kernel.lower, kernel.upper)
-        )
+        self.term_columns, terms = self._penalty_rows(problem, penalty, steepest)
         self.targets, self.low, self.high = map(np.concatenate, zip(*blocks, *terms, strict=True))
         self.shares = np.full(len(self.targets), weights.mean())
-        self.shares[: self.n_data] = np.tile(weights, self._n_copies)
+        self.shares[: self.n_data] = np.tile(weights, self.n_copies)
         self.smoothing = np.where(
             np.arange(len(self.shares)) < self.n_data, kernel.smoothing / self.shares, 0.0
         )
-        self._array = self.to_array() if len(self.shares) * penalty.size <= STORED_ENTRIES else None
+        self.array = self.to_array() if len(self.shares) * penalty.size <= STORED_ENTRIES else None
 
     def _penalty_rows(
         self, problem: Problem, penalty: kernels.Penalty, steepest: float
@@ -89,30 +85,33 @@ class Program:
         return np.concatenate(chosen), terms
 
     def apply(self, theta: Floats) -> Floats:
-        if self._array is not None:
-            return np.asarray(self._array.dot(theta))
-        scores = self.design.multiply(theta[:-1]) + theta[-1]
+        if self.array is not None:
+            return np.asarray(self.array.dot(theta))
+        return self.stacked(self.design.multiply(theta[:-1]) + theta[-1], theta)
+
+    def stacked(self, scores: Floats, theta: Floats) -> Floats:
+        """A theta, given its scores."""
         return np.concatenate(
-            [scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]]
+            [scores] * self.n_copies + [self._summary @ theta, theta[self.term_columns]]
         )
 
     def per_row(self, values: Floats) -> Floats:
         """The sum of the values that belong to each row of X."""
         return (
             values[: self.n_data]
-            if self._n_copies == 1
+            if self.n_copies == 1
             else np.add(*np.split(values[: self.n_data], 2))
         )
 
-    def _per_column(self, values: Floats) -> Floats:
+    def per_column(self, values: Floats) -> Floats:
         sums = np.bincount(self.term_columns, values[self.first_term :], len(self.ridge))
         return sums.astype(np.float64, copy=False)
 
     def adjoint(self, dual: Floats) -> Floats:
-        if self._array is not None:
-            return np.asarray(dual.dot(self._array))
+        if self.array is not None:
+            return np.asarray(dual.dot(self.array))
         on_rows = self.per_row(dual)
-        result = np.append(self.design.combine(on_rows), on_rows.sum()) + self._per_column(dual)
+        result = np.append(self.design.combine(on_rows), on_rows.sum()) + self.per_column(dual)
         result += dual[self.n_data : self.first_term] @ self._summary
         return result * self.is_live
 
@@ -120,54 +119,18 @@ class Program:
         best = np.clip(residuals / np.maximum(self.smoothing, 1e-200), self.low, self.high)
         return float(best @ (residuals - self.smoothing * best / 2) + self.ridge @ theta**2 / 2)
 
-    def solver(self, weights: Floats) -> Callable[[Floats], Floats]:
-        """Multiplication by the inverse of A' diag(weights) A + diag(ridge)."""
-        rough = self._preconditioner(weights)
-        n_steps = MOST_STEPS if self.design.n_columns > LARGEST_FACTOR else self.n_refinements
-        if not n_steps:
-            return rough
-
-        def multiply(vector: Floats) -> Floats:
-            return np.asarray(self.adjoint(weights * self.apply(vector)) + self.ridge * vector)
-
-        def solve(right: Floats) -> Floats:
-            for progress in itertools.islice(conjugate_gradients(multiply, rough, right), n_steps):
-                if progress.shrinkage < 1e-18:
-                    break
-            return progress.solution
-
-        return solve
-
-    def _preconditioner(self, weights: Floats) -> Callable[[Floats], Floats]:
-        """That inverse up to rounding, or for too many columns that of the diagonal."""
-        if self._array is not None:
-            return self._factored((self._array.T * weights) @ self._array, self.ridge)
-        on_rows, diagonal = self.per_row(weights), self.ridge + self._per_column(weights)
-        if self.design.n_columns > LARGEST_FACTOR:
-            diagonal += np.append(self.design.combine(on_rows, squared=True), on_rows.sum())
-            scales = inverse(diagonal) * self.is_live
-            return lambda right: scales * right
-        matrix = self.design.gram(on_rows, (None,))
+    def gram(self, weights: Floats) -> Floats:
+        """A' diag(weights) A, less the rows of the penalty's terms."""
+        matrix = self.design.gram(self.per_row(weights), (None,))
         if len(self._summary):
             matrix += weights[self.n_data] * self._summary.T * self._summary
         matrix[~self.is_live] = matrix[:, ~self.is_live] = 0
-        return self._factored(matrix, diagonal)
-
-    def _factored(self, matrix: Floats, added: Floats) -> Callable[[Floats], Floats]:
-        diagonal = matrix.diagonal() + added
-        diagonal[diagonal <= 1e-300] = IMMOVABLE
-        damping = LEAST_DAMPING
-        while True:
-            trial = matrix.copy()
-            trial.ravel()[:: len(trial) + 1] = diagonal * (1 + damping)
-            if cholesky(trial) is not None or damping > 1:
-                return lambda right: lapack.dpotrs(trial.T, right)[0]
-            damping *= 100
+        return matrix
 
     def to_array(self) -> Floats:
         n_rows = self.design.n_rows
         block = np.column_stack([self.design.to_array(0, n_rows), np.ones(n_rows)])
         terms = self.term_columns[:, None] == np.arange(len(self.ridge))
         return np.asarray(
-            np.vstack([block] * self._n_copies + [self._summary, terms]) * self.is_live
+            np.vstack([block] * self.n_copies + [self._summary, terms]) * self.is_live
         )

@@ -1,0 +1,123 @@
+"""The linear system of an interior point step, in whichever form is smaller.
+
+Given weights W, a vector `aim` and a vector `pull`, it asks for the step s for which
+
+    A' (aim + W A s) + ridge s = pull.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.factor import cholesky
+from fastlin.problem import Problem
+from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
+from fastlin.solvers.kinked.program import Program
+
+LARGEST_FACTOR = 5000  # lines; past it, systems are solved by conjugate gradients
+MOST_STEPS, REFINEMENTS = 2000, 6  # of conjugate gradients: with no factor, and to repair one
+LEAST_DAMPING, IMMOVABLE = 1e-14, 1e300
+ROW_ACCURACY = 1e-7  # of the change in the scores
+WIDE = 1.2  # columns for each row
+
+
+class System(Protocol):
+    def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
+        """s and A s. `drift` is what rounding in earlier steps has left out of the residuals."""
+
+
+class ByColumns:
+    """The normal equations in s. If it `refines`, it repairs the rounding of their factor."""
+
+    def __init__(self, program: Program, weights: Floats, refines: bool = False) -> None:
+        self._program, self._weights, self._n_steps = program, weights, REFINEMENTS * refines
+        if (array := program.array) is not None:
+            self._rough = _factored(lambda: (array.T * weights) @ array, program.ridge)
+            return
+        diagonal = program.ridge + program.per_column(weights)
+        if program.design.n_columns <= LARGEST_FACTOR:
+            self._rough = _factored(lambda: program.gram(weights), diagonal)
+            return
+        on_rows = program.per_row(weights)
+        diagonal += np.append(program.design.combine(on_rows, squared=True), on_rows.sum())
+        scales, self._n_steps = inverse(diagonal) * program.is_live, MOST_STEPS
+        self._rough = lambda right: scales * right
+
+    def _multiply(self, vector: Floats) -> Floats:
+        program = self._program
+        return np.asarray(
+            program.adjoint(self._weights * program.apply(vector)) + program.ridge * vector
+        )
+
+    def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
+        right = pull - self._program.adjoint(aim)
+        if not self._n_steps:
+            return (step := self._rough(right)), self._program.apply(step)
+        steps = conjugate_gradients(self._multiply, self._rough, right)
+        for progress in itertools.islice(steps, self._n_steps):
+            if progress.shrinkage < 1e-18:
+                break
+        return progress.solution, self._program.apply(progress.solution)
+
+
+class ByRows:
+    """Equations in the new dual values of the rows of X, from which s follows.
+
+    The change in each score comes from its dual value. From s, the weights would magnify its error.
+    """
+
+    def __init__(self, program: Program, weights: Floats) -> None:
+        self._program, design = program, program.design
+        self._softness = 1 / np.maximum(program.per_row(weights), 1e-300)
+        freedom = inverse(program.ridge + program.per_column(weights)) * program.is_live
+        self._freedom = freedom[:-1]
+        self._inverse = _factored(lambda: design.T.gram(self._freedom), self._softness)
+        self._per_intercept = self._inverse(np.ones(design.n_rows))
+
+    @staticmethod
+    def suits(problem: Problem, penalty: kernels.Penalty) -> bool:
+        """Whether the rows are fewer than the columns, and the penalty holds each of those."""
+        design = problem.design
+        is_held = penalty.l1 + penalty.l2 > 0 and (
+            penalty.weights is None or bool(penalty.weights.all())
+        )
+        return (
+            is_held
+            and design.is_stored
+            and design.n_rows <= min(design.n_columns / WIDE, LARGEST_FACTOR)
+        )
+
+    def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
+        program, design = self._program, self._program.design
+        left, aimed = pull - program.per_column(aim), program.per_row(aim)
+        step, dual = np.append(self._freedom * left[:-1], 0.0), np.zeros(design.n_rows)
+        for count in range(REFINEMENTS):  # the step is a small difference of large terms
+            scores = self._softness * (dual - aimed)
+            error = design.multiply(step[:-1]) + step[-1] + drift - scores
+            if count and np.abs(error).max() <= ROW_ACCURACY * np.abs(scores).max():
+                break
+            change = self._inverse(error)
+            shortfall = left[-1] - dual.sum() - change.sum()
+            intercept = shortfall / self._per_intercept.sum() * program.is_live[-1]
+            change += intercept * self._per_intercept
+            step += np.append(-self._freedom * design.combine(change), intercept)
+            dual += change
+        return step, program.stacked(self._softness * (dual - aimed), step)
+
+
+def _factored(make_matrix: Callable[[], Floats], added: Floats) -> Callable[[Floats], Floats]:
+    """Multiplication by the inverse of the matrix plus a diagonal, damped if need be."""
+    damping = LEAST_DAMPING
+    while True:
+        matrix = make_matrix()
+        diagonal = matrix.diagonal() + added
+        diagonal[diagonal <= 1e-300] = IMMOVABLE
+        matrix.ravel()[:: len(matrix) + 1] = diagonal * (1 + damping)
+        if cholesky(matrix) is not None or damping > 1:
+            return lambda right: lapack.dpotrs(matrix.T, right)[0]
+        damping *= 100
