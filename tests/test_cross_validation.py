@@ -106,10 +106,13 @@ def test_leave_one_out_is_exact_on_raw_columns(shape, store, fit_intercept):
 
 @pytest.mark.parametrize("shape", [(15, 40), (15, 14), (15, 15)])
 @pytest.mark.parametrize("unit", [1, 1e7])
-def test_leave_one_out_where_every_row_can_be_fitted(shape, unit):
+@pytest.mark.parametrize("n_alphas", [1, 20])
+def test_leave_one_out_where_every_row_can_be_fitted(shape, unit, n_alphas):
     X = features(*shape)
     X, y, weights = unit * X, response(X), np.arange(15) % 5
-    model = fastlin.RidgeCV([1.0], scoring="r2", store_cv_results=True).fit(X, y, weights)
+    model = fastlin.RidgeCV(np.geomspace(1, 10, n_alphas), scoring="r2", store_cv_results=True).fit(
+        X, y, weights
+    )
     expected = [
         fastlin.Ridge().fit(X, y, weights * (np.arange(15) != row)).predict(X)[row]
         for row in range(15)

@@ -1,19 +1,24 @@
 """The exact leave-one-out residuals of ridge, r_i / (1 - leverage_i), for many alphas."""
 
+from typing import cast
+
 import numpy as np
 import scipy.linalg
+from scipy.linalg import lapack
 
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.designs import DenseDesign, Design
+from fastlin.factor import cholesky
 from fastlin.problem import Problem
 from fastlin.solvers.automatic import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
 
 WELL_CONDITIONED = 1e-8  # an eigenvalue over the largest, or 1 - leverage; for seven digits
+FEW_ALPHAS = 10  # a factor and its inverse for each then cost less than the eigenvectors
 
 
 class LeaveOneOut:
@@ -93,29 +98,54 @@ def _by_dual(data: Centred, Y: Floats, alphas: Floats) -> Floats:
     table = data.design.to_array(0, len(Y)) - data.means
     centred = Y - (data.weights @ Y) * data.fit_intercept
     rows, constant = roots * table[used], roots if data.fit_intercept else roots[:, :0]
-    values, vectors = _by_gram(rows, constant)
-    if values.min() + alphas.min() < WELL_CONDITIONED * values.max():
-        values, vectors = _by_singular_values(rows[:, np.argsort(-data.scales)], constant)
-    pulls, squares = vectors.T @ (roots * centred[used]), np.square(vectors)
     residuals = np.empty((*Y.shape, len(alphas)))
-    for k, alpha in enumerate(alphas):
-        inverses = 1 / (values[:, None] + alpha)
-        dual = vectors @ (inverses * pulls)
-        residuals[used, :, k] = dual / (roots * (squares @ inverses))
+    inverses = _inverses(rows, constant, roots * centred[used], alphas, data.scales)
+    for k, (dual, diagonal) in enumerate(inverses):
+        residuals[used, :, k] = dual / (roots * diagonal[:, None])
         residuals[~used, :, k] = centred[~used] - table[~used] @ (rows.T @ dual)
     return residuals
 
 
-def _by_gram(rows: Floats, constant: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues and vectors of rows rows', but for `constant`, which has a column or none."""
+def _inverses(
+    rows: Floats, constant: Floats, right: Floats, alphas: Floats, scales: Floats
+) -> list[tuple[Floats, Floats]]:
+    """For each alpha, G `right` and G's diagonal, where G inverts rows rows' + alpha.
+
+    G leaves out the direction of `constant`, which has a column or none.
+    """
     gram = DenseDesign(rows.T).gram(np.ones(rows.shape[1]))
-    gram -= (gram.diagonal().max() or 1.0) * constant @ constant.T  # which puts it first
+    size = float(gram.trace()) or 1.0
+    gram += size * constant @ constant.T
+    if len(alphas) <= FEW_ALPHAS:
+        found = [_by_cholesky(gram, size, constant, right, alpha) for alpha in alphas]
+        if all(pair is not None for pair in found):
+            return cast("list[tuple[Floats, Floats]]", found)
+    gram -= (size + size / len(gram)) * constant @ constant.T  # which puts it first
     values, vectors = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True)
-    return np.maximum(values[constant.shape[1] :], 0), vectors[:, constant.shape[1] :]
+    values, vectors = np.maximum(values[constant.shape[1] :], 0), vectors[:, constant.shape[1] :]
+    if values.min() + alphas.min() < WELL_CONDITIONED * values.max():
+        values, vectors = _by_singular_values(rows[:, np.argsort(-scales)], constant)
+    pulls, squares = vectors.T @ right, np.square(vectors)
+    gains = 1 / (values + alphas[:, None])
+    return [(vectors @ (gain[:, None] * pulls), squares @ gain) for gain in gains]
+
+
+def _by_cholesky(
+    gram: Floats, size: float, constant: Floats, right: Floats, alpha: float
+) -> tuple[Floats, Floats] | None:
+    """None if it would lose too many digits."""
+    matrix = gram.copy()
+    matrix.ravel()[:: len(matrix) + 1] += alpha
+    if (triangle := cholesky(matrix)) is None:
+        return None
+    root = np.triu(lapack.dtrtri(triangle, overwrite_c=True)[0])
+    diagonal = np.einsum("ij,ij->i", root, root) - np.square(constant).sum(axis=1) / (size + alpha)
+    is_accurate = size * diagonal.max() < 1 / WELL_CONDITIONED
+    return (root @ (root.T @ right), diagonal) if is_accurate else None
 
 
 def _by_singular_values(rows: Floats, constant: Floats) -> tuple[Floats, Floats]:
-    """The same, slowly. With the largest columns first, it keeps the digits of the small ones."""
+    """Those eigenvalues and vectors, slowly. The largest columns must come first."""
     stack = np.column_stack([2 * np.linalg.norm(rows) * constant, rows])
     vectors, roots, _ = scipy.linalg.svd(stack, len(stack) > stack.shape[1])
     values = np.append(roots**2, np.zeros(len(stack) - len(roots)))
