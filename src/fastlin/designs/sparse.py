@@ -163,10 +163,12 @@ class SparseDesign(Design):
 
     def some_entries(self, count: int) -> tuple[Indices, Floats]:
         values, indices, pointers, _ = (self if self.splits_by_rows else self.T)._form()
+        if len(values) <= min(count, MOST_SAMPLED):
+            lines = np.arange(len(pointers) - 1)
+            columns = indices if self.splits_by_rows else lines.repeat(np.diff(pointers))
+            return columns.astype(np.intp), values.astype(np.float64)
         # A fixed stride could fall in step with the rows, and miss most columns.
-        places = (
-            np.arange(min(count, len(values), MOST_SAMPLED)) * GOLDEN % 1 * len(values)
-        ).astype(np.intp)
+        places = (np.arange(min(count, MOST_SAMPLED)) * GOLDEN % 1 * len(values)).astype(np.intp)
         places.sort()
         columns = (
             indices[places] if self.splits_by_rows else pointers.searchsorted(places, "right") - 1

@@ -89,11 +89,12 @@ class RowSpace(Solver):
         point = problem.evaluate(self._expand(found.coef), intercept)
         if found.point is not None and self.name == "interior_point":
             point.slopes = found.point.slopes
-        gap, kind, _ = certify(problem, penalty, point, self.target(found.objective), None)
-        # Under a very weak penalty that gap is loose, but Z has the same optimum up to rounding.
-        objective = point.loss + penalty.value(point.coef)
+        # Under a very weak penalty the gap on X is loose, but Z has its optimum up to rounding.
+        objective, target = point.loss + penalty.value(point.coef), self.target(found.objective)
         rounding = FACTOR_ERROR / self._factor.smallest_pivot**2 * objective
-        if (inherited := found.gap + abs(objective - found.objective) + rounding) < gap:
+        inherited = found.gap + abs(objective - found.objective) + rounding
+        gap, kind, _ = certify(problem, penalty, point, target * (inherited > target), None)
+        if inherited < gap:
             gap, kind = inherited, found.kind
         yield Iterate.at(point, penalty, gap, kind)
 
