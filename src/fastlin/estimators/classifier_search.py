@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fastlin import checks, losses, progress
-from fastlin._core import kernels
 from fastlin.arrays import EPSILON, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
@@ -49,9 +48,8 @@ class ClassifierSearch(PathSearch):
         loss, n_paths = base._objective(1.0).loss, len(ratios) * len(self._contests)
         if (
             base._fitted_scheme in ("binary", "ovr")
-            and loss.is_smooth
+            and isinstance(loss, losses.Link)
             and loss.is_convex
-            and not isinstance(loss.kernel(), kernels.CallbackLoss)
             and is_worthwhile(*self._data.shape, n_paths * len(self.folds) * grids.shape[1])
         ):
             has_intercept = checks.check_flag("fit_intercept", base.fit_intercept)

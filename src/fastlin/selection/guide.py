@@ -15,8 +15,8 @@ from fastlin.designs import Design
 from fastlin.driver import Driver
 from fastlin.hessian import Hessian
 from fastlin.selection.folds import FoldGrams
-from fastlin.solvers.automatic import FEW_COLUMNS
 from fastlin.solvers.base import Iterate
+from fastlin.solvers.traits import FEW_COLUMNS
 
 
 def is_worthwhile(n_rows: int, n_columns: int, n_fits: int) -> bool:
@@ -46,8 +46,7 @@ class Guide:
             self._step(fold, k, driver.penalty(alphas[k] / shares[fold]), own)
         losses, gaps = grams.per_fold(self._outcomes).sum(axis=0) / shares[:, None]
         self._objectives += losses
-        # The dual point of a piecewise loss may have left its limits, which its gap would not show.
-        self._gaps += np.inf if isinstance(problem.kernel, kernels.Piecewise) else gaps
+        self._gaps += gaps
 
     def start(self, fold: int, k: int) -> Iterate | None:
         """For this training fold at the k-th alpha, with its gap there. None if it overshot."""

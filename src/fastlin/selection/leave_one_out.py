@@ -13,9 +13,9 @@ from fastlin.centring import Centred
 from fastlin.designs import DenseDesign, Design
 from fastlin.factor import cholesky
 from fastlin.problem import Problem
-from fastlin.solvers.automatic import LARGEST_GRAM
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
+from fastlin.solvers.traits import LARGEST_GRAM
 
 WELL_CONDITIONED = 1e-8  # an eigenvalue over the largest, or 1 - leverage; for seven digits
 FEW_ALPHAS = 10  # a factor and its inverse for each then cost less than the eigenvectors

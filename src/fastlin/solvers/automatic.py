@@ -28,23 +28,22 @@ from fastlin.solvers.newton import Newton
 from fastlin.solvers.newton_cg import NewtonCG
 from fastlin.solvers.quasi_newton import QuasiNewton
 from fastlin.solvers.row_space import RowSpace, outstanding_columns
+from fastlin.solvers.traits import (
+    LARGEST_GRAM,
+    WEAK_COUPLING,
+    WIDE,
+    dual_patience,
+    has_few_columns,
+    is_piecewise,
+)
 
-FEW_COLUMNS = 300  # their Gram matrix costs a dozen passes at most, which no iteration beats
-TINY_WIDTH = 64  # up to here, a Gram matrix of the columns is best however few the rows
-LARGEST_GRAM = 5000  # rows or columns; 200 MB, and a second to factor
 GRAM_PASSES = 120  # what an L2 problem may spend on a Gram matrix, against conjugate gradients
 EXACT_GRAM_PASSES = 3000  # the same with no penalty, where only a factor can give a certificate
 CHEAP_WORK = 50_000_000  # ten milliseconds
 GATHERED_SHARE = 0.15  # of the columns of tall dense X; for more, its whole Gram matrix is better
 QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
 NEWTON_PATIENCE, SWEEP_PATIENCE = 12, 30  # iterations, before the interior point method takes over
-INTERIOR_ITERATIONS = 15
 SPANNING_ROWS = 2000  # of wide X with classes; their Gram matrix costs twenty products at most
-WIDE = 2  # columns for each row
-WIDE_PATIENCE, SEPARABLE_PATIENCE = 4, 12  # iterations of the dual
-SEPARABLE = 2  # rows for each column; up to here, a plane can split any labels
-WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
-FAINT_COUPLING = 1.0  # up to here, it beats the interior point method on few columns too
 
 
 def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
@@ -53,34 +52,41 @@ def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
         return _multinomial(problem, penalty, tol, seed)
     if not (problem.loss.is_smooth or problem.loss.is_convex):
         return Concentration(problem, tol, seed, automatic)
+    interior = functools.partial(by_interior_point, problem, penalty, tol, seed)
     if not problem.loss.is_smooth:
-        return _kinked(problem, penalty, tol, seed)
-    solver, kernel = _smooth(problem, penalty, tol, seed), problem.kernel
-    if (
-        isinstance(kernel, kernels.Piecewise)
-        and min(design.n_rows, design.n_columns) <= LARGEST_GRAM
-    ):
-        # Huber's loss on residuals far larger than its delta is as good as kinked.
-        may_crawl = kernel.lower > -math.inf and not penalty.is_smooth
-        patience = SWEEP_PATIENCE if may_crawl else None
-        return Relay(solver, lambda: by_interior_point(problem, penalty, tol, seed), patience)
-    return solver
-
-
-def _smooth(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
-    design = problem.design
+        return _after_dual(problem, penalty, tol, seed, interior)
     if penalty.is_smooth:
-        second_order = functools.partial(
-            by_newton, problem, penalty, tol, seed, _newton_or_interior
-        )
-        if (patience := _smooth_dual_patience(problem, penalty)) is None:
-            return second_order()
-        return Relay(DualCD(problem, tol, seed, patience), second_order)
-    if _has_few_columns(problem):
+        newton = functools.partial(by_newton, problem, penalty, tol, seed, _newton_or_interior)
+        solver = _after_dual(problem, penalty, tol, seed, newton)
+    else:
+        solver = _for_sparse_model(problem, penalty, tol, seed)
+    kernel = problem.kernel
+    if (
+        not isinstance(kernel, kernels.Piecewise)
+        or min(design.n_rows, design.n_columns) > LARGEST_GRAM
+    ):
+        return solver
+    # Huber's loss on residuals far larger than its delta is as good as kinked.
+    may_crawl = kernel.lower > -math.inf and not penalty.is_smooth
+    return Relay(solver, interior, SWEEP_PATIENCE if may_crawl else None)
+
+
+def _after_dual(
+    problem: Problem, penalty: kernels.Penalty, tol: float, seed: int, make: Callable[[], Solver]
+) -> Solver:
+    patience = dual_patience(problem, penalty)
+    return make() if patience is None else Relay(DualCD(problem, tol, seed, patience), make)
+
+
+def _for_sparse_model(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    design = problem.design
+    if has_few_columns(problem):
         return _on_gram(problem, tol, seed)
     if isinstance(design, DenseDesign):
         if design.n_columns <= min(design.n_rows, LARGEST_GRAM):
-            working_sets = CoordinateDescent(problem, tol, seed, GATHERED_SHARE * design.n_columns)
+            working_sets = CoordinateDescent(
+                problem, tol, seed, most_columns=GATHERED_SHARE * design.n_columns
+            )
             return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
     elif design.n_rows >= QUASI_NEWTON_ROWS:
         by_rows = QuasiNewton(problem, tol, seed, gives_up=lambda *_: True)
@@ -99,54 +105,11 @@ def _newton_or_interior(problem: Problem, tol: float, seed: int) -> Solver:
     return Relay(newton, lambda: InteriorPoint(problem, tol, seed), NEWTON_PATIENCE)
 
 
-def _smooth_dual_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:
-    """How long the dual may take before Newton's method does, or None if it should not start."""
-    design, kernel = problem.design, problem.kernel
-    if not (_suits_dual(problem, penalty) and _has_many_columns(problem)):
-        return None
-    is_hinged = isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
-    is_separable = is_hinged and design.n_rows <= SEPARABLE * design.n_columns
-    if is_separable and isinstance(design, DenseDesign) and _interior_patience(problem) >= 1:
-        return SEPARABLE_PATIENCE  # classes that barely separate slow Newton's method, not the dual
-    # Wide rows are often nearly orthogonal, and then hardly couple however weak the penalty.
-    is_wide = design.n_columns >= WIDE * design.n_rows
-    if is_wide and isinstance(design, SparseDesign):
-        return WIDE_PATIENCE
-    is_quick = (is_wide and problem.loss.is_of_margin) or coupling(
-        problem, penalty
-    ) <= WEAK_COUPLING
-    return 0.0 if is_quick else None
-
-
-def _interior_patience(problem: Problem) -> float:
-    """The iterations of the dual that cost as much as the interior point method's factors."""
-    side = min(problem.design.n_rows, problem.design.n_columns)
-    work = INTERIOR_ITERATIONS * side**3 / 30 if side <= LARGEST_GRAM else math.inf
-    return work / (100 * problem.design.pass_work)
-
-
-def _kinked(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
-    patience = _interior_patience(problem)
-    if not _suits_dual(problem, penalty):
-        is_worth_trying = False
-    elif not _has_many_columns(problem):
-        is_worth_trying = (
-            not is_tall_enough(problem) and coupling(problem, penalty) <= FAINT_COUPLING
-        )
-    else:
-        is_cheap = patience >= 1 or isinstance(problem.design, SparseDesign)
-        is_worth_trying = is_cheap or coupling(problem, penalty) <= WEAK_COUPLING
-    if not is_worth_trying:
-        return by_interior_point(problem, penalty, tol, seed)
-    dual = DualCD(problem, tol, seed, patience)
-    return Relay(dual, lambda: by_interior_point(problem, penalty, tol, seed))
-
-
 def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design, whole = problem.design, InteriorPoint(problem, tol, seed)
     if is_tall_enough(problem) and design.n_columns <= LARGEST_GRAM and not problem.loss.is_smooth:
         return Relay(NearKink(problem, tol, seed), lambda: whole)
-    if _has_few_columns(problem):
+    if has_few_columns(problem):
         return whole
     if not penalty.is_smooth:
         return ColumnGeneration(problem, tol, seed)
@@ -203,41 +166,14 @@ def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
     )
 
 
-def _has_few_columns(problem: Problem) -> bool:
-    design = problem.design
-    if (problem.loss.is_quadratic and problem.data.hessian is not None) or not design.is_stored:
-        return True
-    return design.n_columns <= max(TINY_WIDTH, min(FEW_COLUMNS, design.n_rows))
-
-
 def _on_gram(problem: Problem, tol: float, seed: int) -> Solver:
     if not problem.loss.is_quadratic:
         return Newton(problem, tol, seed)
     return Relay(GramCD(problem, tol, seed), lambda: Newton(problem, tol, seed))
 
 
-def _has_many_columns(problem: Problem) -> bool:
-    """So many that sweeps of the rows may beat the Gram matrix."""
-    design = problem.design
-    if isinstance(design, DenseDesign) and (
-        problem.loss.is_quadratic or design.n_columns <= design.n_rows / 10
-    ):
-        return False
-    return not _has_few_columns(problem)
-
-
-def _suits_dual(problem: Problem, penalty: kernels.Penalty) -> bool:
-    return (
-        problem.design.is_stored
-        and not problem.is_small
-        and is_ridge(penalty)
-        and problem.loss.is_convex
-        and not isinstance(problem.kernel, kernels.CallbackLoss)
-    )
-
-
 def by_coordinates(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
-    if problem.loss.is_quadratic and _has_few_columns(problem):
+    if problem.loss.is_quadratic and has_few_columns(problem):
         return Relay(GramCD(problem, tol, seed), lambda: CoordinateDescent(problem, tol, seed))
     return CoordinateDescent(problem, tol, seed)
 
@@ -258,7 +194,7 @@ def by_newton(
     if not penalty.is_smooth:
         return Newton(problem, tol, seed)
     exact = LeastSquares if problem.loss.is_quadratic else newton
-    if _has_few_columns(problem):
+    if has_few_columns(problem):
         return exact(problem, tol, seed)
     design = problem.design
     tall = design if design.n_columns <= design.n_rows else design.T
@@ -284,12 +220,3 @@ def by_newton(
     # Conjugate gradients may spend what the factor would cost, before it takes over.
     most_passes = work / (design.pass_work + CALL_WORK)
     return Relay(NewtonCG(problem, tol, seed, most_passes), factored)
-
-
-def is_piecewise(problem: Problem) -> bool:
-    return isinstance(problem.kernel, kernels.Piecewise)
-
-
-def is_ridge(penalty: kernels.Penalty) -> bool:
-    is_on_all = penalty.weights is None or bool(penalty.weights.all())
-    return penalty.is_smooth and penalty.l2 > 0 and is_on_all

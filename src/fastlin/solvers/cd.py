@@ -33,13 +33,14 @@ class CoordinateDescent(ScreeningSolver):
         problem: Problem,
         tol: float,
         seed: int,
+        most_columns: float = math.inf,
         largest_gram: float = math.inf,
         wants_gram: bool = False,
     ) -> None:
-        """It gives up rather than form the Gram matrix of more than `largest_gram` columns."""
+        """It gives up past `most_columns`, or past `largest_gram` if it needs their Gram matrix."""
         super().__init__(problem, tol, seed)
         design = problem.design
-        self._largest_gram = largest_gram
+        self._most_columns, self._largest_gram = most_columns, min(largest_gram, most_columns)
         self._random = np.random.default_rng(seed)
         self._swept_work, self._n_sweeps = 0.0, USUAL_SWEEPS
         self._prefers_gram = problem.loss.is_quadratic and (
@@ -52,7 +53,7 @@ class CoordinateDescent(ScreeningSolver):
             self._working_set = SparseWorkingSet(problem, design, settles=self._prefers_gram)
 
     def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
-        if self._prefers_gram and len(chosen.columns) > self._largest_gram:
+        if len(chosen.columns) > (self._largest_gram if self._prefers_gram else self._most_columns):
             return None
         self._working_set.include(chosen.columns)
         accuracy = ROUGH_ACCURACY

@@ -9,13 +9,10 @@ from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.penalties import Separable
 from fastlin.problem import Problem
 from fastlin.solvers.automatic import (
-    LARGEST_GRAM,
     automatic,
     by_coordinates,
     by_interior_point,
     by_newton,
-    is_piecewise,
-    is_ridge,
 )
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Solver
@@ -27,6 +24,7 @@ from fastlin.solvers.nonconvex import FromLogit
 from fastlin.solvers.prox_grad import ProxGrad
 from fastlin.solvers.quasi_newton import QuasiNewton
 from fastlin.solvers.sgd import SGD
+from fastlin.solvers.traits import LARGEST_GRAM, is_piecewise, is_ridge
 
 
 def choose_solver(

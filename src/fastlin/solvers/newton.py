@@ -25,7 +25,6 @@ SLOW_CONTRACTION = 0.2  # of the predicted decrease per step; a sample that does
 NEAR_OPTIMUM = 1e-2  # relative predicted decrease; farther out, even exact steps contract slowly
 SAMPLE_TOL = 1e-2  # the sample's own optimum is about this far from the true one
 SAMPLE_STEPS = 12
-STALE_CURVATURE = 0.04  # relative change; a smaller one is lost in the noise of sampling
 
 
 class Newton(Solver):
@@ -36,7 +35,6 @@ class Newton(Solver):
         samples = may_sample and not (problem.loss.is_quadratic or problem.is_small)
         self._sampler = Sampler(problem, seed) if samples else None
         self._sample: Sample | None = None
-        self._sampled_hessian: Hessian | None = None
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
@@ -73,7 +71,7 @@ class Newton(Solver):
                 yield Iterate.at(point, penalty, gap - gained)
 
     def _resample(self, point: Point) -> None:
-        self._sample = self._sampled_hessian = None  # release its memory first
+        self._sample = None  # release its memory first
         self._sample = None if self._sampler is None else self._sampler.draw(point)
 
     def _start_on_sample(self, sample: Sample, penalty: kernels.Penalty, null: Point) -> Point:
@@ -92,14 +90,7 @@ class Newton(Solver):
         if sample is None:
             return Hessian(problem.design, point.curvatures, problem.fit_intercept)
         curvatures = point.curvatures[sample.rows] * sample.multipliers
-        last = self._sampled_hessian
-        if (
-            last is None
-            or last.design is not sample.design
-            or np.abs(curvatures - last.curvatures).sum() > STALE_CURVATURE * last.total
-        ):
-            last = self._sampled_hessian = Hessian(sample.design, curvatures, problem.fit_intercept)
-        return last
+        return Hessian(sample.design, curvatures, problem.fit_intercept)
 
     def _propose(
         self, penalty: kernels.Penalty, point: Point, objective: float

@@ -14,7 +14,7 @@ from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 
 SPARE_CAPACITY = 1.5
-SETTLED_COLUMNS = 1000
+SETTLED_COLUMNS, SETTLED_SHARE = 1000, 0.05  # at most; in text, they are the common words
 
 
 class WorkingSet(ABC):
@@ -103,7 +103,7 @@ class SparseWorkingSet(WorkingSet):
         super().__init__(problem)
         self._source = source
         self._sizes = np.diff(source.T.pointers())
-        count = min(SETTLED_COLUMNS, len(self._sizes) - 1) if settles else 0
+        count = min(SETTLED_COLUMNS, int(SETTLED_SHARE * len(self._sizes))) if settles else 0
         self._settled = np.argpartition(-self._sizes, count)[:count]
         self._work_per_entry = source.pass_work / source.n_rows  # of a product: it reads a row
 

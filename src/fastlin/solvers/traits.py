@@ -1,0 +1,79 @@
+"""The traits of a problem that decide among the methods."""
+
+import math
+
+from fastlin._core import kernels
+from fastlin.designs import DenseDesign, SparseDesign
+from fastlin.problem import Problem
+from fastlin.solvers.dual_cd import coupling
+from fastlin.solvers.kinked.few_rows import is_tall_enough
+
+FEW_COLUMNS = 300  # their Gram matrix costs a dozen passes at most, which no iteration beats
+TINY_WIDTH = 64  # up to here, a Gram matrix of the columns is best however few the rows
+LARGEST_GRAM = 5000  # rows or columns; 200 MB, and a second to factor
+WIDE = 2  # columns for each row
+SEPARABLE = 2  # rows for each column; up to here, a plane can split any labels
+WEAK_COUPLING = 8.0  # up to here, the dual needs about twenty sweeps at most
+FAINT_COUPLING = 1.0  # up to here, it beats the interior point method on few columns too
+WIDE_PATIENCE, SEPARABLE_PATIENCE = 4, 12  # iterations of the dual
+DUAL_PASSES, INTERIOR_ITERATIONS = 100, 15  # the cost of one of those, and of its rival
+
+
+def has_few_columns(problem: Problem) -> bool:
+    design = problem.design
+    if (problem.loss.is_quadratic and problem.data.hessian is not None) or not design.is_stored:
+        return True
+    return design.n_columns <= max(TINY_WIDTH, min(FEW_COLUMNS, design.n_rows))
+
+
+def is_piecewise(problem: Problem) -> bool:
+    return isinstance(problem.kernel, kernels.Piecewise)
+
+
+def is_ridge(penalty: kernels.Penalty) -> bool:
+    is_on_all = penalty.weights is None or bool(penalty.weights.all())
+    return penalty.is_smooth and penalty.l2 > 0 and is_on_all
+
+
+def dual_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:
+    """How many slow iterations the dual may take, or None if it should not start."""
+    design, loss = problem.design, problem.loss
+    if problem.is_small or not (design.is_stored and loss.is_convex and is_ridge(penalty)):
+        return None
+    if isinstance(problem.kernel, kernels.CallbackLoss):
+        return None
+    suits_gram = has_few_columns(problem) or (
+        isinstance(design, DenseDesign)
+        and (loss.is_quadratic or design.n_columns <= design.n_rows / 10)
+    )
+    if loss.is_smooth:
+        return None if suits_gram else _smooth_patience(problem, penalty)
+    patience = _interior_cost(problem)
+    if suits_gram:
+        is_quick = not is_tall_enough(problem) and coupling(problem, penalty) <= FAINT_COUPLING
+    else:
+        is_cheap = patience >= 1 or isinstance(design, SparseDesign)
+        is_quick = is_cheap or coupling(problem, penalty) <= WEAK_COUPLING
+    return patience if is_quick else None
+
+
+def _smooth_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:
+    design, kernel = problem.design, problem.kernel
+    is_hinged = isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
+    is_separable = is_hinged and design.n_rows <= SEPARABLE * design.n_columns
+    if is_separable and isinstance(design, DenseDesign) and _interior_cost(problem) >= 1:
+        return SEPARABLE_PATIENCE  # classes that barely separate slow Newton's method, not the dual
+    # Wide rows are often nearly orthogonal, and then hardly couple however weak the penalty.
+    if design.n_columns >= WIDE * design.n_rows:
+        if isinstance(design, SparseDesign):
+            return WIDE_PATIENCE
+        if problem.loss.is_of_margin:
+            return 0.0
+    return 0.0 if coupling(problem, penalty) <= WEAK_COUPLING else None
+
+
+def _interior_cost(problem: Problem) -> float:
+    """That of the interior point method's factors, in iterations of the dual."""
+    side = min(problem.design.n_rows, problem.design.n_columns)
+    work = INTERIOR_ITERATIONS * side**3 / 30 if side <= LARGEST_GRAM else math.inf
+    return work / (DUAL_PASSES * problem.design.pass_work)
