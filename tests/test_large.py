@@ -146,3 +146,30 @@ def test_a_strong_hinge_moves_its_intercept_far():
     )
     assert fit.converged
     assert fit.intercept > 0.9
+
+
+def test_a_path_whose_support_outgrows_its_gram_matrix():
+    rng = np.random.default_rng(0)
+    X = sp.random_array((6000, 3000), density=0.002, rng=rng, format="csc")
+    y = X @ rng.standard_normal(3000) + rng.standard_normal(6000)
+    path = fastlin.solve_path(X, y, penalty=penalties.L1(), alphas=15, eps=0.05)
+    penalty, model = penalties.L1(path.alphas[-1]), (path.coefs[-1], path.intercepts[-1])
+    bound = oracle.lower_bound(X, y, losses.Squared(), penalty, *model)
+    assert bound == pytest.approx(path.objectives[-1], rel=2e-6)
+
+
+@pytest.mark.parametrize("shape", [(330, 320), (400, 150)])
+def test_squared_hinge_on_raw_classes_that_barely_separate(shape):
+    X, loss, penalty = features(*shape), losses.SquaredHinge(), penalties.L2(1e-4)
+    X, y = (X + 1) * np.geomspace(0.1, 100, shape[1]), targets(loss, response(X))
+    fit = fastlin.solve(X, y, loss, penalty)
+    assert fit.n_iter < 60
+    assert fit.objective == pytest.approx(oracle.optimum(X, y, loss, penalty), rel=2e-6, abs=1e-9)
+
+
+def test_interior_point_without_a_factor(monkeypatch):
+    monkeypatch.setattr("fastlin.solvers.kinked.systems.LARGEST_FACTOR", 10)
+    X, loss, penalty = features(400, 40), losses.Absolute(), penalties.L2(0.01)
+    y = response(X)
+    fit = fastlin.solve(X, y, loss, penalty, solver="interior_point")
+    assert fit.objective == pytest.approx(oracle.optimum(X, y, loss, penalty))

@@ -264,3 +264,12 @@ def test_hard_threshold_sweeps_on_orthogonal_columns():
     coef, pulls = np.array([0.0, 0.0, 0.1]), np.array([3.0, 1.0, 0.0])
     kernels.hard_threshold_sweeps(2 * np.eye(3), coef, pulls, np.arange(3), 0.3)
     assert coef.tolist() == [1.5, 0, 0]  # their gains are 2.25, 0.25 and 0.01
+
+
+@each(SELECTORS, is_classifier)
+@pytest.mark.parametrize("size", [1e3, 1e6, 1e12])
+def test_an_extreme_value_does_not_hide_its_column(model, size):
+    X = np.random.default_rng(0).standard_normal((2000, 12))
+    y = 2 * X[:, 3] + X[:, 7] + np.random.default_rng(1).logistic(size=2000) > 0
+    X[y.argmax(), 3] = size
+    assert model.fit(X, y).get_support(indices=True).tolist() == [3, 7]

@@ -29,10 +29,10 @@ def typical_precisions(design: Design, scales: Floats) -> Floats:
     return precisions
 
 
-def far_rows(design: Design, precisions: Floats, weights: Floats) -> Indices:
+def far_rows(design: Design, precisions: Floats, weights: Floats, reach: float = FAR) -> Indices:
     if not precisions.any():
         return np.empty(0, np.intp)
-    return np.flatnonzero((design.multiply(precisions, squared=True) > FAR**2) & (weights > 0))
+    return np.flatnonzero((design.multiply(precisions, squared=True) > reach**2) & (weights > 0))
 
 
 def are_exceptions(rows: Indices, weights: Floats) -> bool:

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastlin import checks, losses, threads
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
-from fastlin.driver import Driver
+from fastlin.designs import outliers
+from fastlin.driver import Bounds, Driver
 from fastlin.estimators.base import LinearModel, LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
@@ -19,6 +20,7 @@ from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, read_folds
 from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.labels import Labels
 from fastlin.many import summarise
+from fastlin.problem import Problem
 from fastlin.selection import l0
 from fastlin.selection.criteria import (
     Criterion,
@@ -33,6 +35,7 @@ from fastlin.solvers.automatic import automatic
 
 INFORMATION = "ebic", "bic", "aic"
 SHORTLIST = 25
+SWAMPING = 100  # times the usual entry of a column whose spread is inflated
 
 
 class Sample(NamedTuple):
@@ -56,6 +59,12 @@ class Choice(NamedTuple):
     coef: Floats
     intercept: float
     complaint: str
+
+
+def _swamping_rows(problem: Problem) -> Indices:
+    precisions = outliers.typical_precisions(problem.design, problem.scales)
+    rows = outliers.far_rows(problem.design, precisions, problem.weights, SWAMPING)
+    return rows if outliers.are_exceptions(rows, problem.weights) else rows[:0]
 
 
 class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
@@ -93,24 +102,51 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
             )
         if size is not None and self.alpha is not None:
             raise ValueError("Give n_features_to_select or alpha, but not both.")
-        options: dict[str, Any] = {
-            "sample_weight": sample.weights,
-            "fit_intercept": self.fit_intercept,
-        }
-        problem = Driver(data, sample.y, loss, **options).problem
+        subsets = self._subsets(sample, loss)
+        choice, value = self._refitted(sample, loss, *self._search(subsets, sample, size))
+        if loss.is_quadratic or not len(far := _swamping_rows(subsets.problem)):
+            return choice
+        # A huge entry swamps its column's score test, so a search without such rows competes.
+        weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights.copy()
+        weights[far] = 0
+        has_folds = all(weights[rows].any() for fold in sample.folds for rows in fold)
+        if np.ptp(sample.y[weights > 0]) == 0 or not has_folds:
+            return choice
+        rest = sample._replace(weights=weights)
+        rival, rival_value = self._refitted(
+            sample, loss, *self._search(self._subsets(rest, loss), rest, size)
+        )
+        name = self.criterion if self.criterion in INFORMATION else "ebic"
+        cost = self.alpha or Information(name, subsets, sample.total()).cost / (2 * sample.total())
+        is_better = rival_value + cost * (len(rival.columns) - len(choice.columns)) < value
+        return rival if is_better else choice
+
+    def _subsets(self, sample: Sample, loss: losses.Loss) -> Subsets:
+        problem = self._driver_on(sample.data, sample, loss).problem
         if len(problem.data.underflowing_columns()):
             raise ValueError("A column of X is too small to square safely; rescale it.")
-        subset, steps = self._search(Subsets(problem, automatic), sample, size)
+        return Subsets(problem, automatic)
+
+    def _driver_on(
+        self, data: Dataset, sample: Sample, loss: losses.Loss, bounds: Bounds | None = None
+    ) -> Driver:
+        return Driver(data, sample.y, loss, None, sample.weights, None, self.fit_intercept, bounds)
+
+    def _refitted(
+        self, sample: Sample, loss: losses.Loss, subset: Subset, steps: list[Step]
+    ) -> tuple[Choice, float]:
+        """The certified fit on these columns, and its loss."""
+        data, size = sample.data, self.n_features_to_select
         numbers = np.arange(data.shape[1]) if data.kept_columns is None else data.kept_columns
         columns, coef = numbers[list(subset.columns)], np.zeros(data.shape[1])
         used, bounds = (columns, None) if len(columns) else (np.zeros(1, np.intp), (0.0, 0.0))
-        driver = Driver(data.on_columns(used), sample.y, loss, bounds=bounds, **options)
+        driver = self._driver_on(data.on_columns(used), sample, loss, bounds)
         fit = driver.solve()
         coef[used] = fit.coef
         if size is not None and len(columns) < size:  # the rest add nothing, so any will do
             columns = np.append(columns, np.setdiff1d(np.arange(data.shape[1]), columns))[:size]
         steps = [step._replace(column=int(numbers[step.column])) for step in steps]
-        return Choice(columns, steps, coef, fit.intercept, driver.complaint)
+        return Choice(columns, steps, coef, fit.intercept, driver.complaint), fit.objective
 
     def _adopt(self, choices: Sequence[Choice]) -> str:
         self.support_ = np.zeros(len(choices[0].coef), bool)
