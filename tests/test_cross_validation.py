@@ -120,6 +120,15 @@ def test_leave_one_out_where_every_row_can_be_fitted(shape, unit, n_alphas):
     assert_allclose(model.cv_results_[:, 0], expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_of_a_repeated_row_does_not_depend_on_large_units(fit_intercept):
+    X = features(8, 20)
+    X[1], y = X[0], response(X)
+    model = fastlin.RidgeCV([1.0], fit_intercept=fit_intercept, store_cv_results=True)
+    expected = model.fit(1e3 * X, y).cv_results_
+    assert_allclose(model.fit(1e8 * X, y).cv_results_, expected, rtol=1e-4)
+
+
 def test_leave_one_out_of_the_only_row_that_uses_a_column():
     X, y = 1e9 * np.eye(30, 1), np.cos(np.arange(30))
     errors = fastlin.RidgeCV([0.01, 1], store_cv_results=True).fit(X, y).cv_results_

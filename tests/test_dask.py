@@ -258,3 +258,11 @@ def test_huge_rows_that_merge_the_columns_are_not_certified():
     X[:20, :2] = 1e15
     with pytest.warns(fastlin.ConvergenceWarning):
         assert not fastlin.solve(in_blocks(X), y, losses.Logistic()).converged
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_codes_in_scattered_cells(seed):
+    (X, y), rng = with_classes(), np.random.default_rng(seed)
+    X[rng.choice(3000, 5), rng.choice(4, 5)] = 1e8
+    fits = [fastlin.solve(given, y, losses.Logistic()) for given in (in_blocks(X), X)]
+    assert fits[0].objective == pytest.approx(fits[1].objective)

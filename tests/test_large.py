@@ -173,3 +173,13 @@ def test_interior_point_without_a_factor(monkeypatch):
     y = response(X)
     fit = fastlin.solve(X, y, loss, penalty, solver="interior_point")
     assert fit.objective == pytest.approx(oracle.optimum(X, y, loss, penalty))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_uneven_weights_keep_the_zeros_of_a_wide_fit(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.standard_normal((30, 90)), 10 ** rng.uniform(0, 4, 30)
+    fit = fastlin.solve(
+        X, response(X), losses.Absolute(), penalties.ElasticNet(1e-3), sample_weight=weights
+    )
+    assert np.count_nonzero(fit.coef) < 60

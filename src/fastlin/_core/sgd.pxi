@@ -81,8 +81,8 @@ def sgd_steps(
     the growth of the ridge. `model_sums`, unless None, gains samples of the model and their count.
     """
     cdef Py_ssize_t count = len(order), p = X.n_columns, i, j, k, m
-    padded = np.append(order, np.zeros(2 * LOOKAHEAD, np.intp))
-    cdef const Py_ssize_t* visits = integers(padded, count)
+    padded = np.append(order, np.zeros(2 * LOOKAHEAD, np.intp))  # for the last rows to look at
+    cdef const Py_ssize_t* visits = integers(padded, len(padded))
     cdef const double* rate = doubles(rates, count)
     cdef double* rows = doubles(table, 4 * X.n_rows)
     cdef Feature* features = <Feature*> doubles(state, 2 * (p + 1))

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.blocks.passes import Recipe
+from fastlin.blocks.passes import Recipe, losses_along
 from fastlin.blocks.solver import BlockNewton
 from fastlin.blocks.source import Block, Source
 from fastlin.blocks.survey import Sample, Survey, survey_of
@@ -28,6 +28,7 @@ from fastlin.solvers.far_rows import (
 )
 
 T = TypeVar("T")
+HALVINGS, SEARCH_PASSES = 60, 3  # lengths in each pass of a line search, and its passes
 
 
 def choose_block_solver(
@@ -82,6 +83,21 @@ class _KeptRows(NamedTuple):
         return self.source.sum(functools.partial(self.rounds.on_kept_rows, share), merge)
 
 
+class _SearchingNewton(BlockNewton):
+    """A far row is a wall that the Hessian cannot see, so a failed step goes up to that wall."""
+
+    def _shortened(self, penalty: kernels.Penalty, model: Floats, step: Floats) -> Floats:
+        lengths: Floats = np.logspace(0, 1 - HALVINGS, HALVINGS, base=2)
+        for _ in range(SEARCH_PASSES):
+            along = functools.partial(losses_along, self._recipe, model, step, lengths)
+            values = self._source.sum(along, np.add)
+            values += [penalty.value(model + length * step) for length in lengths]
+            place = int(values.argmin())
+            best, ends = lengths[place], lengths[max(place - 1, 0) : place + 2]
+            lengths = np.linspace(ends[0], ends[-1], HALVINGS)
+        return np.asarray(model + best * step)
+
+
 class _WithoutFarRows(Solver):
     def __init__(self, problem: Problem, tol: float, seed: int, kept: _KeptRows) -> None:
         super().__init__(problem, tol, seed)
@@ -89,15 +105,20 @@ class _WithoutFarRows(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         (source, rounds), gap = self._kept, np.inf
+        seen: set[float] = set()
         for _ in range(MOST_ROUNDS):
             kept = _KeptRows(source, rounds)
             survey = survey_of(kept, has_classes=True, share=0.0)
-            solver = BlockNewton(self.problem, self.tol / 2, self.seed, kept, survey, rounds.recipe)
+            solver = _SearchingNewton(
+                self.problem, self.tol / 2, self.seed, kept, survey, rounds.recipe
+            )
             found = until_stalled(solver, penalty, start)
             self.name, model = solver.name, np.append(found.coef, found.intercept)
             n_returns, n_leaves, loss = source.sum(functools.partial(rounds.review, model), np.add)
             objective = float(loss) + penalty.value(found.coef)
-            if not (n_returns or n_leaves):
+            is_repeat = objective in seen
+            seen.add(objective)
+            if not (n_returns or (n_leaves and not is_repeat)):
                 if _resolves_columns(kept, survey):
                     gap = max(found.gap + objective - found.objective, 0.0)
                 break

@@ -138,3 +138,16 @@ def evaluate(
             n_escaping=not recipe.width and wipes_out_a_slope(problem, origin, change),
         )
     return Sums(*(share * value for value in sums))
+
+
+def losses_along(
+    recipe: Recipe, model: Floats, step: Floats, lengths: Floats, block: Block
+) -> Floats:
+    """The loss at the model plus each multiple of the step."""
+    problem, share = recipe.problem(block)
+    start, end = (problem.evaluate(*recipe.split(at)) for at in (model, model + step))
+    change = end.scores - start.scores
+    points = (
+        problem.point(start.coef, start.intercept, start.scores + t * change) for t in lengths
+    )
+    return np.asarray(share * np.array([point.loss for point in points]))

@@ -87,7 +87,8 @@ class BlockNewton(Solver):
         """A failed step raises the damping, which shortens it most where curvature is lacking."""
         problem, damping, objective = self.problem, 0.0, sums.loss + extended.value(model)
         while True:
-            for _ in range(MOST_ATTEMPTS):
+            for attempt in range(MOST_ATTEMPTS):
+                shorter = None
                 proposal, gradient = self._newton_step(extended, model, sums, damping)
                 found = self.measure(
                     proposal, Dual(model, proposal - model) if problem.loss.is_convex else None
@@ -95,6 +96,11 @@ class BlockNewton(Solver):
                 gain = objective - found.loss - extended.value(proposal)
                 if gain >= -OBJECTIVE_NOISE * objective:
                     break
+                shorter = None if attempt else self._shortened(extended, model, proposal - model)
+                if shorter is not None:
+                    proposal, found = shorter, self.measure(shorter)._replace(loss_gap=math.inf)
+                    if (gain := objective - found.loss - extended.value(proposal)) > 0:
+                        break
                 damping = max(DAMPING_RISE * damping, FIRST_DAMPING)
             else:
                 yield Iterate(*self._recipe.split(model), objective, objective)
@@ -106,12 +112,16 @@ class BlockNewton(Solver):
                 gradient += sums.dual_gradient
                 gap = sums.loss_gap + self._gaps(extended, model, gradient, sums)[0]
             least = problem.floor if problem.loss.is_convex else self.target(objective) / 1000
-            if gap == math.inf and gain <= least and not damping:
+            if gap == math.inf and gain <= least and not damping and shorter is None:
                 yield Iterate(*self._recipe.split(model), objective, max(gain, 0.0), "decrement")
             else:
                 yield Iterate(*self._recipe.split(model), objective, min(gap, objective))
             is_near = gain <= self.target(objective) / 100 or damping < LEAST_DAMPING
             damping = 0.0 if is_near else damping / DAMPING_FALL
+
+    def _shortened(self, penalty: kernels.Penalty, model: Floats, step: Floats) -> Floats | None:
+        """A part of a failed step to try before damping, if any."""
+        return None
 
     def _quasi_newton(
         self, penalty: kernels.Penalty, extended: kernels.Penalty, model: Floats, sums: Sums

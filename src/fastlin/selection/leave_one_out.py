@@ -11,7 +11,7 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.designs import DenseDesign, Design
-from fastlin.factor import cholesky
+from fastlin.factor import NULL_ENTRY, QR_PIVOT, cholesky
 from fastlin.problem import Problem
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
@@ -149,4 +149,6 @@ def _by_singular_values(rows: Floats, constant: Floats) -> tuple[Floats, Floats]
     stack = np.column_stack([2 * np.linalg.norm(rows) * constant, rows])
     vectors, roots, _ = scipy.linalg.svd(stack, len(stack) > stack.shape[1])
     values = np.append(roots**2, np.zeros(len(stack) - len(roots)))
+    # A repeated row gives a null vector, whose rounding would swamp the duals of all other rows.
+    vectors[(np.abs(vectors) < NULL_ENTRY) & (values < (QR_PIVOT * roots[0]) ** 2)] = 0
     return values[constant.shape[1] :], vectors[:, constant.shape[1] :]

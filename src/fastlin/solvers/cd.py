@@ -19,7 +19,7 @@ from fastlin.solvers.working_set import DenseWorkingSet, SparseWorkingSet, Worki
 
 ROUGH_ACCURACY = 0.1  # enough while columns that should be in the set are still missing
 FINEST_ACCURACY = 1e-6  # that is asked of sweeps in one iteration
-LARGEST_GRAM = 6000  # columns
+LARGEST_WORKING_GRAM = 6000  # columns
 CHEAP_GRAM_WORK = 2_000_000  # no more than the Python around a few dozen sweeps
 MOST_SWEEPS = 200  # in one iteration
 USUAL_SWEEPS, GRAM_SWEEPS = 30, 20  # of an iteration: on the columns, and on their Gram matrix
@@ -76,7 +76,7 @@ class CoordinateDescent(ScreeningSolver):
         )
         sweep_work, gram_work = working_set.costs()
         gram_work = gram_work / 4 + len(columns) ** 3 / 30  # it has threads, and no axpy per dot
-        may_use_gram = len(columns) <= LARGEST_GRAM
+        may_use_gram = len(columns) <= LARGEST_WORKING_GRAM
         is_sparse = isinstance(problem.design, SparseDesign)
         has_outgrown = GRAM_SWEEPS * len(columns) ** 2 > self._n_sweeps * sweep_work
         if self._prefers_gram and is_sparse and has_outgrown and self._n_sweeps < MOST_SWEEPS:

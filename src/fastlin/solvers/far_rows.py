@@ -22,7 +22,7 @@ LEAST_PIVOT = 1e-7  # its square is lost in a Gram matrix
 MOST_ROUNDS = 50
 DISTANT = 1e3  # a score
 MOST_RETURNS = 3  # of one row, after which it stays unless its score is distant
-MOST_ITERATIONS, PATIENCE = 1000, 40  # of a round: in all, and without a lower objective
+MOST_ITERATIONS, PATIENCE = 1000, 40  # of a round: in all, and without gaining the tolerance
 
 
 def may_leave_out_far_rows(problem: Problem) -> bool:
@@ -112,8 +112,9 @@ def until_stalled(solver: Solver, penalty: kernels.Penalty, start: Iterate | Non
     least, n_idle = np.inf, 0
     for found in itertools.islice(solver.iterate(penalty, start), MOST_ITERATIONS):
         threads.checkpoint()
-        n_idle = 0 if found.objective < least - solver.problem.floor else n_idle + 1
-        least = min(least, found.objective)
+        n_idle += 1
+        if found.objective < least - solver.target(found.objective):
+            least, n_idle = found.objective, 0
         if found.gap <= solver.target(found.objective) or n_idle == PATIENCE:
             break
     return found

@@ -114,10 +114,10 @@ def minimise(
         return path.snapped(1.0), dual
     if tol > SNAPPING_TOL:
         path.approach(SNAPPING_TOL, floor, FEASIBLE)
-    theta, value = path.theta.copy(), program.value(path.theta, path.rows.residuals)
+    theta, value = path.theta.copy(), program.value_at(path.theta)
     for _ in range(SNAPPING_STEPS):  # it moves the rows off their kinks, by less after each step
         snapped = path.snapped(1e-5)
-        excess = program.value(snapped, program.apply(snapped) - program.targets) - value
+        excess = program.value_at(snapped) - value
         if excess <= max(tol * value, floor):
             return snapped, dual
         theta = snapped if excess <= HARMLESS_SNAP * value else theta

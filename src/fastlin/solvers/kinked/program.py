@@ -119,6 +119,9 @@ class Program:
         best = np.clip(residuals / np.maximum(self.smoothing, 1e-200), self.low, self.high)
         return float(best @ (residuals - self.smoothing * best / 2) + self.ridge @ theta**2 / 2)
 
+    def value_at(self, theta: Floats) -> float:
+        return self.value(theta, self.apply(theta) - self.targets)
+
     def gram(self, weights: Floats) -> Floats:
         """A' diag(weights) A, less the rows of the penalty's terms."""
         matrix = self.design.gram(self.per_row(weights), (None,))

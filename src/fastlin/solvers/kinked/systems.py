@@ -23,7 +23,7 @@ LARGEST_FACTOR = 5000  # lines; past it, systems are solved by conjugate gradien
 MOST_STEPS, REFINEMENTS = 2000, 6  # of conjugate gradients: with no factor, and to repair one
 LEAST_DAMPING, IMMOVABLE = 1e-14, 1e300
 ROW_ACCURACY = 1e-7  # of the change in the scores
-WIDE = 1.2  # columns for each row
+FEWEST_COLUMNS_PER_ROW = 1.2  # for the rows to repay their refinement
 
 
 class System(Protocol):
@@ -89,7 +89,7 @@ class ByRows:
         return (
             is_held
             and design.is_stored
-            and design.n_rows <= min(design.n_columns / WIDE, LARGEST_FACTOR)
+            and design.n_rows <= min(design.n_columns / FEWEST_COLUMNS_PER_ROW, LARGEST_FACTOR)
         )
 
     def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
