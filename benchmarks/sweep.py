@@ -195,10 +195,10 @@ def best_time(call):
 
 
 def measure(estimator, case, solver, pipe):
+    fastlin.Ridge().fit(np.eye(70), np.arange(70.0))  # which wakes BLAS
     if solver:
         choose = fastlin.driver.choose_solver
         fastlin.driver.choose_solver = lambda _, *arguments: choose(solver, *arguments)
-    fastlin.Ridge().fit(np.eye(70), np.arange(70.0))
     time.sleep(0.13 * (case.X.size > 4000))  # BLAS's new threads spin for so long after a fork
     pipe.send(None)
     with warnings.catch_warnings(record=True) as caught:

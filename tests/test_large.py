@@ -183,3 +183,13 @@ def test_uneven_weights_keep_the_zeros_of_a_wide_fit(seed):
         X, response(X), losses.Absolute(), penalties.ElasticNet(1e-3), sample_weight=weights
     )
     assert np.count_nonzero(fit.coef) < 60
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noisy_or_keeps_a_cause_for_every_positive_row(seed):
+    rng = np.random.default_rng(seed)
+    X = sp.random_array((2000, 30_000), density=0.002, rng=rng, format="csc")
+    y, weights = rng.random(2000) < 0.5, rng.exponential(size=2000)
+    model = fastlin.NoisyOrClassifier(2e-5).fit(X, y, weights)
+    assert model.converged_
+    assert model.predict_proba(X)[y, 1].min() > 0

@@ -189,6 +189,10 @@ class Problem:
         point.gradient, point.loss = sums[:-1], float(sums[-1])
         return point
 
+    def nears_a_pole(self, start: Point, end: Point) -> bool:
+        """Whether this step goes so near an infinite loss that Newton's method could not return."""
+        return False
+
     def gradient(self, point: Point) -> Floats:
         if point.gradient is None:
             point.gradient = self.combine(point.slopes)

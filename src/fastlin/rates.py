@@ -8,6 +8,8 @@ from fastlin.dataset import Dataset
 from fastlin.losses import Loss
 from fastlin.problem import Point, Problem
 
+LEAST_SHARE = 0.01  # of a positive row's rate, that one step may leave; each can only double it
+
 
 class RateProblem(Problem):
     """It has no free intercept. Its leak, if any, is the coefficient of a last column of ones."""
@@ -34,6 +36,10 @@ class RateProblem(Problem):
                 f"Row {is_unexplained.argmax()} is positive but has no cause; fit an intercept."
             )
         return problem
+
+    def nears_a_pole(self, start: Point, end: Point) -> bool:
+        is_positive = self.targets * self.weights > 0
+        return bool((is_positive & (end.scores < LEAST_SHARE * start.scores)).any())
 
     def _constant_point(self) -> Point:
         _, scales, means = self.data.columns()

@@ -35,12 +35,14 @@ from fastlin.solvers.traits import (
     dual_patience,
     has_few_columns,
     is_piecewise,
+    repays_working_sets,
 )
 
 GRAM_PASSES = 120  # what an L2 problem may spend on a Gram matrix, against conjugate gradients
 EXACT_GRAM_PASSES = 3000  # the same with no penalty, where only a factor can give a certificate
 CHEAP_WORK = 50_000_000  # ten milliseconds
 GATHERED_SHARE = 0.15  # of the columns of tall dense X; for more, its whole Gram matrix is better
+SWEPT_SHARE = 0.5  # the same where each step would need a new one
 QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
 NEWTON_PATIENCE, SWEEP_PATIENCE = 12, 30  # iterations, before the interior point method takes over
 SPANNING_ROWS = 2000  # of wide X with classes; their Gram matrix costs twenty products at most
@@ -80,15 +82,14 @@ def _after_dual(
 
 def _for_sparse_model(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design = problem.design
-    if has_few_columns(problem):
+    is_dense, is_narrow = isinstance(design, DenseDesign), has_few_columns(problem)
+    if is_narrow and not repays_working_sets(problem):
         return _on_gram(problem, tol, seed)
-    if isinstance(design, DenseDesign):
-        if design.n_columns <= min(design.n_rows, LARGEST_GRAM):
-            working_sets = CoordinateDescent(
-                problem, tol, seed, most_columns=GATHERED_SHARE * design.n_columns
-            )
-            return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
-    elif design.n_rows >= QUASI_NEWTON_ROWS:
+    if is_narrow or (is_dense and design.n_columns <= min(design.n_rows, LARGEST_GRAM)):
+        share = SWEPT_SHARE if repays_working_sets(problem) else GATHERED_SHARE
+        working_sets = CoordinateDescent(problem, tol, seed, most_columns=share * design.n_columns)
+        return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
+    if not is_dense and design.n_rows >= QUASI_NEWTON_ROWS:
         by_rows = QuasiNewton(problem, tol, seed, gives_up=lambda *_: True)
         return Relay(by_rows, lambda: CoordinateDescent(problem, tol, seed, wants_gram=True))
     if is_piecewise(problem) and ByRows.suits(problem, penalty):

@@ -17,7 +17,8 @@ def backtrack(problem: Problem, penalty: kernels.Penalty, start: Point, end: Poi
     trial, length = end, 1.0
     for _ in range(MOST_HALVINGS):
         allowed = objective * (1 + OBJECTIVE_NOISE) + SUFFICIENT_DECREASE * length * slope
-        if trial.loss + (end_penalty if trial is end else penalty.value(trial.coef)) <= allowed:
+        value = trial.loss + (end_penalty if trial is end else penalty.value(trial.coef))
+        if value <= allowed and not problem.nears_a_pole(start, trial):
             return trial
         length /= 2
         trial = problem.point(
