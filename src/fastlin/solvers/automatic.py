@@ -30,6 +30,7 @@ from fastlin.solvers.quasi_newton import QuasiNewton
 from fastlin.solvers.row_space import RowSpace, outstanding_columns
 from fastlin.solvers.traits import (
     LARGEST_GRAM,
+    UNSAMPLED_ROWS,
     WEAK_COUPLING,
     WIDE,
     dual_patience,
@@ -44,7 +45,7 @@ CHEAP_WORK = 50_000_000  # ten milliseconds
 GATHERED_SHARE = 0.15  # of the columns of tall dense X; for more, its whole Gram matrix is better
 SWEPT_SHARE = 0.5  # the same where each step would need a new one
 QUASI_NEWTON_ROWS = 50_000  # with fewer, sweeps of columns stay in cache, and are faster
-NEWTON_PATIENCE, SWEEP_PATIENCE = 12, 30  # iterations, before the interior point method takes over
+NEWTON_PATIENCE, CHEAP_PATIENCE = 12, 30  # iterations, before the interior point method takes over
 SPANNING_ROWS = 2000  # of wide X with classes; their Gram matrix costs twenty products at most
 
 
@@ -70,7 +71,7 @@ def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
         return solver
     # Huber's loss on residuals far larger than its delta is as good as kinked.
     may_crawl = kernel.lower > -math.inf and not penalty.is_smooth
-    return Relay(solver, interior, SWEEP_PATIENCE if may_crawl else None)
+    return Relay(solver, interior, CHEAP_PATIENCE if may_crawl else None)
 
 
 def _after_dual(
@@ -103,7 +104,9 @@ def _newton_or_interior(problem: Problem, tol: float, seed: int) -> Solver:
     newton = Newton(problem, tol, seed)
     if not is_piecewise(problem):
         return newton
-    return Relay(newton, lambda: InteriorPoint(problem, tol, seed), NEWTON_PATIENCE)
+    is_sampled = problem.design.n_rows >= UNSAMPLED_ROWS * problem.design.n_columns
+    patience = CHEAP_PATIENCE if is_sampled else NEWTON_PATIENCE
+    return Relay(newton, lambda: InteriorPoint(problem, tol, seed), patience)
 
 
 def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
