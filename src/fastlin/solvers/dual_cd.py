@@ -76,6 +76,8 @@ class _Intercept:
 
     def step(self, excess: float) -> float:
         """The multiplier's move, for a dual point with this sum."""
+        if not self.norm:  # there is no intercept
+            return 0.0
         move, ratio = -self.norm * excess, excess / self._excess if self._excess else 0.0
         self._excess, self._n_alike = excess, self._n_alike + 1 if 0.7 < ratio < 1.2 else 0
         if self.is_creeping:

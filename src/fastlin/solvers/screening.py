@@ -20,6 +20,7 @@ from fastlin.solvers.base import Iterate, Solver
 
 FEWEST_NEWCOMERS = 100
 ROWS_PER_NEWCOMER = 20  # sparse columns are rarely collinear while they are this much fewer
+SATURATING_GROWTH = 0.3  # a lasso has no more columns in use than rows, so few more will stay
 NEAR_VIOLATION = 0.05  # columns within this share of their L1 weight are likely to enter soon
 
 
@@ -78,7 +79,9 @@ class ScreeningSolver(Solver):
     ) -> tuple[Indices, bool]:
         columns, priorities = penalty.candidates(coef, gradient, self.problem.scales, margin)
         n_in_use = int(np.count_nonzero(coef))
-        size = size or n_in_use + max(n_in_use, self._fewest_newcomers)
+        is_saturating = n_in_use < self.problem.design.n_rows < 2 * n_in_use
+        growth = SATURATING_GROWTH if is_saturating else 1.0
+        size = size or n_in_use + max(int(growth * n_in_use), self._fewest_newcomers)
         if len(columns) <= size or penalty.is_smooth:
             return (columns if len(columns) else np.zeros(1, np.intp)), True
         order = np.argpartition(-priorities, size)
