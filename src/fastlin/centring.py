@@ -92,10 +92,7 @@ class Centred:
         if not self.design.is_stored:
             return NO_COLUMNS
         if self._far_rows is None:
-            precisions = outliers.typical_precisions(self.design, self.scales)
-            rows = outliers.far_rows(self.design, precisions, self.weights)
-            is_rare = len(rows) and outliers.are_exceptions(rows, self.weights)
-            self._far_rows = rows if is_rare else rows[:0]
+            self._far_rows = outliers.exceptional_rows(self.design, self.scales, self.weights)
         return self._far_rows
 
     def columns(self) -> _Columns:

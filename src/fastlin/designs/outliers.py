@@ -37,3 +37,11 @@ def far_rows(design: Design, precisions: Floats, weights: Floats, reach: float =
 
 def are_exceptions(rows: Indices, weights: Floats) -> bool:
     return bool(len(rows) <= LARGEST_SHARE * np.count_nonzero(weights))
+
+
+def exceptional_rows(
+    design: Design, scales: Floats, weights: Floats, reach: float = FAR
+) -> Indices:
+    """The far rows, or none if they are too many to be exceptions."""
+    rows = far_rows(design, typical_precisions(design, scales), weights, reach)
+    return rows if len(rows) and are_exceptions(rows, weights) else rows[:0]

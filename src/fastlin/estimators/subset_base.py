@@ -20,7 +20,6 @@ from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, read_folds
 from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.labels import Labels
 from fastlin.many import summarise
-from fastlin.problem import Problem
 from fastlin.selection import l0
 from fastlin.selection.criteria import (
     Criterion,
@@ -61,12 +60,6 @@ class Choice(NamedTuple):
     complaint: str
 
 
-def _swamping_rows(problem: Problem) -> Indices:
-    precisions = outliers.typical_precisions(problem.design, problem.scales)
-    rows = outliers.far_rows(problem.design, precisions, problem.weights, SWAMPING)
-    return rows if outliers.are_exceptions(rows, problem.weights) else rows[:0]
-
-
 class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
     n_features_to_select: int | None
     alpha: float | None
@@ -104,7 +97,11 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
             raise ValueError("Give n_features_to_select or alpha, but not both.")
         subsets = self._subsets(sample, loss)
         choice, value = self._refitted(sample, loss, *self._search(subsets, sample, size))
-        if loss.is_quadratic or not len(far := _swamping_rows(subsets.problem)):
+        if loss.is_quadratic:
+            return choice
+        problem = subsets.problem
+        far = outliers.exceptional_rows(problem.design, problem.scales, problem.weights, SWAMPING)
+        if not len(far):
             return choice
         # A huge entry swamps its column's score test, so a search without such rows competes.
         weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights.copy()

@@ -17,6 +17,7 @@ from fastlin.centring import Centred
 from fastlin.certificate import MOST_PROJECTED
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.traits import is_hinged
 
 LEAST_PIVOT = 1e-7  # its square is lost in a Gram matrix
 MOST_ROUNDS = 50
@@ -27,9 +28,7 @@ MOST_ITERATIONS, PATIENCE = 1000, 40  # of a round: in all, and without gaining 
 
 def may_leave_out_far_rows(problem: Problem) -> bool:
     """Whether the loss is convex, and vanishes far out on a row's own side."""
-    kernel = problem.kernel
-    is_hinged = isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
-    return problem.loss.is_convex and (problem.loss.is_of_margin or is_hinged)
+    return problem.loss.is_convex and (problem.loss.is_of_margin or is_hinged(problem))
 
 
 class Roster:

@@ -41,6 +41,10 @@ def is_piecewise(problem: Problem) -> bool:
     return isinstance(problem.kernel, kernels.Piecewise)
 
 
+def is_hinged(problem: Problem) -> bool:
+    return isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.is_of_margin
+
+
 def is_ridge(penalty: kernels.Penalty) -> bool:
     is_on_all = penalty.weights is None or bool(penalty.weights.all())
     return penalty.is_smooth and penalty.l2 > 0 and is_on_all
@@ -71,9 +75,8 @@ def dual_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:
 
 
 def _smooth_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:
-    design, kernel = problem.design, problem.kernel
-    is_hinged = isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin
-    is_separable = is_hinged and design.n_rows <= SEPARABLE * design.n_columns
+    design = problem.design
+    is_separable = is_hinged(problem) and design.n_rows <= SEPARABLE * design.n_columns
     if is_separable and isinstance(design, DenseDesign) and _interior_cost(problem) >= 1:
         return SEPARABLE_PATIENCE  # classes that barely separate slow Newton's method, not the dual
     # Wide rows are often nearly orthogonal, and then hardly couple however weak the penalty.

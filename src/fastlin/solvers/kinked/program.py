@@ -54,7 +54,7 @@ class Program:
                 (targets - kernel.epsilon, low, 0 * low),
                 (targets + kernel.epsilon, 0 * low, high),
             ]
-        self.n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
+        self._n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
 
         self._summary = np.empty((0, penalty.size + 1)) if others is None else others[0][None]
         if others is not None:  # as a hinge, since no loss is negative: that keeps the sum bounded
@@ -63,7 +63,7 @@ class Program:
         self.term_columns, terms = self._penalty_rows(problem, penalty, steepest)
         self.targets, self.low, self.high = map(np.concatenate, zip(*blocks, *terms, strict=True))
         self.shares = np.full(len(self.targets), weights.mean())
-        self.shares[: self.n_data] = np.tile(weights, self.n_copies)
+        self.shares[: self.n_data] = np.tile(weights, self._n_copies)
         self.smoothing = np.where(
             np.arange(len(self.shares)) < self.n_data, kernel.smoothing / self.shares, 0.0
         )
@@ -92,14 +92,14 @@ class Program:
     def stacked(self, scores: Floats, theta: Floats) -> Floats:
         """A theta, given its scores."""
         return np.concatenate(
-            [scores] * self.n_copies + [self._summary @ theta, theta[self.term_columns]]
+            [scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]]
         )
 
     def per_row(self, values: Floats) -> Floats:
         """The sum of the values that belong to each row of X."""
         return (
             values[: self.n_data]
-            if self.n_copies == 1
+            if self._n_copies == 1
             else np.add(*np.split(values[: self.n_data], 2))
         )
 
@@ -135,5 +135,5 @@ class Program:
         block = np.column_stack([self.design.to_array(0, n_rows), np.ones(n_rows)])
         terms = self.term_columns[:, None] == np.arange(len(self.ridge))
         return np.asarray(
-            np.vstack([block] * self.n_copies + [self._summary, terms]) * self.is_live
+            np.vstack([block] * self._n_copies + [self._summary, terms]) * self.is_live
         )
