@@ -4,7 +4,8 @@ project(
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.3.0',
-  default_options: ['buildtype=release', 'c_std=c11'],
+  # Free-threaded Python 3.14 has no limited API, so only the builds of wheels turn it on.
+  default_options: ['buildtype=release', 'c_std=c11', 'python.allow_limited_api=false'],
 )
 
 py = import('python').find_installation(pure: false)

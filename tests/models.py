@@ -2,16 +2,11 @@
 
 import numpy as np
 import pytest
-import sklearn
 from problems import features, response
 from sklearn.base import clone, is_classifier
-from sklearn.utils.fixes import parse_version
 
 import fastlin
 
-with_current_scikit_learn = pytest.mark.skipif(
-    parse_version(sklearn.__version__) < parse_version("1.9"), reason="compares with version 1.9"
-)
 KERNEL = [
     fastlin.SVC(),
     fastlin.SVR(),

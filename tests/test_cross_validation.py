@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn.linear_model
-from models import with_current_scikit_learn
 from numpy.testing import assert_allclose
 from problems import features, response
 from sklearn.metrics import get_scorer
@@ -160,7 +159,6 @@ def test_one_standard_error_rule():
         ),
     ],
 )
-@with_current_scikit_learn
 def test_attributes_are_those_of_scikit_learn(name, options):
     X = features(120, 6)
     y = np.digitize(response(X), [0, 1]) if "Logistic" in name else response(X)

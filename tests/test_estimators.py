@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sklearn.exceptions
 import sklearn.linear_model
-from models import ALL, data_for, each, with_current_scikit_learn
+from models import ALL, data_for, each
 from numpy.testing import assert_allclose
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -49,7 +49,6 @@ def test_check_estimator(model):
         ("LogisticRegression", {"l1_ratio": 0.5, "solver": "saga", "max_iter": 100_000}),
     ],
 )
-@with_current_scikit_learn
 def test_parameters_mean_what_they_do_in_scikit_learn(name, parameters):
     ours = getattr(fastlin, name)(**parameters)
     theirs = getattr(sklearn.linear_model, name)(**parameters, tol=1e-12)

@@ -2,7 +2,6 @@ import numpy as np
 import oracle
 import pytest
 import sklearn.linear_model
-from models import with_current_scikit_learn
 from numpy.testing import assert_allclose
 from problems import LAYOUTS, features, problem, response, text
 from sklearn.datasets import load_diabetes
@@ -53,7 +52,6 @@ def test_diabetes_entry_order():
 
 @pytest.mark.parametrize("name", ["lasso_path", "enet_path"])
 @pytest.mark.parametrize("positive", [False, True])
-@with_current_scikit_learn
 def test_scikit_learn_signatures(name, positive):
     X = features()
     arguments, options = (X, response(X)), {"alphas": 10, "positive": positive, "tol": 1e-13}

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from models import ALL, data_for, each, has, with_current_scikit_learn
+from models import ALL, data_for, each, has
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.callback import ScoringMonitor
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -41,7 +42,7 @@ def test_a_bar_on_a_path(capsys):
 
 
 def test_a_callback_of_scikit_learn_stops_the_fit():
-    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="neg_log_loss")
+    monitor = ScoringMonitor(scoring="neg_log_loss")
 
     class Stop:
         setup = teardown = on_fit_task_begin = lambda self, estimator, context: None
@@ -57,7 +58,6 @@ def test_a_callback_of_scikit_learn_stops_the_fit():
 
 
 @each(ALL, lambda model: getattr(model, "C", 1) != np.inf)
-@with_current_scikit_learn
 def test_in_the_meta_estimators_with_routing(model):
     X, y = data_for(model, 200)
     weights = (

@@ -107,7 +107,7 @@ class Centred:
         self._columns = _Columns(means, np.sqrt(np.abs(squares - means * means)), sums)
         return self._columns
 
-    def on_columns(self, columns: Indices) -> "Centred":
+    def on_columns(self, columns: Indices) -> Centred:
         """A copy of these columns, with what is known of them."""
         part = copy.copy(self)
         part.design = part.unshifted_design = self.design.take_columns(columns)
@@ -115,7 +115,7 @@ class Centred:
         part._columns = _Columns(*(values[columns] for values in self.columns()))
         return part
 
-    def restricted(self, columns: Indices, unshifted: Design) -> "Centred":
+    def restricted(self, columns: Indices, unshifted: Design) -> Centred:
         """For a dataset on these columns, with their statistics and their Gram matrix."""
         shift = None if self.shift is None else self.shift[columns]
         design = unshifted if shift is None else unshifted.shifted(shift)
@@ -125,13 +125,13 @@ class Centred:
         part.hessian = self.hessian and self.hessian.on_columns(columns, design)
         return part
 
-    def described_as(self, means: Floats, variances: Floats) -> "Centred":
+    def described_as(self, means: Floats, variances: Floats) -> Centred:
         """A copy that reports the moments of other data, of which these rows are a sample."""
         other, sums = copy.copy(self), means if self.shift is None else means - self.shift
         other._adopt(np.array([sums, variances + sums**2]))
         return other
 
-    def reweighted(self, weights: Floats | None, gram: Floats) -> "Centred":
+    def reweighted(self, weights: Floats | None, gram: Floats) -> Centred:
         """With the same shift under other weights, for which the Gram matrix is known."""
         other = Centred(self.design, weights, self.fit_intercept, is_shifted=True)
         other.shift, other.unshifted_design = self.shift, self.unshifted_design

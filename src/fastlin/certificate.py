@@ -6,7 +6,7 @@ of Fenchel-Young terms, one per row and one per coefficient, so nothing large ca
 """
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastlin.arrays import Floats, Indices
 from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 
-GapKind: TypeAlias = Literal["duality", "decrement", "gradient"]
+type GapKind = Literal["duality", "decrement", "gradient"]
 
 EFFECTIVELY_FREE = 1e3  # a column's pull over its penalty; past it, rescaling the dual is too weak
 MOST_PROJECTED = 1000  # columns; projecting on them takes their Gram matrix

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Collection, Hashable
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlin.arrays import AnyArray, Floats
-
-T = TypeVar("T")
 
 LARGEST_MAGNITUDE = 1e100  # products of three such numbers still fit a float64
 
@@ -41,7 +39,7 @@ def check_flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def check_choice(name: str, value: T, choices: Collection[T]) -> T:
+def check_choice[T](name: str, value: T, choices: Collection[T]) -> T:
     if not isinstance(value, Hashable) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
     return value

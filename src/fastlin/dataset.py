@@ -71,11 +71,11 @@ class Dataset:
             self.design, self.kept_columns = design.without_empty_columns()
         self._centred: dict[tuple[bool, bool], Centred] = {}
 
-    def on_rows(self, rows: Indices) -> "Dataset":
+    def on_rows(self, rows: Indices) -> Dataset:
         """A dataset on a copy of these rows."""
         return Dataset.around(self.full_design.take_rows(rows), self.column_names)
 
-    def on_columns(self, columns: ArrayLike) -> "Dataset":
+    def on_columns(self, columns: ArrayLike) -> Dataset:
         """A dataset on a copy of these columns (numbers or a mask), with what is known of them."""
         try:
             chosen = np.arange(self.shape[1])[np.asarray(columns)]
@@ -94,7 +94,7 @@ class Dataset:
             }
         return part
 
-    def with_centred(self, centred: Centred) -> "Dataset":
+    def with_centred(self, centred: Centred) -> Dataset:
         """The same X, for fits under the weights that `centred` has."""
         other = copy.copy(self)
         other._centred = {(centred.is_uniform, centred.fit_intercept): centred}

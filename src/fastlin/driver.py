@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,10 +28,10 @@ from fastlin.solvers.choice import (
     choose_subset_solver,
 )
 
-Bounds: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
-Callback: TypeAlias = Callable[[Fit], bool | None]
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState
-StartLike: TypeAlias = Fit | tuple[ArrayLike, Intercept] | ArrayLike
+type Bounds = tuple[ArrayLike | None, ArrayLike | None]
+type Callback = Callable[[Fit], bool | None]
+type Seed = int | np.random.Generator | np.random.RandomState
+type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
 
 DEFAULT_MAX_ITER = 1000
 SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit

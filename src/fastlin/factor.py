@@ -50,7 +50,7 @@ def _triangle(matrix: Floats) -> Floats:
 class Factor:
     """`triangle' triangle` is the scaled matrix on the independent columns, `kept`."""
 
-    def __init__(self, hessian: "Hessian", ridge: Floats) -> None:
+    def __init__(self, hessian: Hessian, ridge: Floats) -> None:
         self.ridge = ridge
         scales = np.sqrt(hessian.matrix.diagonal() + ridge)
         n_live = np.count_nonzero(scales)
@@ -65,19 +65,19 @@ class Factor:
             if not self._is_null_on_data(hessian):
                 self._factor_by_qr(hessian)
 
-    def _scaled(self, hessian: "Hessian") -> Floats:
+    def _scaled(self, hessian: Hessian) -> Floats:
         scaled = hessian.matrix * self.inverse_scales
         scaled *= self.inverse_scales[:, None]
         np.fill_diagonal(scaled, self.inverse_scales > 0)
         return np.asarray(scaled)
 
-    def _factor_plainly(self, hessian: "Hessian") -> bool:
+    def _factor_plainly(self, hessian: Hessian) -> bool:
         """Without pivoting, which is faster. False unless the matrix is well clear of singular."""
         if (triangle := cholesky(self._scaled(hessian))) is None:
             return False
         self._adopt(triangle, np.arange(len(triangle)), len(triangle))
         # No pivot in any order is below the root of the least eigenvalue.
-        probe = np.random.default_rng(0).standard_normal(len(triangle))
+        probe: Floats = np.random.default_rng(0).standard_normal(len(triangle))
         for _ in range(2):
             probe = lapack.dpotrs(triangle, probe / np.linalg.norm(probe))[0]
         self.smallest_pivot = float(np.linalg.norm(probe)) ** -0.5
@@ -92,7 +92,7 @@ class Factor:
         self._null_space: Floats | None = None
         self._null_coordinates: Floats | None = None
 
-    def _find_null_space(self, hessian: "Hessian | None") -> None:
+    def _find_null_space(self, hessian: Hessian | None) -> None:
         """Write each dropped column as a combination of those kept."""
         live = self.inverse_scales[self._dropped] > 0
         combinations: Floats = scipy.linalg.solve_triangular(self.triangle, self._border[:, live])
@@ -105,7 +105,7 @@ class Factor:
         basis[self._dropped[live], np.arange(basis.shape[1])] = 1
         self._null_space = basis * self.inverse_scales[:, None] if basis.size else None
 
-    def _is_null_on_data(self, hessian: "Hessian") -> bool:
+    def _is_null_on_data(self, hessian: Hessian) -> bool:
         assert self._null_space is not None
         mixture = np.asarray(np.random.default_rng(0).uniform(1, 2, self._null_space.shape[1]))
         probe = self._null_space @ mixture
@@ -119,7 +119,7 @@ class Factor:
             probe -= self.solve(hessian.design.combine(weighted))  # remove the Gram's rounding
         return False
 
-    def _factor_by_qr(self, hessian: "Hessian") -> None:
+    def _factor_by_qr(self, hessian: Hessian) -> None:
         """Householder QR, a block of rows at a time, then once more with pivoting."""
         design, p = hessian.design, len(self.ridge)
         n_ones = int(hessian.fit_intercept)  # a first column, which takes up the means' rounding
@@ -174,4 +174,4 @@ class Factor:
             metric = np.sqrt(self.ridge / largest + 1e-16) if largest else np.ones(len(coef))
             q, r = np.linalg.qr(self._null_space * metric[:, None])
             self._null_coordinates = scipy.linalg.solve_triangular(r, q.T * metric)
-        return coef - self._null_space @ (self._null_coordinates @ coef)
+        return np.asarray(coef - self._null_space @ (self._null_coordinates @ coef))

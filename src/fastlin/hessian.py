@@ -37,7 +37,7 @@ class Hessian:
         )
         self._factor: Factor | None = None
 
-    def on_columns(self, columns: Indices, design: Design) -> "Hessian":
+    def on_columns(self, columns: Indices, design: Design) -> Hessian:
         part = copy.copy(self)
         part.design, part.matrix, part._factor = design, self.matrix[np.ix_(columns, columns)], None
         part.means, part.products, part.moments = (

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,7 @@ from fastlin.many import summarise
 from fastlin.results import Fit, Path
 from fastlin.solvers.base import Iterate
 
-Starts: TypeAlias = Callable[[int], Iterate | None]
+type Starts = Callable[[int], Iterate | None]
 
 RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
 NULL_MODEL_TOL = 1e-12

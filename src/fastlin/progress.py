@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from fastlin.results import Fit
@@ -17,15 +17,15 @@ class Step(NamedTuple):
     gap: float
     tol: float
     is_last: bool
-    fit: "Fit | None" = None
+    fit: Fit | None = None
 
 
-Watcher: TypeAlias = Callable[[Step], bool | None]
+type Watcher = Callable[[Step], bool | None]
 """Returning True stops this fit, and each later one after its first iteration."""
 
 
 class _Audience:
-    def __init__(self, watcher: Watcher, outer: "_Audience | None") -> None:
+    def __init__(self, watcher: Watcher, outer: _Audience | None) -> None:
         self.watcher, self.outer, self.lock, self.wants_stop = (
             watcher,
             outer,

@@ -23,7 +23,7 @@ class RateProblem(Problem):
         weights: Floats | None,
         offset: Floats | None,
         has_leak: bool,
-    ) -> "RateProblem":
+    ) -> RateProblem:
         data.centred(weights, False).columns()  # which checks X
         refuse_negative(data)
         if offset is not None and offset.min() < 0:

@@ -11,13 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
 from fastlin.arrays import Floats
-
-T = TypeVar("T")
 
 # Work is counted in dense entries read, at about 0.2 ns each.
 THREADED_WORK = 1_000_000  # less than this takes no longer than waking a thread
@@ -140,14 +138,14 @@ def even_edges(n_items: int, n_blocks: int) -> list[int]:
     return [n_items * block // n_blocks for block in range(n_blocks + 1)]
 
 
-def map_blocks(function: Callable[[int, int], T], edges: Sequence[int]) -> list[T]:
+def map_blocks[T](function: Callable[[int, int], T], edges: Sequence[int]) -> list[T]:
     """`function(start, stop)` for each pair of neighbouring edges."""
     if len(edges) == 2:
         return [function(edges[0], edges[1])]
     return map_tasks(lambda block: function(edges[block], edges[block + 1]), len(edges) - 1)
 
 
-def map_tasks(function: Callable[[int], T], count: int) -> list[T]:
+def map_tasks[T](function: Callable[[int], T], count: int) -> list[T]:
     """`function(k)` for each k below `count`. Idle threads take on the blocks of busy tasks."""
     current = _team.get()
     if current is None or count == 1:

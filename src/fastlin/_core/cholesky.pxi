@@ -40,7 +40,7 @@ cdef class SubsetCholesky:
             if a >= self.size:
                 self.R[a * self.stride + a] += shifts[self.members[a]]
         # LAPACK reads by columns, so it sees the lower triangular R'.
-        cdef int old = self.size, new = count, stride = self.stride, info = 0
+        cdef blas_int old = self.size, new = count, stride = self.stride, info = 0
         cdef double one = 1, minus_one = -1
         cdef double* border = self.R + self.size
         cdef double* corner = border + self.size * self.stride
@@ -102,7 +102,7 @@ def cholesky_tile(matrix, int first, int last, int start, int stop):
     Earlier columns must be done, and the tile on the diagonal before those below it. Returns False
     if the matrix is not positive definite.
     """
-    cdef int size = len(matrix), height = last - first, width = stop - start, failed = 0
+    cdef blas_int size = len(matrix), height = last - first, width = stop - start, failed = 0
     cdef double* L = doubles(matrix, <Py_ssize_t> size * size)
     cdef double* pivots = L + <Py_ssize_t> start * size
     cdef double* rows = L + <Py_ssize_t> first * size

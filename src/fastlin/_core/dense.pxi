@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_STRIDES
 from libc.string cimport memset
-from scipy.linalg.cython_blas cimport dgemm
+from scipy.linalg.cython_blas cimport blas_int, dgemm
 
 cdef struct Lines:
     const char* data
@@ -144,11 +144,12 @@ cdef void line_axpys(
 
 
 cdef inline void matmul(
-    int m, int k, int n, const double* A, bint transposed, const double* B, double keep, double* C
+    blas_int m, blas_int k, blas_int n, const double* A, bint transposed, const double* B,
+    double keep, double* C,
 ) noexcept nogil:
     """C = A B + keep C, for matrices stored by rows. A is m by k, or stored as its transpose."""
     cdef double one = 1
-    cdef int stride = m if transposed else k
+    cdef blas_int stride = m if transposed else k
     cdef char form = b"T" if transposed else b"N"
     dgemm("N", &form, &n, &m, &k, &one, <double*> B, &n, <double*> A, &stride, &keep, C, &n)
 

@@ -1,5 +1,5 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: auto_pickle=False, binding=False
+# cython: boundscheck=False, wraparound=False, cdivision=True
+# cython: auto_pickle=False, binding=False, freethreading_compatible=True
 """Every inner loop, as one module so that it can be compiled once per instruction set."""
 
 include "buffers.pxi"

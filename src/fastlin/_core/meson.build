@@ -12,9 +12,7 @@ if cc.get_id() == 'gcc'
 endif
 
 variants = {'baseline': []}
-# Windows has no runtime library for asking the processor, so it gets the baseline.
-is_x86 = host_machine.cpu_family() == 'x86_64' and host_machine.system() != 'windows'
-if is_x86 and cc.has_argument('-march=x86-64-v4')
+if host_machine.cpu_family() == 'x86_64' and cc.has_argument('-march=x86-64-v4')
   variants += {
     'avx2': ['-march=x86-64-v3'],
     'avx512': ['-march=x86-64-v4', '-mprefer-vector-width=512'],
@@ -28,19 +26,10 @@ foreach name, instruction_set : variants
     cython_args: ['--module-name', 'fastlin._core.' + name],
     c_args: c_args + instruction_set,
     dependencies: cc.find_library('m', required: false),
-    limited_api: '3.11',
+    limited_api: '3.14',
     install: true,
     subdir: 'fastlin/_core',
   )
 endforeach
 
-py.extension_module(
-  'processor',
-  'processor.pyx',
-  c_args: '-DFASTLIN_X86_VARIANTS=@0@'.format(variants.has_key('avx2').to_int()),
-  limited_api: '3.11',
-  install: true,
-  subdir: 'fastlin/_core',
-)
-
-py.install_sources('__init__.py', 'kernels.pyi', 'processor.pyi', subdir: 'fastlin/_core')
+py.install_sources('__init__.py', 'kernels.pyi', subdir: 'fastlin/_core')

@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     root: Floats
     """root' root is the covariance."""
 
-    def merged(self, other: "Spread") -> "Spread":
+    def merged(self, other: Spread) -> Spread:
         weight = self.weight + other.weight
         own, theirs, shift = self.weight / weight, other.weight / weight, other.means - self.means
         parts = (

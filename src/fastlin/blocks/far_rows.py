@@ -5,7 +5,7 @@ Each pass finds a block's far rows afresh, and replays the rounds so far on them
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from fastlin.solvers.far_rows import (
     until_stalled,
 )
 
-T = TypeVar("T")
 HALVINGS, SEARCH_PASSES = 60, 3  # lengths in each pass of a line search, and its passes
 
 
@@ -62,7 +61,7 @@ class _Rounds(NamedTuple):
             roster.move(returns if had_returns else leaves)
         return roster, problem, share
 
-    def on_kept_rows(self, share: Callable[[Block], T | None], block: Block) -> T | None:
+    def on_kept_rows[T](self, share: Callable[[Block], T | None], block: Block) -> T | None:
         weights = block.weights.copy()
         weights[self._replay(block)[0].aside] = 0
         return share(block._replace(weights=weights)) if weights.any() else None
@@ -79,7 +78,7 @@ class _KeptRows(NamedTuple):
     source: Source
     rounds: _Rounds
 
-    def sum(self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
+    def sum[T](self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
         return self.source.sum(functools.partial(self.rounds.on_kept_rows, share), merge)
 
 

@@ -98,7 +98,7 @@ def _hessian(problem: Problem, point: Point, is_whole: bool) -> Floats:
     if not is_whole:
         return problem.class_curvature(point)
     by_class = np.argsort(np.arange(len(point.coef) + problem.width) % problem.width, kind="stable")
-    return exact_hessian(problem, point, by_class)[np.ix_(*[by_class.argsort()] * 2)]
+    return np.asarray(exact_hessian(problem, point, by_class)[np.ix_(*[by_class.argsort()] * 2)])
 
 
 def evaluate(

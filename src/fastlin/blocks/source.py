@@ -4,7 +4,7 @@ import copy
 import functools
 import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import dask
 import dask.array as da
@@ -16,7 +16,6 @@ from fastlin import checks
 from fastlin.arrays import AnyArray, Floats
 from fastlin.designs import Design, as_array, as_design
 
-T = TypeVar("T")
 FAN_IN = 4  # results that one task merges, in a fixed order
 
 
@@ -31,7 +30,7 @@ class Block(NamedTuple):
 
 
 class Summable(Protocol):
-    def sum(self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T: ...
+    def sum[T](self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T: ...
 
 
 class _Misaligned(ValueError):
@@ -121,7 +120,7 @@ class Source:
             )
         return len(X)
 
-    def sum(self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
+    def sum[T](self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
         """One pass: `share` of each block that has weight, merged in order."""
         try:
             total: T | None = self._graph(share, merge).compute()
@@ -133,7 +132,7 @@ class Source:
             raise ValueError("X has no rows, or none of positive weight.")
         return total
 
-    def _graph(self, share: Callable[[Block], T | None], merge: Callable[[T, T], T]) -> Any:
+    def _graph[T](self, share: Callable[[Block], T | None], merge: Callable[[T, T], T]) -> Any:
         name, arrays = f"fastlin-{uuid.uuid4().hex}", [self._X, *self._others.values()]
         read = functools.partial(
             _share_of, share, list(self._others), self._scalar_weight, self.names
@@ -191,12 +190,12 @@ def _call(job: _Job, *arguments: Any) -> Any:
     return job.read(*arguments)
 
 
-def _merged(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+def _merged[T](merge: Callable[[T, T], T], *parts: T | None) -> T | None:
     present = [part for part in parts if part is not None]
     return functools.reduce(merge, present) if present else None
 
 
-def _share_of(
+def _share_of[T](
     share: Callable[[Block], T | None],
     kinds: list[str],
     scalar_weight: float,

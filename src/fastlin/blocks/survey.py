@@ -140,7 +140,7 @@ class Sample(Dataset):
     weights: Floats
 
     @classmethod
-    def of(cls, source: Source, has_classes: bool) -> "Sample":
+    def of(cls, source: Source, has_classes: bool) -> Sample:
         if source.y_shape:
             raise ValueError(
                 "On Dask, y must be one-dimensional, but for least squares on few columns."
@@ -157,7 +157,7 @@ class Sample(Dataset):
         sample.source, sample.survey, sample.y, sample.weights = source, survey, survey.y, weights
         return sample
 
-    def on_rows(self, rows: Indices) -> "Sample":
+    def on_rows(self, rows: Indices) -> Sample:
         """The rows must be whole classes."""
         part = self.around(self.design.take_rows(rows), self.column_names)
         part.source, part.survey, part.y, part.weights = (

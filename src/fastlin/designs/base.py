@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.checks import describe_fault
 
-Order: TypeAlias = Literal["C", "F"]
+type Order = Literal["C", "F"]
 
 PRODUCTS_PER_READ = 10  # multiply-adds of a Gram matrix, in the time of reading an entry of X
 PRIVATE_GRAM_SIZE = 512  # past this, threads share one Gram matrix instead of summing their own

@@ -47,7 +47,7 @@ class Compressed(NamedTuple):
         most = min(16, len(self.values) / (ENTRIES_PER_RESULT * self.matrix.n_columns))
         return self.edges(threads.count_blocks(WORK_PER_STORED * len(self.values), most))
 
-    def on_columns(self, columns: Indices) -> "Compressed":
+    def on_columns(self, columns: Indices) -> Compressed:
         places = np.full(self.matrix.n_columns, -1, np.int32)
         places[columns] = np.arange(len(columns))
         edges = self.edges(threads.count_blocks(WORK_PER_STORED * len(self.values)))
@@ -63,7 +63,7 @@ class Compressed(NamedTuple):
         )
         return result
 
-    def transposed(self) -> "Compressed":
+    def transposed(self) -> Compressed:
         edges = self.blocks()
         counts = np.array(threads.map_blocks(self.matrix.column_counts, edges))
         pointers = np.zeros(self.matrix.n_columns + 1, self.pointers.dtype)

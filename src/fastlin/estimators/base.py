@@ -8,6 +8,7 @@ import numpy as np
 import sklearn.exceptions
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 
 from fastlin import checks, progress, results, threads
@@ -16,7 +17,7 @@ from fastlin.arrays import Floats, MatrixLike
 from fastlin.centring import Centred
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, StartLike, make_driver
-from fastlin.estimators.calls import CallbackSupportMixin, fitting, on_dask, predicting
+from fastlin.estimators.calls import fitting, on_dask, predicting
 from fastlin.estimators.frames import against_first_levels
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.losses import Loss

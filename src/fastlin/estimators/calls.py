@@ -1,24 +1,15 @@
 """What happens around the public methods: progress, scikit-learn's callbacks, and Dask input."""
 
 import functools
-import importlib.util
+import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
+from sklearn.callback import with_callbacks
 
 from fastlin import progress
 from fastlin.checks import is_dask
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-if not TYPE_CHECKING and importlib.util.find_spec("sklearn.callback"):
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-else:
-    with_callbacks: Any = None
-
-    class CallbackSupportMixin:
-        """scikit-learn has callbacks from version 1.9."""
 
 
 def on_dask() -> Any:
@@ -26,7 +17,7 @@ def on_dask() -> Any:
     return importlib.import_module("fastlin.estimators.on_dask")
 
 
-def fitting(fit: Method) -> Method:
+def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
     @functools.wraps(fit)
     def watched(model: Any, X: Any, y: Any, *more: Any, **options: Any) -> Any:
         given, run = vars(model), fit
@@ -66,7 +57,7 @@ def _with_hooks(
     return model
 
 
-def predicting(predict: Method) -> Method:
+def predicting[Method: Callable[..., Any]](predict: Method) -> Method:
     """On Dask input the result is a lazy Dask array."""
 
     @functools.wraps(predict)

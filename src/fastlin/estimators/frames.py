@@ -1,7 +1,7 @@
 """Data frames as matrices: numeric columns as they are, and a column for each level of the rest."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,7 +10,7 @@ import scipy.sparse
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 
 DENSE_WIDTH = 4  # encoded columns for each of the frame's; a wider matrix is stored sparse
-Levels: TypeAlias = dict[int, list[Any]]
+type Levels = dict[int, list[Any]]
 """The sorted labels of each categorical column, by its position."""
 
 

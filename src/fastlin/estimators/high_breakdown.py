@@ -45,7 +45,7 @@ class _Start(NamedTuple):
 
     def scale(self, residuals: Floats, is_used: AnyArray, cutoff: float = CUTOFF) -> float:
         """The spread of the good rows, from a fit to those within `cutoff` scales."""
-        freedom = max(np.count_nonzero(is_used) - len(self.coef), 1)
+        freedom = max(int(np.count_nonzero(is_used)) - len(self.coef), 1)
         spread = math.sqrt(np.square(residuals[is_used]).sum() / freedom)
         return max(
             spread * consistency(math.erf(cutoff / math.sqrt(2))),

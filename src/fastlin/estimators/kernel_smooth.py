@@ -165,7 +165,7 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
         return self._basis
 
     def _combine(self, values: Floats) -> Floats:
-        return values @ self.dual_coef_
+        return np.asarray(values @ self.dual_coef_)
 
     @predicting
     def predict(self, X: MatrixLike) -> Floats:

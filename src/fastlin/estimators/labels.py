@@ -1,7 +1,7 @@
 """Class labels, and the weights that they bring."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,8 @@ from fastlin import checks
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.estimators.inputs import read_labels
 
-ClassWeight: TypeAlias = Mapping[Any, float] | str | None
-Contest: TypeAlias = tuple[int, int | None]
+type ClassWeight = Mapping[Any, float] | str | None
+type Contest = tuple[int, int | None]
 """The codes of a binary problem's positive class and its negative one. None means all others."""
 
 
@@ -25,7 +25,7 @@ class Labels(NamedTuple):
     @classmethod
     def read(
         cls, model: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, n_rows: int
-    ) -> "Labels":
+    ) -> Labels:
         """Classes whose rows all have weight zero are left out, as those rows are."""
         classes, codes = read_labels(model, y, n_rows)
         weights = _row_weights(model, classes, codes, sample_weight)
@@ -48,7 +48,7 @@ class Labels(NamedTuple):
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         n_rows: int,
-    ) -> "Labels":
+    ) -> Labels:
         """The labels of one batch of a stream, whose sorted `classes` are known."""
         present, codes = read_labels(model, y, n_rows)
         code_of = {label: code for code, label in enumerate(classes.tolist())}
@@ -85,7 +85,7 @@ def class_weights(class_weight: ClassWeight, classes: AnyArray, totals: AnyArray
     """The weight of each class, given the total weight of its rows."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         shares = totals * np.count_nonzero(totals) / totals.sum()
-        return 1 / np.where(totals > 0, shares, np.inf)
+        return np.asarray(1 / np.where(totals > 0, shares, np.inf))
     if not (class_weight is None or isinstance(class_weight, Mapping)):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
     given, labels = class_weight or {}, classes.tolist()

@@ -156,7 +156,7 @@ class SGDRegressor(LinearRegressor, StochasticModel):
         return float(1 - weights @ (targets - scores) ** 2 / (spread or 1.0))
 
 
-def _has_probabilities(model: "SGDClassifier") -> bool:
+def _has_probabilities(model: SGDClassifier) -> bool:
     return model.loss in ("log_loss", "modified_huber")
 
 

@@ -34,7 +34,7 @@ class Box(NamedTuple):
     upper: Floats
     epsilon: float
 
-    def take(self, rows: Indices) -> "Box":
+    def take(self, rows: Indices) -> Box:
         return Box(self.lower[rows], self.upper[rows], self.epsilon)
 
     def rates(self, coef: Floats, residuals: Floats) -> tuple[Floats, Floats]:

@@ -80,7 +80,7 @@ class Features(Design):
         return part
 
     def to_array(self, start: int, stop: int) -> Floats:
-        return self._tiles(start, stop) @ self._weights
+        return np.asarray(self._tiles(start, stop) @ self._weights)
 
     def raise_on_faulty_entry(self) -> None:
         refuse_overflow(np.array(np.nan))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +17,7 @@ FEWEST_TILE_ROWS = 32  # with fewer, reading the basis takes longer than multipl
 DENSE_SHARE = 0.1  # a sparse column that is fuller than this multiplies faster as a dense one
 FAR_EXPONENT = 1e4  # gamma |x|²; past it, a distance from dot products loses more than 1e-12
 WORK_PER_VALUE = 3  # in dense entries read, besides the product
-Tiles: TypeAlias = Callable[[int, int], Floats]
+type Tiles = Callable[[int, int], Floats]
 """The values for a range of the points, with a column for each point of the basis."""
 
 

@@ -114,7 +114,7 @@ class MultinomialProblem(Problem):
         matrix = -(chances.T @ (chances / np.maximum(self.weights, 1e-300)[:, None]))
         np.fill_diagonal(matrix, 0)
         np.fill_diagonal(matrix, -matrix.sum(axis=1))
-        return matrix
+        return np.asarray(matrix)
 
     def combine(self, dual: Floats) -> Floats:
         return self.design.combine_block(self.table(dual)).ravel()

@@ -70,7 +70,7 @@ class Table:
         return self.search(lambda space, a, b: space.start(seeds[a:b], rank), len(seeds), 1)
 
     def residuals(self, coef: Floats) -> Floats:
-        return self.y - self.rows @ coef
+        return np.asarray(self.y - self.rows @ coef)
 
     def best_rows(self, coef: Floats) -> Indices:
         return np.argpartition(np.abs(self.residuals(coef)), self.h - 1)[: self.h]

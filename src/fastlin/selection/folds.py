@@ -24,7 +24,7 @@ class Fold(NamedTuple):
         counts = np.bincount(self.train, minlength=n_rows).astype(np.float64)
         return counts if sample_weight is None else counts * sample_weight
 
-    def among(self, is_kept: AnyArray) -> "Fold":
+    def among(self, is_kept: AnyArray) -> Fold:
         """The fold on a copy of the kept rows."""
         numbers = is_kept.cumsum() - 1
         return Fold(*(numbers[part[is_kept[part]]] for part in self))
@@ -57,7 +57,7 @@ class FoldGrams:
         weights: Floats | None,
         fit_intercept: bool,
         folds: Sequence[Fold],
-    ) -> "FoldGrams | None":
+    ) -> FoldGrams | None:
         """None unless X is tall and dense, and the folds split its rows."""
         n_rows, n_columns = data.shape
         if not isinstance(data.design, DenseDesign) or n_columns > min(

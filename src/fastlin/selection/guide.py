@@ -43,7 +43,7 @@ class Guide:
         sums = grams.per_fold(self._derivatives)
         for fold, k in np.ndindex(self._gaps.shape):
             own = sums[np.arange(len(shares)) != fold, k].sum(axis=0) / shares[fold]
-            self._step(fold, k, driver.penalty(alphas[k] / shares[fold]), own)
+            self._step(fold, k, driver.penalty(float(alphas[k] / shares[fold])), own)
         losses, gaps = grams.per_fold(self._outcomes).sum(axis=0) / shares[:, None]
         self._objectives += losses
         self._gaps += gaps

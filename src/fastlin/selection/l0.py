@@ -64,7 +64,7 @@ def _swept(subsets: Subsets, subset: Subset) -> tuple[int, ...]:
     is_open = np.isfinite(subset.leftovers)
     gains = subset.pulls**2 / np.where(is_open, 2 * hessian.diagonal(), np.inf)
     order = np.argsort(-gains, kind="stable")
-    price = 0.999 * gains[order[min(int(GROWTH * len(subset.columns)), is_open.sum() - 1)]]
+    price = 0.999 * gains[order[min(int(GROWTH * len(subset.columns)), int(is_open.sum()) - 1)]]
     kernels.hard_threshold_sweeps(hessian, coef, subset.pulls.copy(), order, price)
     support = np.flatnonzero(coef)
     if not len(support):

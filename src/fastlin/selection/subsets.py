@@ -6,7 +6,7 @@ model is exact, and adding a column updates it. For other losses its predictions
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -18,7 +18,7 @@ from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
 
-Chooser: TypeAlias = Callable[[Problem, kernels.Penalty, float, int], Solver]
+type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
 
 COLLINEAR = 1e-12  # of a column's variance; with less left, it adds nothing to those chosen
 BATCH = 24  # columns of the Gram matrix that one pass fetches, for the likeliest next choices
@@ -63,7 +63,7 @@ class Subset(NamedTuple):
         return np.asarray(scipy.linalg.lapack.dtrtri(factor)[0]) if self.columns else factor
 
     def coef(self) -> Floats:
-        return self._inverse_factor() @ self.whitened
+        return np.asarray(self._inverse_factor() @ self.whitened)
 
     def _directions(self) -> Floats:
         """For each chosen column, the unit vector that only it spans."""
@@ -79,7 +79,7 @@ class Subset(NamedTuple):
         directions = self._directions()
         gains = directions @ self.rows
         kernels.exchange_gains(gains, directions @ self.whitened, self.pulls, self.leftovers)
-        return gains
+        return np.asarray(gains)
 
 
 def refit(
@@ -226,4 +226,4 @@ def _factored(products: Floats, columns: tuple[int, ...]) -> tuple[Floats, Float
 
 def _leftovers(curvatures: Floats, rows: Floats) -> Floats:
     leftovers = curvatures - np.einsum("kj,kj->j", rows, rows)
-    return np.where(leftovers > COLLINEAR * curvatures, leftovers, np.inf)
+    return np.asarray(np.where(leftovers > COLLINEAR * curvatures, leftovers, np.inf))

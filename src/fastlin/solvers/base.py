@@ -26,7 +26,7 @@ class Iterate(NamedTuple):
     @classmethod
     def at(
         cls, point: Point, penalty: kernels.Penalty, gap: float, kind: GapKind = "duality"
-    ) -> "Iterate":
+    ) -> Iterate:
         objective = point.loss + penalty.value(point.coef)
         # No objective is negative, so it bounds its own gap.
         gap, kind = (max(gap, 0.0), kind) if gap < objective else (objective, "duality")

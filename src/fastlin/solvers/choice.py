@@ -88,7 +88,7 @@ def choose_custom_solver(
 
 def _require(
     subject: str,
-    needs: "tuple[_Need, ...]",
+    needs: tuple[_Need, ...],
     able: list[str],
     name: str,
     problem: Problem,

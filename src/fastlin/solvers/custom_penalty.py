@@ -43,7 +43,7 @@ class CustomProxGrad(ProxGrad):
         return new
 
     def _certified(self, penalty: kernels.Penalty, point: Point) -> Iterate:
-        value = float(np.sum(self._custom.value(self._layout.widened(point.coef))))
+        value = float(np.asarray(self._custom.value(self._layout.widened(point.coef))).sum())
         objective = point.loss + penalty.l1 * checks.check_number("The penalty's value", value)
         residual = self._frame.gradient(point) + self._subgradient
         gap = float(residual**2 @ inverse(self._frame.diagonal(point))) / 2 / ASSUMED_CURVATURE

@@ -1,6 +1,6 @@
 """A weighted sample of the rows of tall data, whose Hessian stands in for the full one."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,6 @@ from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.designs import Design
 from fastlin.problem import Point, Problem
-
-AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
 ROWS_PER_COLUMN = 150  # each Newton step then cuts the gap about a hundredfold
 FEWEST_ROWS_PER_COLUMN = 40
@@ -24,7 +22,7 @@ class Sample(NamedTuple):
     """How many rows each one stands for."""
     design: Design
 
-    def problem(self, full: AnyProblem) -> AnyProblem:
+    def problem[AnyProblem: Problem](self, full: AnyProblem) -> AnyProblem:
         weights = full.weights[self.rows] * self.multipliers
         data = Centred(self.design, weights / weights.sum(), full.fit_intercept, is_shifted=True)
         return full.on_rows(data, self.rows)

@@ -6,7 +6,6 @@ An iteration costs one weighted Gram matrix, and about fifteen reach any toleran
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -27,7 +26,7 @@ SNAPPING_STEPS = 6
 HARMLESS_SNAP = 1e-7  # of the objective; exact zeros are worth so much under any tolerance
 SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
 
-Form: TypeAlias = Callable[[Program, Floats], System]
+type Form = Callable[[Program, Floats], System]
 
 
 class _Path:
