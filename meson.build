@@ -11,8 +11,8 @@ project(
 py = import('python').find_installation(pure: false)
 
 packages = [
-  '.', 'blocks', 'designs', 'estimators', 'kernel', 'multinomial', 'robust', 'selection', 'solvers',
-  'solvers/kinked', 'stochastic',
+  '.', 'blocks', 'designs', 'estimators', 'kernel', 'multinomial', 'precise', 'robust',
+  'selection', 'solvers', 'solvers/kinked', 'stochastic',
 ]
 excluded = ['_core']
 foreach package : packages

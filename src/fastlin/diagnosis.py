@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastlin._core import kernels
+from fastlin.arrays import Indices
+from fastlin.centring import NO_COLUMNS
 from fastlin.certificate import may_be_unbounded
 from fastlin.checks import LARGEST_MAGNITUDE
 from fastlin.layout import Layout
@@ -38,36 +40,48 @@ def separable_loss(problem: Problem, penalty: kernels.Penalty) -> float:
     return 0.1 * float(problem.weights[problem.weights > 0].min())
 
 
-def separation(
-    problem: Problem,
-    penalty: kernels.Penalty,
-    layout: Layout,
-    found: Iterate,
-    previous: Iterate | None,
-) -> str:
-    """The complaint if free columns separate the classes, and otherwise an empty string."""
-    columns = np.empty(0, np.intp)
+def columns_without_optimum(
+    problem: Problem, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
+) -> Indices:
+    """The free columns along which the loss falls for ever, the most important first."""
     if problem.loss.is_of_rate:
         is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (penalty.upper == np.inf)
         is_seen_negative = problem.combine(problem.weights * (problem.targets < 0)) > 0
-        columns = np.flatnonzero(is_free & ~is_seen_negative & (found.coef > 0))
-    elif found.objective < separable_loss(problem, penalty):
+        return np.flatnonzero(is_free & ~is_seen_negative & (found.coef > 0))
+    if found.objective < separable_loss(problem, penalty):
         sizes = np.abs(found.coef).reshape(problem.design.n_columns, -1).max(axis=1)
-        columns = notable(sizes * problem.data.scales)
-    elif not may_be_unbounded(problem, penalty):
-        return ""
-    elif not isinstance(problem, MultinomialProblem):
+        return notable(sizes * problem.data.scales)
+    if not may_be_unbounded(problem, penalty):
+        return NO_COLUMNS
+    if not isinstance(problem, MultinomialProblem):
         point = found.point or problem.evaluate(found.coef, found.intercept)
-        columns = separating_columns(problem, penalty, point)
-    elif previous is not None:
-        step = found.coef - previous.coef, found.intercept - previous.intercept
-        columns = columns_of_escape(problem, penalty, *step)
+        return separating_columns(problem, penalty, point)
+    if previous is None:
+        return NO_COLUMNS
+    step = found.coef - previous.coef, found.intercept - previous.intercept
+    return columns_of_escape(problem, penalty, *step)
+
+
+def separation(layout: Layout, columns: Indices) -> str:
     if not len(columns):
         return ""
+    return (
+        f"The classes show complete or quasi-complete separation by columns "
+        f"{_listed(layout, columns)}, so no finite optimum exists and their coefficients are "
+        "arbitrary. Add a penalty, or remove those columns."
+    )
+
+
+def near_dependence(layout: Layout, columns: Indices) -> str:
+    if not len(columns):
+        return ""
+    return (
+        f" Columns {_listed(layout, columns)} are combinations of one another in nearly all their "
+        "digits. Replace them with their differences, or remove some."
+    )
+
+
+def _listed(layout: Layout, columns: Indices) -> str:
     named = layout.names(np.sort(columns[:MOST_NAMED_COLUMNS]))
     more = f" and {len(columns) - len(named)} more" if len(columns) > len(named) else ""
-    return (
-        f"The classes show complete or quasi-complete separation by columns {named}{more}, so "
-        "no finite optimum exists and their coefficients are arbitrary. Add a penalty, or "
-        "remove those columns."
-    )
+    return f"{named}{more}"

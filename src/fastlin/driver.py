@@ -1,6 +1,5 @@
 """Running a solver: checking the caller's options, deciding when to stop, and reporting."""
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, diagnosis, progress, threads
+from fastlin import checks, diagnosis, progress
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Intercept
 from fastlin.certificate import certify
@@ -17,7 +16,7 @@ from fastlin.layout import Layout
 from fastlin.losses import Loss, Multinomial, Squared
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.penalties import L0, Ball, Penalty, Separable
-from fastlin.problem import ROUNDING_FLOOR, Problem
+from fastlin.problem import Problem
 from fastlin.rates import RateProblem
 from fastlin.results import Fit
 from fastlin.solvers.base import Iterate, Solver
@@ -27,6 +26,7 @@ from fastlin.solvers.choice import (
     choose_solver,
     choose_subset_solver,
 )
+from fastlin.solvers.safeguard import Safeguard
 
 type Bounds = tuple[ArrayLike | None, ArrayLike | None]
 type Callback = Callable[[Fit], bool | None]
@@ -35,7 +35,6 @@ type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
 
 DEFAULT_MAX_ITER = 1000
 SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit
-PATIENCE = 12  # iterations that lower neither the gap nor the objective, before giving up
 SMALLEST_OBJECTIVE = 1e6  # rounding floors; a gap is relative to this much at least
 
 
@@ -69,7 +68,7 @@ class Driver:
         if not (callback is None or callable(callback)):
             raise ValueError(f"callback must be callable; got {callback!r}.")
         self._callback, self._solver_name = callback, solver
-        self._solver: Solver | None = None
+        self._solver: Safeguard | None = None
         self.complaint = ""
         """Why the last fit did not converge, unless its callback stopped it."""
         self.was_stopped = False
@@ -130,7 +129,8 @@ class Driver:
         point = self.problem.null_point
         if not is_known:
             solver = choose_solver("auto", self.problem, penalty, tol, 0)
-            point = solver.starting_point(penalty, solver.run(penalty, None, DEFAULT_MAX_ITER))
+            found = Safeguard(solver, tol).run(penalty, None, DEFAULT_MAX_ITER)
+            point = solver.starting_point(penalty, found)
         return certify(self.problem, self.penalty(1.0), point, np.inf, None).gradient
 
     def _separable_loss(self, penalty: kernels.Penalty) -> float:
@@ -139,7 +139,8 @@ class Driver:
     def _separation(
         self, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
     ) -> str:
-        return diagnosis.separation(self.problem, penalty, self.layout, found, previous)
+        columns = diagnosis.columns_without_optimum(self.problem, penalty, found, previous)
+        return diagnosis.separation(self.layout, columns)
 
     def solve(self, start: StartLike | None = None) -> Fit:
         """The fit at the penalty's own alpha."""
@@ -154,58 +155,39 @@ class Driver:
         """
         penalty = self.penalty(alpha)
         if self._solver is None or alpha == 0:
-            self._solver = self._choose_solver(penalty)
+            self._solver = Safeguard(self._choose_solver(penalty), self._tol)
             # Only now, as making the solver may have measured X.
             diagnosis.refuse_underflow(self.problem, penalty, self.layout)
-        solver = self._solver
-        best_gap = best_objective = math.inf
-        n_iter = last_progress = 0
-        is_cut_short = False
-        previous, separable_loss = None, self._separable_loss(penalty)
-        iterates = solver.iterate(penalty, start)
-        for found in itertools.chain([start], iterates) if start and has_gap else iterates:
-            n_iter += 1
-            threads.checkpoint()
+        solver, separable_loss, is_cut_short = self._solver, self._separable_loss(penalty), False
+        for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
             if self._callback is not None:
                 self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
-            is_hopeless = found.objective < separable_loss
-            is_last = found.gap <= solver.target(found.objective) or self.was_stopped or is_hopeless
+            is_last = is_answer or self.was_stopped or found.objective < separable_loss
             if progress.is_watched():
                 so_far = self._report(penalty, found, n_iter)
                 is_cut_short = progress.report(
                     progress.Step(so_far.gap, self._tol, is_last, so_far)
                 )
-            if is_last or is_cut_short:
+            if is_last or is_cut_short or n_iter == self._max_iter:
                 break
-            if (
-                found.gap < 0.99 * best_gap
-                or found.objective < (1 - ROUNDING_FLOOR) * best_objective
-            ):
-                last_progress = n_iter
-            if n_iter == last_progress + PATIENCE and solver.escalate():
-                last_progress = n_iter
-            if n_iter in (self._max_iter, last_progress + PATIENCE):
-                break
-            best_gap, best_objective = (
-                min(best_gap, found.gap),
-                min(best_objective, found.objective),
-            )
-            previous = found._replace(point=None)
 
         if self.problem.reaches_clipped_targets(found.coef, found.intercept):
             self.problem.unclip()
             self._solver = None
             return self.fit(alpha, None)
+        found = solver.result(penalty)
         fit = self._report(penalty, found, n_iter)
-        self.complaint = self._separation(penalty, found, previous)
+        self.complaint = self._separation(penalty, found, solver.previous)
         if self.complaint:
             fit = fit._replace(converged=False)
-        elif not (fit.converged or self.was_stopped or is_cut_short) and solver.promises_gap:
+        elif not (fit.converged or self.was_stopped or is_cut_short) and solver.fast.promises_gap:
             cause = "max_iter was reached" if n_iter == self._max_iter else "progress stalled"
             self.complaint = (
                 f"The fit did not converge: {cause} after {n_iter} iterations, with a relative "
                 f"gap of {fit.gap:.2e} against tol={self._tol:g}."
             )
+            if solver.suspects is not None:
+                self.complaint += diagnosis.near_dependence(self.layout, solver.suspects())
         return fit, found
 
     def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:
@@ -222,7 +204,14 @@ class Driver:
         gap = float(found.gap) / max(objective, SMALLEST_OBJECTIVE * floor, 1e-300)
         assert self._solver is not None
         return Fit(
-            coef, intercept, objective, gap, found.kind, converged, n_iter, self._solver.name
+            coef,
+            intercept,
+            objective,
+            gap,
+            found.kind,
+            converged,
+            n_iter,
+            self._solver.current.name,
         )
 
 

@@ -7,6 +7,7 @@ tested on X itself, and QR takes over if they fail.
 """
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.linalg import lapack
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import AnyArray, Floats
+from fastlin.arrays import EPSILON, AnyArray, Floats
 
 if TYPE_CHECKING:
     from fastlin.hessian import Hessian
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
 CHOLESKY_PIVOT = 1e-5  # above it, each round of refinement still gains four digits or more
 QR_PIVOT = 1e-13  # below it, a unit column is a combination of the others plus rounding
 NULL_RESIDUAL = 1e-12  # the most that X may leave of a unit vector of its null space
+ENTRY_ROUNDING = 4 * EPSILON  # relative; the error of a column that was computed from others
+NULL_REFINEMENTS = 3  # of a null vector; each gains five digits or more
 NULL_ENTRY = 1e-11  # smaller entries of a null vector are rounding, which units would magnify
 TILE = 128  # columns of a Cholesky factor that threads work on together
 PIVOTING_COLUMNS = 64  # with more, it pays to try without pivoting first
 QR_BLOCK_ENTRIES = 100_000  # stays in cache
+QR_BLOCKS_AT_ONCE = 8  # whose factors wait in memory to be merged
 
 
 def cholesky(matrix: Floats) -> Floats | None:
@@ -43,8 +47,27 @@ def cholesky(matrix: Floats) -> Floats | None:
     return matrix.T
 
 
-def _triangle(matrix: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+def stacked_triangle(parts: Sequence[Floats]) -> Floats:
+    """The triangular factor of these matrices, one above the other."""
+    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+
+
+def tall_triangle(
+    rows: Callable[[int, int], Floats], n_rows: int, n_columns: int, n_copies: int = 1
+) -> Floats:
+    """The triangular factor of a matrix that `rows(start, stop)` gives a block at a time.
+
+    A block may hold up to `n_copies` rows for each that it is asked for.
+    """
+    step = max(QR_BLOCK_ENTRIES // n_columns, 4 * n_columns) // n_copies + 1
+    edges, triangle = [*range(0, n_rows, step), n_rows], np.zeros((1, n_columns))
+    for first in range(0, len(edges) - 1, QR_BLOCKS_AT_ONCE):
+        parts = threads.map_blocks(
+            lambda start, stop: stacked_triangle([rows(start, stop)]),
+            edges[first : first + QR_BLOCKS_AT_ONCE + 1],
+        )
+        triangle = stacked_triangle([*parts, triangle])
+    return triangle
 
 
 class Factor:
@@ -62,8 +85,10 @@ class Factor:
         self._adopt(packed, pivots - 1, rank)
         if rank < n_live:
             self._find_null_space(hessian)
-            if not self._is_null_on_data(hessian):
+            self._probe_null_space(hessian)
+            if self.null_residual > NULL_RESIDUAL:
                 self._factor_by_qr(hessian)
+                self._probe_null_space(hessian)
 
     def _scaled(self, hessian: Hessian) -> Floats:
         scaled = hessian.matrix * self.inverse_scales
@@ -91,6 +116,10 @@ class Factor:
         self.smallest_pivot = abs(float(packed[rank - 1, rank - 1])) if rank else 1.0
         self._null_space: Floats | None = None
         self._null_coordinates: Floats | None = None
+        self.null_probe: Floats | None = None
+        """A random vector of the null space, of about unit length for unit columns."""
+        self.null_residual = 0.0
+        """What X leaves of it."""
 
     def _find_null_space(self, hessian: Hessian | None) -> None:
         """Write each dropped column as a combination of those kept."""
@@ -105,38 +134,39 @@ class Factor:
         basis[self._dropped[live], np.arange(basis.shape[1])] = 1
         self._null_space = basis * self.inverse_scales[:, None] if basis.size else None
 
-    def _is_null_on_data(self, hessian: Hessian) -> bool:
-        assert self._null_space is not None
-        mixture = np.asarray(np.random.default_rng(0).uniform(1, 2, self._null_space.shape[1]))
-        probe = self._null_space @ mixture
-        for _ in range(2):
-            scores = hessian.scores(probe)
+    def _probe_null_space(self, hessian: Hessian) -> None:
+        if self._null_space is not None:
+            mixture = np.random.default_rng(0).uniform(1, 2, self._null_space.shape[1])
+            probe = self._null_space @ (mixture / np.linalg.norm(mixture))
+            self.null_probe, self.null_residual = self.refined(hessian, probe)
+
+    def refined(self, hessian: Hessian, vector: Floats) -> tuple[Floats, float]:
+        """This null vector without the Gram matrix's rounding, and what X then leaves of it."""
+        rounding = ENTRY_ROUNDING * np.sqrt(vector**2 @ hessian.matrix.diagonal())
+        for count in range(NULL_REFINEMENTS + 1):
+            scores = hessian.scores(vector)
             if hessian.fit_intercept:  # the means carry the rounding of their long sums
                 scores -= hessian.curvatures @ scores / hessian.total
             weighted = hessian.curvatures * scores
-            if weighted @ scores <= NULL_RESIDUAL**2 * (mixture @ mixture):
-                return True
-            probe -= self.solve(hessian.design.combine(weighted))  # remove the Gram's rounding
-        return False
+            residual = float(np.sqrt(weighted @ scores))
+            if residual <= rounding or count == NULL_REFINEMENTS:
+                break
+            vector = vector - self.solve(hessian.design.combine(weighted))
+        return vector, residual
 
     def _factor_by_qr(self, hessian: Hessian) -> None:
         """Householder QR, a block of rows at a time, then once more with pivoting."""
         design, p = hessian.design, len(self.ridge)
         n_ones = int(hessian.fit_intercept)  # a first column, which takes up the means' rounding
-        step = max(QR_BLOCK_ENTRIES // p, 2 * p)
         design.rows  # noqa: B018  (convert sparse columns before the threads need them)
 
-        def block_triangle(start: int, stop: int) -> Floats:
+        def weighted_rows(start: int, stop: int) -> Floats:
             block = np.ones((stop - start, p + n_ones))
             block[:, n_ones:] = (design.to_array(start, stop) - hessian.means) * self.inverse_scales
-            block *= np.sqrt(hessian.curvatures[start:stop, None])
-            return _triangle(block)
+            return np.asarray(block * np.sqrt(hessian.curvatures[start:stop, None]))
 
-        stack = np.diag(np.append(np.zeros(n_ones), np.sqrt(self.ridge) * self.inverse_scales))
-        edges = [*range(0, design.n_rows, step), design.n_rows]
-        for first in range(0, len(edges) - 1, 8):
-            triangles = threads.map_blocks(block_triangle, edges[first : first + 9])
-            stack = _triangle(np.vstack([*triangles, stack]))
+        ridge = np.diag(np.append(np.zeros(n_ones), np.sqrt(self.ridge) * self.inverse_scales))
+        stack = stacked_triangle([tall_triangle(weighted_rows, design.n_rows, p + n_ones), ridge])
         packed, order = scipy.linalg.qr(stack[n_ones:, n_ones:], mode="r", pivoting=True)
         self._adopt(packed, order, int(np.count_nonzero(np.abs(packed.diagonal()) > QR_PIVOT)))
         self._find_null_space(None)

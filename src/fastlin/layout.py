@@ -68,18 +68,18 @@ class Layout:
         self, flat: Floats, intercept: Intercept, l1: float, l2: float
     ) -> tuple[Floats, Intercept, float]:
         """The caller's coefficients and intercept, and the penalty on the columns left out."""
-        intercept = intercept + self._problem.intercept_shift(flat)
-        if self._has_leak:
-            flat, intercept = flat[:-1], flat[-1]
         coef, extra = flat.copy(), 0.0
         if self._has_classes:  # where a constant across the classes is undecided, make it zero
-            coef, intercept = coef.reshape(-1, self.shape[0]), intercept - intercept.mean()
+            coef = coef.reshape(-1, self.shape[0])
             if self._arrays[1] is None:
                 is_free = self.penalty(l1, l2).strengths(l1 + l2)[:: self.shape[0]] == 0
                 coef[is_free] -= coef[is_free].mean(axis=1, keepdims=True)
-            coef = coef.T
+            intercept = intercept + self._problem.intercept_shift(coef.ravel())
+            coef, intercept = coef.T, intercept - intercept.mean()
+        elif self._has_leak:
+            coef, intercept = coef[:-1], float(coef[-1])
         else:
-            intercept = float(intercept)
+            intercept = float(intercept + self._problem.intercept_shift(coef))
         if self._kept is not None:
             everywhere = kernels.Penalty(self.n_columns, l1, l2, *self._arrays)
             rest = everywhere.project(np.zeros(self.n_columns))

@@ -12,11 +12,12 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.centring import Centred
 from fastlin.hessian import Hessian
-from fastlin.losses import Loss
+from fastlin.losses import Custom, Loss
 
 ROUNDING_FLOOR = 1e-14  # of the null model's loss; a smaller gap cannot be told from zero
 KINKED_FLOOR = 1e-12  # the same at a kink, where rounding errors are not squared
 FAR_TARGET = 1e3  # times the typical distance from the median
+SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 WORK_PER_LOSS = 20  # of one row, in dense entries read
 SMALL_ENTRIES = 20_000  # up to here, an iteration costs less than the Python around it
 
@@ -42,6 +43,8 @@ class Point:
 
 
 class Problem:
+    width = 1
+    """The scores of each row."""
     clipped_loss = 0.0
     """What `clip_far_targets` took off the loss."""
     _unclipped: Floats | None = None
@@ -205,6 +208,39 @@ class Problem:
         """What a change in the model does to the slopes, to first order."""
         return np.asarray(point.curvatures * (self.design.multiply(coef) + intercept))
 
+    def predicted_dual(self, point: Point, change: Floats) -> Floats:
+        """The slopes after this change in the scores, to first order, and made feasible."""
+        change = point.curvatures * change
+        if isinstance(self.kernel, kernels.Piecewise):
+            # On a straight piece, the little curvature that the kernel reports is not real.
+            change[point.curvatures * self.kernel.smoothing < self.weights / 2] = 0
+            return self.kernel.confine(self.targets, self.weights, point.slopes + change)
+        dual = point.slopes + change
+        if self.loss.is_of_margin:
+            dual[dual * self.targets > 0] = 0
+        return dual
+
+    def curvature_roots(self, point: Point, rows: slice) -> Floats:
+        """For each of these rows, a matrix L for which L' L is the Hessian in its scores."""
+        return np.sqrt(point.curvatures[rows, None, None])
+
+    def dual_moves(self, room: Floats, rows: slice) -> Floats:
+        """For each of these rows, a matrix of the ways in which its dual values can move."""
+        return room[:, None]
+
+    def dual_slack(self, point: Point) -> Floats:
+        """For each score, a dual value that is feasible with either sign. It may be 0."""
+        if self.loss.is_of_residual:
+            size = self.dual_norm(point)
+            if isinstance(self.kernel, kernels.Piecewise):
+                size = min(size, -self.kernel.lower, self.kernel.upper)
+            return size * self.weights
+        if not isinstance(self.loss, Custom):
+            return np.zeros(len(point.slopes))
+        # Of a loss in Python, that is known only for the rows at the bottom of their own curve.
+        slack = SHORT_MOVE * point.curvatures
+        return np.where(np.abs(point.slopes) < slack, slack, 0.0)
+
     def balanced_slopes(self, point: Point) -> Floats:
         """The slopes that a Newton step on the intercept predicts, which sum to zero."""
         if not (self.fit_intercept and self.loss.is_smooth):
@@ -252,4 +288,4 @@ class Problem:
     def intercept_shift(self, coef: Floats) -> Intercept:
         """What to add to an intercept in these coordinates, to get the caller's."""
         shift = self.data.shift
-        return self.target_shift - (0.0 if shift is None else float(shift.dot(coef)))
+        return self.target_shift - (0.0 if shift is None else kernels.compensated_dot(shift, coef))

@@ -131,6 +131,48 @@ cdef class Penalty:
                 out[j] = term_minimiser(self.term(j), g[j] - h[j] * w[j] if h[j] else 0.0, h[j])
         return result
 
+    def subgradients(self, coef):
+        """The least and the greatest slope of each term at `coef`, which differ at a kink."""
+        result = np.empty((2, self.size))
+        cdef const double* w = doubles(coef, self.size)
+        cdef double* out = doubles(result, 2 * self.size)
+        cdef Interval found
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            found = subgradients(self.term(j), w[j])
+            out[j], out[self.size + j] = found.low, found.high
+        return result
+
+    def rounding_costs(
+        self, coef, column_scales, double dual_norm, double curvature, double objective,
+        double gap, costs,
+    ):
+        """What `gaps` may have missed by forgiving each gradient its rounding error.
+
+        An error e in a coefficient's gradient hides e times its distance from the optimum, and the
+        penalty limits that distance. Returns the greatest cost, and the error for a unit column.
+        `costs`, unless it is None, gets each column's as if all columns were like it.
+        """
+        cdef const double* w = doubles(coef, self.size)
+        cdef const double* scales = doubles(column_scales, self.size)
+        cdef double* out = doubles(costs, self.size)
+        cdef double noise = gradient_noise(self.size, w, scales, dual_norm, curvature)
+        cdef double greatest = 0, error, cost, by_ridge
+        cdef Term term
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            term, error = self.term(j), noise * scales[j]
+            cost = self.size * error * (term.upper - term.lower) if error else 0.0
+            if term.l1:  # no optimum has more penalty than this whole objective
+                cost = min(cost, 2 * objective * error / term.l1)
+            if term.l2:
+                by_ridge = self.size * error * error / (2 * term.l2)
+                cost = min(cost, by_ridge + 2 * sqrt(gap * by_ridge))
+            greatest = max(greatest, cost)
+            if out:
+                out[j] = cost
+        return greatest, noise
+
     def scaled(self, double factor):
         arrays = self.weights, self.lower, self.upper
         return Penalty(self.size, factor * self.l1, factor * self.l2, *arrays)

@@ -67,7 +67,7 @@ class BlockDriver(Driver):
             labels, rows = np.unique(data.y, return_index=True)
         self.recipe = Recipe(
             problem.loss,
-            getattr(problem, "width", 0),
+            problem.width if problem.width > 1 else 0,
             problem.data.shift,
             problem.target_shift,
             labels,

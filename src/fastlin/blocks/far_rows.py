@@ -10,22 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
-from fastlin.blocks.passes import Recipe, losses_along
+from fastlin.arrays import Floats
+from fastlin.blocks.passes import AllBlocks, Recipe, losses_along
 from fastlin.blocks.solver import BlockNewton
 from fastlin.blocks.source import Block, Source
-from fastlin.blocks.survey import Sample, Survey, survey_of
-from fastlin.certificate import MOST_PROJECTED
+from fastlin.blocks.survey import Sample, survey_of
 from fastlin.designs import outliers
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate, Solver
-from fastlin.solvers.far_rows import (
-    LEAST_PIVOT,
-    MOST_ROUNDS,
-    Roster,
-    may_leave_out_far_rows,
-    until_stalled,
-)
+from fastlin.solvers.far_rows import MOST_ITERATIONS, MOST_ROUNDS, Roster, may_leave_out_far_rows
+from fastlin.solvers.safeguard import Safeguard
 
 HALVINGS, SEARCH_PASSES = 60, 3  # lengths in each pass of a line search, and its passes
 
@@ -100,7 +94,11 @@ class _SearchingNewton(BlockNewton):
 class _WithoutFarRows(Solver):
     def __init__(self, problem: Problem, tol: float, seed: int, kept: _KeptRows) -> None:
         super().__init__(problem, tol, seed)
-        self._kept = kept
+        self._kept, self.rows = kept, AllBlocks(kept.source, kept.rounds.recipe)
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """Each round's gap has been verified on its own rows."""
+        return found
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         (source, rounds), gap = self._kept, np.inf
@@ -111,29 +109,15 @@ class _WithoutFarRows(Solver):
             solver = _SearchingNewton(
                 self.problem, self.tol / 2, self.seed, kept, survey, rounds.recipe
             )
-            found = until_stalled(solver, penalty, start)
-            self.name, model = solver.name, np.append(found.coef, found.intercept)
+            guarded = Safeguard(solver, solver.tol)
+            found = guarded.run(penalty, start, MOST_ITERATIONS)
+            self.name, model = guarded.current.name, np.append(found.coef, found.intercept)
             n_returns, n_leaves, loss = source.sum(functools.partial(rounds.review, model), np.add)
             objective = float(loss) + penalty.value(found.coef)
             is_repeat = objective in seen
             seen.add(objective)
             if not (n_returns or (n_leaves and not is_repeat)):
-                if _resolves_columns(kept, survey):
-                    gap = max(found.gap + objective - found.objective, 0.0)
+                gap = max(found.gap + objective - found.objective, 0.0)
                 break
             rounds = rounds._replace(history=(*rounds.history, (model, n_returns > 0)))
         yield found._replace(objective=objective, gap=min(gap, objective))
-
-
-def _resolves_columns(kept: _KeptRows, survey: Survey) -> bool:
-    """A row that is huge in several columns can make them one in the Hessian."""
-    columns = np.flatnonzero(survey.variances * kept.rounds.precisions > outliers.FAR**2)
-    if not 1 < len(columns) <= MOST_PROJECTED:
-        return True
-    gram = kept.sum(functools.partial(_gram, columns, survey.means[columns]), np.add)
-    scales = np.sqrt(gram.diagonal())
-    return bool(np.linalg.eigvalsh(gram / scales / scales[:, None])[0] > LEAST_PIVOT**2)
-
-
-def _gram(columns: Indices, means: Floats, block: Block) -> Floats:
-    return block.design.take_columns(columns).shifted(means).gram(block.weights)

@@ -3,13 +3,15 @@
 A model is one vector: the coefficients, and then the intercepts.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats
-from fastlin.blocks.source import Block
+from fastlin.blocks.source import Block, Summable
 from fastlin.centring import Centred
 from fastlin.certificate import wipes_out_a_slope
 from fastlin.losses import Loss
@@ -57,6 +59,21 @@ class Recipe(NamedTuple):
             if self.width
             else (model[:-1], float(model[-1]))
         )
+
+
+class AllBlocks(NamedTuple):
+    """The blocks as the precise solver reads them."""
+
+    source: Summable
+    recipe: Recipe
+
+    def sum[T](self, measure: Callable[[Problem, float], T], merge: Callable[[T, T], T]) -> T:
+        return self.source.sum(functools.partial(_measured, self.recipe, measure), merge)
+
+
+def _measured[T](recipe: Recipe, measure: Callable[[Problem, float], T], block: Block) -> T | None:
+    problem, share = recipe.problem(block)
+    return measure(problem, share) if share else None
 
 
 class Sums(NamedTuple):

@@ -20,7 +20,7 @@ from fastlin.blocks.source import Summable
 from fastlin.blocks.survey import Survey
 from fastlin.certificate import ASSUMED_CURVATURE, may_be_unbounded
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Iterate, Solver, allowing_for_rounding
 from fastlin.solvers.choice import choose_solver
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.lbfgs import Lbfgs
@@ -49,12 +49,17 @@ class BlockNewton(Solver):
         self._source, self._recipe, self._n_intercepts = source, recipe, recipe.width or 1
         self._is_exact = len(problem.null_point.coef) <= LARGEST_HESSIAN
         self.name = "newton" if self._is_exact else "quasi_newton"
-        whole = copy.copy(problem)
+        self.rows = passes.AllBlocks(source, recipe)
+        self._whole = whole = copy.copy(problem)
         whole.data = problem.data.described_as(survey.means, survey.variances)
         self._frame, self._scales = (
             Frame(whole),
             np.append(whole.data.scales, 1).repeat(self._n_intercepts),
         )
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """What the sample can tell apart, all the rows can."""
+        return allowing_for_rounding(self._whole, penalty, found, tol, is_sample=True)
 
     def measure(self, model: Floats, dual: Dual | None = None) -> Sums:
         share = functools.partial(passes.evaluate, self._recipe, model, self._is_exact, dual)

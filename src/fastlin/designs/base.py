@@ -15,6 +15,7 @@ type Order = Literal["C", "F"]
 
 PRODUCTS_PER_READ = 10  # multiply-adds of a Gram matrix, in the time of reading an entry of X
 PRIVATE_GRAM_SIZE = 512  # past this, threads share one Gram matrix instead of summing their own
+COMPENSATED_WORK = 5  # of a product in twice the precision, in dense entries read
 ENTRIES_PER_RESULT = 32  # blocks read this much more than they return, which bounds their memory
 
 
@@ -107,6 +108,16 @@ class Design(ABC):
         out, rows = np.empty(self.n_rows), self.rows
         threads.map_blocks(lambda a, b: rows.multiply(a, b, vector, out, squared), self._blocks())
         return out
+
+    def multiply_precisely(self, vector: Floats, constant: float = 0.0) -> Floats:
+        """X @ vector + constant in twice the usual precision, as two rows that add up to it."""
+        sums, rows = np.zeros((2, self.n_rows)), self.rows
+        sums[0] = constant
+        threads.map_blocks(
+            lambda a, b: kernels.add_compensated(rows, a, b, vector, *sums),
+            self.edges(min(threads.count_blocks(COMPENSATED_WORK * self.pass_work), self.n_rows)),
+        )
+        return sums
 
     def combine(self, vector: Floats, squared: bool = False) -> Floats:
         """vector @ X, with the entries of X squared on request."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.arrays import AnyArray, Floats, Indices, Intercept
 from fastlin.centring import Centred
 from fastlin.losses import Loss
 from fastlin.problem import ROUNDING_FLOOR, SMALL_ENTRIES, Point, Problem
@@ -102,6 +102,29 @@ class MultinomialProblem(Problem):
         kernels.softmax_change(self.width, self.targets, self.weights, point.slopes, change)
         return change
 
+    def _is_label(self, rows: slice = slice(None)) -> AnyArray:
+        return np.asarray(self.targets[rows, None] == np.arange(self.width))
+
+    def predicted_dual(self, point: Point, change: Floats) -> Floats:
+        kernels.softmax_change(self.width, self.targets, self.weights, point.slopes, change)
+        dual, is_label = self.table(point.slopes + change), self._is_label()
+        dual = np.where(is_label, 0.0, np.maximum(dual, 0))
+        dual[is_label] = -dual.sum(axis=1)
+        return dual.ravel()
+
+    def curvature_roots(self, point: Point, rows: slice) -> Floats:
+        weights, is_label = self.weights[rows, None], self._is_label(rows)
+        # Keeping the label's chance above 0 keeps Newton steps finite on badly fitted rows.
+        errors = (1 - 1e-10) * self.table(point.slopes)[rows] / np.maximum(weights, 1e-300)
+        roots = np.sqrt(weights * np.maximum(errors + is_label, 0))
+        # Each class's indicator less the chances, in a form that keeps the digits of small errors.
+        deviations = (np.eye(self.width) - is_label[:, None]) - errors[:, None]
+        return np.asarray(roots[:, :, None] * deviations)
+
+    def dual_moves(self, room: Floats, rows: slice) -> Floats:
+        """Some chance can pass between each wrong class and the label."""
+        return np.asarray(room[:, :, None] * (np.eye(self.width) - self._is_label(rows)[:, None]))
+
     def chances(self, point: Point) -> Floats:
         """Each row's probabilities, times its weight."""
         chances = self.table(point.slopes).copy()
@@ -141,4 +164,7 @@ class MultinomialProblem(Problem):
         )
 
     def intercept_shift(self, coef: Floats) -> Intercept:
-        return 0.0 if self.data.shift is None else -(self.data.shift @ self.table(coef))
+        if (shift := self.data.shift) is None:
+            return 0.0
+        by_class = np.ascontiguousarray(self.table(coef).T)
+        return -np.array([kernels.compensated_dot(shift, own) for own in by_class])

@@ -17,6 +17,7 @@ from fastlin.arrays import Floats
 from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.safeguard import Safeguard
 
 type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
 
@@ -94,7 +95,8 @@ def refit(
         first = Iterate.at(reduced.evaluate(start.coef[chosen], start.intercept), penalty, np.inf)
         first = first if first.objective < problem.null_point.loss else None
     solver = choose(reduced, penalty, REFIT_TOL, 0)
-    found, coef = solver.run(penalty, first, REFIT_ITERATIONS), np.zeros(problem.design.n_columns)
+    found = Safeguard(solver, REFIT_TOL).run(penalty, first, REFIT_ITERATIONS)
+    coef = np.zeros(problem.design.n_columns)
     coef[chosen] = found.coef
     return solver.starting_point(penalty, found).with_coef(coef)
 

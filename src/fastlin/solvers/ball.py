@@ -11,10 +11,13 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats
-from fastlin.certificate import certify
+from fastlin.certificate import GapKind, certify
+from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
+from fastlin.rounding import Suspects
 from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.prox_grad import ProxGrad
+from fastlin.solvers.safeguard import Safeguard
 
 MOST_INNER_ITERATIONS = 200
 WIDENING = 8.0  # of the multiplier, until the ball's surface lies between two solutions
@@ -45,20 +48,23 @@ def project(
     return new, multiplier
 
 
-def _in_ball(point: Point, lower_bound: float) -> Iterate:
-    return Iterate(
-        point.coef,
-        point.intercept,
-        point.loss,
-        min(max(point.loss - lower_bound, 0.0), point.loss),
-        point=point,
-    )
+def _in_ball(
+    point: Point, lower_bound: float, kind: GapKind, suspects: Suspects | None = None
+) -> Iterate:
+    gap = min(max(point.loss - lower_bound, 0.0), point.loss)
+    return Iterate(point.coef, point.intercept, point.loss, gap, kind, point, suspects=suspects)
 
 
 class ProjectedGradient(ProxGrad):
+    has_plain_objective = False
+
     def __init__(self, problem: Problem, tol: float, seed: int, limit: float) -> None:
         super().__init__(problem, tol, seed)
         self._limit, self._multiplier = limit, 0.0
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """The gap is the Lagrangian's, and so is what rounding can hide from it."""
+        return super().verified(penalty.scaled(self._multiplier), found, tol)
 
     def _prox(
         self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats
@@ -70,11 +76,13 @@ class ProjectedGradient(ProxGrad):
         lagrangian = penalty.scaled(self._multiplier)
         gap, kind, _ = certify(self.problem, lagrangian, point, self.target(point.loss), None)
         slack = self._multiplier * self._limit - lagrangian.value(point.coef)
-        return _in_ball(point, point.loss - gap - slack)._replace(kind=kind)
+        return _in_ball(point, point.loss - gap - slack, kind)
 
 
 class MultiplierSearch(Solver):
     """Solves the penalised problem, by any solver, at multipliers that close in on the surface."""
+
+    has_plain_objective = False
 
     def __init__(
         self,
@@ -87,16 +95,24 @@ class MultiplierSearch(Solver):
         super().__init__(problem, tol, seed)
         self._limit, self._make, self.name = limit, make, "auto"
 
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """The lower bound comes from verified fits, but a mixture of two has its own rounding."""
+        point = precise_point(self.problem, found.coef, found.intercept)
+        return _in_ball(point, found.objective - found.gap, found.kind, found.suspects)
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, limit = self.problem, self._limit
         multiplier = (problem.null_point.loss or 1.0) / limit / WIDENING
         solver = self._make(penalty.scaled(multiplier), self.tol / 20)
+        guarded = Safeguard(solver, solver.tol)
         sides: dict[bool, tuple[float, float, Point]] = {}  # by whether the point is inside
         lower_bound, found, last_side, n_repeats = 0.0, start, None, 0
+        kind: GapKind = "duality"
         while True:
-            found = solver.run(penalty.scaled(multiplier), found, MOST_INNER_ITERATIONS)
-            self.name, point = solver.name, solver.starting_point(penalty, found)
-            lower_bound = max(lower_bound, found.objective - found.gap - multiplier * limit)
+            found = guarded.run(penalty.scaled(multiplier), found, MOST_INNER_ITERATIONS)
+            self.name, point = guarded.current.name, solver.starting_point(penalty, found)
+            if (bound := found.objective - found.gap - multiplier * limit) > lower_bound:
+                lower_bound, kind = bound, found.kind
             size = penalty.value(found.coef)
             sides[size <= limit] = math.log(multiplier), size - limit, point
             n_repeats = n_repeats + 1 if last_side == (size <= limit) else 0
@@ -104,7 +120,7 @@ class MultiplierSearch(Solver):
             if len(sides) == 1:
                 multiplier *= (1 / WIDENING if last_side else WIDENING) ** (1 + n_repeats // 2)
                 if last_side:
-                    yield _in_ball(point, lower_bound)
+                    yield _in_ball(point, lower_bound, kind, found.suspects)
                 continue
             (inner_log, under, inner), (outer_log, over, outer) = sides[True], sides[False]
             share = under / (under - over)  # by convexity, this mixture is in the ball
@@ -112,7 +128,8 @@ class MultiplierSearch(Solver):
                 (getattr(inner, name), getattr(outer, name))
                 for name in ("coef", "intercept", "scores")
             ]
-            yield _in_ball(problem.point(*(a + share * (b - a) for a, b in parts)), lower_bound)
+            mixture = problem.point(*(a + share * (b - a) for a, b in parts))
+            yield _in_ball(mixture, lower_bound, kind, found.suspects)
             if n_repeats:  # false position stalls on one side, so lean away from it
                 odds = share / (1 - share) * (3.0 if last_side else 1 / 3) ** n_repeats
                 share = (

@@ -5,10 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar, NamedTuple
 
+from fastlin import rounding
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Intercept
 from fastlin.certificate import GapKind
+from fastlin.precise.rows import Rows
 from fastlin.problem import Point, Problem
+
+ROUNDING_SHARE = 0.05  # of the tolerance, that rounding may take before it is looked into
 
 
 class Iterate(NamedTuple):
@@ -22,6 +26,8 @@ class Iterate(NamedTuple):
     """Saves whoever starts from here a pass over X."""
     exact_intercept: float | None = None
     """In the caller's coordinates, where converting `intercept` would round away its digits."""
+    suspects: rounding.Suspects | None = None
+    """If rounding has voided the solver's own gap, this finds the columns to blame."""
 
     @classmethod
     def at(
@@ -33,11 +39,31 @@ class Iterate(NamedTuple):
         return cls(point.coef, point.intercept, objective, gap, kind, point)
 
 
+def allowing_for_rounding(
+    problem: Problem, penalty: kernels.Penalty, found: Iterate, tol: float, is_sample: bool = False
+) -> Iterate:
+    if found.objective <= problem.floor:  # no objective is negative, whatever the rounding
+        return found
+    coef, intercept, objective, gap, kind, point = found[:6]
+    target = max(tol * objective, problem.floor)
+    claim = rounding.Claim(coef, intercept, objective, min(gap, target), point, kind != "gradient")
+    cost, is_bound, suspects = rounding.allowance(
+        problem, penalty, claim, ROUNDING_SHARE * target, is_sample
+    )
+    kind = kind if is_bound else "gradient"
+    gap = min(gap + cost, objective)
+    return Iterate(coef, intercept, objective, gap, kind, point, found.exact_intercept, suspects)
+
+
 class Solver(ABC):
     """One method on one problem. It keeps what it can reuse from one penalty to the next."""
 
     name: str
     promises_gap: ClassVar[bool] = True
+    has_plain_objective: ClassVar[bool] = True
+    """Whether it minimises the loss plus the penalty as given, so that another can take over."""
+    rows: Rows | None = None
+    """Where the rows are, if `problem` holds only a sample of them."""
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         self.problem, self.tol, self.seed = problem, tol, seed
@@ -52,6 +78,10 @@ class Solver(ABC):
             if found.gap <= self.target(found.objective):
                 break
         return found
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """The iterate with a gap that allows for rounding, closely enough to judge it by `tol`."""
+        return allowing_for_rounding(self.problem, penalty, found, tol)
 
     def escalate(self) -> bool:
         """Change to a more robust method from the next iteration on, if there is one."""
@@ -91,6 +121,9 @@ class Relay(Solver):
             if self._make_second is None:
                 return
             self._current, self._make_second, self._patience = self._make_second(), None, None
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        return self._current.verified(penalty, found, tol)
 
     def escalate(self) -> bool:
         if self._current.escalate():

@@ -15,12 +15,13 @@ from fastlin.problem import Point, Problem
 from fastlin.robust.table import Table
 from fastlin.robust.trimmed import least_trimmed_squares
 from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.safeguard import Safeguard
 
 MOST_INNER_ITERATIONS = 200
 
 
 class Concentration(Solver):
-    name = "concentration"
+    name, has_plain_objective = "concentration", False
 
     def __init__(
         self,
@@ -31,6 +32,10 @@ class Concentration(Solver):
     ) -> None:
         super().__init__(problem, tol, seed)
         self._choose = choose
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """The fit on the rows within the cap has been verified."""
+        return found
 
     def _trimmed_start(self, penalty: kernels.Penalty) -> Point:
         problem, rows = self.problem, np.flatnonzero(self.problem.weights)
@@ -60,7 +65,7 @@ class Concentration(Solver):
                 Problem(data, Squared(), problem.targets, None),
                 penalty.scaled(1 / total),
             )
-            solver = self._choose(inliers, scaled, self.tol, self.seed)
+            solver = Safeguard(self._choose(inliers, scaled, self.tol, self.seed), self.tol)
             found = solver.run(scaled, None, MOST_INNER_ITERATIONS)
             gap = 0.0 if found.gap <= inliers.floor else total * found.gap
             intercept = found.intercept + inliers.intercept_shift(found.coef)

@@ -22,12 +22,19 @@ from fastlin.solvers.prox_grad import ProxGrad
 class CustomProxGrad(ProxGrad):
     """It reads the strength from the engine's penalty, as `l1`."""
 
+    has_plain_objective = False
+
     def __init__(
         self, problem: Problem, tol: float, seed: int, custom: Separable, layout: Layout
     ) -> None:
         super().__init__(problem, tol, seed)
         self._custom, self._layout, self._frame = custom, layout, Frame(problem)
         self._subgradient = np.zeros(problem.design.n_columns + 1)
+
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """Nothing is known of the penalty, so the columns that are in use count as free."""
+        weights = (found.coef == 0).astype(np.float64)
+        return super().verified(kernels.Penalty(penalty.size, penalty.l1, 0.0, weights), found, tol)
 
     def _prox(
         self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats

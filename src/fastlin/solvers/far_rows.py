@@ -5,25 +5,23 @@ solvers measure by. So far rows are left out, and are in only while the fit give
 loss is negative, so a bound on the optimum without them is also one with them.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.centring import Centred
-from fastlin.certificate import MOST_PROJECTED
+from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
 from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.traits import is_hinged
 
-LEAST_PIVOT = 1e-7  # its square is lost in a Gram matrix
 MOST_ROUNDS = 50
 DISTANT = 1e3  # a score
 MOST_RETURNS = 3  # of one row, after which it stays unless its score is distant
-MOST_ITERATIONS, PATIENCE = 1000, 40  # of a round: in all, and without gaining the tolerance
+MOST_ITERATIONS = 1000  # of a round
 
 
 def may_leave_out_far_rows(problem: Problem) -> bool:
@@ -70,6 +68,10 @@ class WithoutFarRows(Solver):
         super().__init__(problem, tol, seed)
         self._choose = choose
 
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """Each round's gap has been verified on its own rows."""
+        return found
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
         roster = Roster(problem, problem.data.far_rows(), problem.floor)
@@ -97,37 +99,11 @@ class WithoutFarRows(Solver):
         if start is not None:
             start = Iterate.at(rest.evaluate(start.coef, start.intercept), own, np.inf)
             start = start if start.objective < rest.null_point.loss else None
-        solver = self._choose(rest, own, self.tol / 2)
-        found = until_stalled(solver, own, start)
-        self.name, point = solver.name, problem.evaluate(found.coef, found.intercept)
+        solver = Safeguard(self._choose(rest, own, self.tol / 2), self.tol / 2)
+        found = solver.run(own, start, MOST_ITERATIONS)
+        self.name, point = solver.current.name, precise_point(problem, found.coef, found.intercept)
         if found.point is not None and not problem.loss.is_smooth:
             point.slopes = share * found.point.slopes
         excess = point.loss + penalty.value(point.coef) - share * found.objective
-        gap = share * found.gap + excess if _resolves_columns(rest, penalty) else np.inf
-        return Iterate.at(point, penalty, gap, found.kind)
-
-
-def until_stalled(solver: Solver, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
-    least, n_idle = np.inf, 0
-    for found in itertools.islice(solver.iterate(penalty, start), MOST_ITERATIONS):
-        threads.checkpoint()
-        n_idle += 1
-        if found.objective < least - solver.target(found.objective):
-            least, n_idle = found.objective, 0
-        if found.gap <= solver.target(found.objective) or n_idle == PATIENCE:
-            break
-    return found
-
-
-def _resolves_columns(problem: Problem, penalty: kernels.Penalty) -> bool:
-    """A row that is huge in several columns can make them one, to all but the methods with QR."""
-    data, far = problem.data, problem.data.far_rows()
-    if not len(far) or (penalty.is_smooth and problem.loss.is_smooth):
-        return True
-    columns = np.flatnonzero(
-        data.design.take_rows(far).moments(data.weights[far])[1] > data.scales**2 / 2
-    )
-    if not 1 < len(columns) <= MOST_PROJECTED:
-        return True
-    factor = data.on_columns(columns).gram().factor(np.zeros(len(columns)))
-    return bool(factor.smallest_pivot > LEAST_PIVOT)
+        whole = Iterate.at(point, penalty, share * found.gap + excess, found.kind)
+        return whole._replace(suspects=found.suspects)

@@ -15,6 +15,9 @@ class FromLogit(Solver):
         super().__init__(main.problem, main.tol, main.seed)
         self._main, self._choose = main, choose
 
+    def escalate(self) -> bool:
+        return self._main.escalate()
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         if start is None:
             problem = self.problem

@@ -12,7 +12,7 @@ from fastlin.stochastic.training import Schedule, Training
 
 
 class SGD(Solver):
-    name, promises_gap = "sgd", False
+    name, promises_gap, has_plain_objective = "sgd", False, False
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, run = self.problem, Run(self.problem.loss, penalty, self.problem.fit_intercept)
