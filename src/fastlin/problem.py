@@ -18,6 +18,8 @@ ROUNDING_FLOOR = 1e-14  # of the null model's loss; a smaller gap cannot be told
 KINKED_FLOOR = 1e-12  # the same at a kink, where rounding errors are not squared
 FAR_TARGET = 1e3  # times the typical distance from the median
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
+STRAIGHT = 1e-8  # a curvature over its slope, or a slope over the last one, that counts as zero
+VANISHED = 1e-30  # a slope that not even a row of huge entries could make felt
 WORK_PER_LOSS = 20  # of one row, in dense entries read
 SMALL_ENTRIES = 20_000  # up to here, an iteration costs less than the Python around it
 
@@ -215,9 +217,12 @@ class Problem:
             # On a straight piece, the little curvature that the kernel reports is not real.
             change[point.curvatures * self.kernel.smoothing < self.weights / 2] = 0
             return self.kernel.confine(self.targets, self.weights, point.slopes + change)
-        dual = point.slopes + change
+        sizes = np.abs(point.slopes)
         if self.loss.is_of_margin:
-            dual[dual * self.targets > 0] = 0
+            change[point.curvatures < STRAIGHT * sizes] = 0  # the slope is at its limit
+        dual = point.slopes + change
+        if self.loss.is_of_margin:  # a row that is on its way to infinity ends with no slope
+            dual[-dual * self.targets < STRAIGHT * sizes + VANISHED * self.weights] = 0
         return dual
 
     def curvature_roots(self, point: Point, rows: slice) -> Floats:

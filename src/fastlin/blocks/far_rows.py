@@ -16,6 +16,7 @@ from fastlin.blocks.solver import BlockNewton
 from fastlin.blocks.source import Block, Source
 from fastlin.blocks.survey import Sample, survey_of
 from fastlin.designs import outliers
+from fastlin.precise.rows import point_at
 from fastlin.problem import Problem
 from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.far_rows import MOST_ITERATIONS, MOST_ROUNDS, Roster, may_leave_out_far_rows
@@ -50,7 +51,7 @@ class _Rounds(NamedTuple):
         far = outliers.far_rows(problem.design, self.precisions, block.weights)
         roster = Roster(problem, far, self.floor / share if share else np.inf)
         for model, had_returns in self.history if len(far) else ():
-            point = problem.evaluate(*self.recipe.split(model))
+            point = point_at(problem, model)
             returns, leaves = roster.review(point, point.slopes)
             roster.move(returns if had_returns else leaves)
         return roster, problem, share
@@ -63,7 +64,7 @@ class _Rounds(NamedTuple):
     def review(self, model: Floats, block: Block) -> Floats:
         """How many rows should return and may leave, and the loss on all rows."""
         roster, problem, share = self._replay(block)
-        point = problem.evaluate(*self.recipe.split(model))
+        point = point_at(problem, model)
         returns, leaves = roster.review(point, point.slopes)
         return np.array([returns.sum(), leaves.sum(), share * point.loss])
 

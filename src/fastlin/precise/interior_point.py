@@ -19,6 +19,7 @@ from fastlin.problem import Problem
 from fastlin.solvers.kinked.program import Program
 
 MOST_ITERATIONS = 100
+STIFFEST = 100  # times a typical row's weight; a factor would lose the digits of heavier ones
 REFINEMENTS = 2  # of a dual point; each gains three digits or more
 
 
@@ -36,7 +37,8 @@ def candidates(
         gap = path.barrier.gap()
         objective = sums.point_at(problem, path.model).loss + penalty.value(path.model)
         if min(gap, objective) <= target(objective) or count == MOST_ITERATIONS:
-            yield Candidate(path.model, functools.partial(_given, path.exact_dual()), gap)
+            for at_limits in True, False:
+                yield Candidate(path.model, functools.partial(_given, path.dual(at_limits)), gap)
 
 
 def _given(dual: Floats, _: Problem) -> Floats:
@@ -99,15 +101,20 @@ class _Path:
         barrier.move()
         self.model = model
 
-    def exact_dual(self) -> Floats:
-        """The dual point with the rows that are off their kinks at their limits."""
+    def dual(self, at_limits: bool) -> Floats:
+        """The dual point, on request with the rows that are off their kinks at their limits.
+
+        Only that can be feasible if the optima are unbounded, but it may misjudge a huge row.
+        """
         program, barrier = self._program, self.barrier
-        dual, weights = program.low + barrier.footroom, barrier.weigh()
-        # Of a row's room and its distance from the kink, the barrier drives the smaller to zero.
-        room = np.minimum(barrier.headroom, barrier.footroom) / self._widths
-        distance = np.abs(barrier.residuals - program.smoothing * dual) / self._typical
-        limits = np.where(barrier.headroom < barrier.footroom, program.high, program.low)
-        is_off = room < distance
-        dual[is_off], weights[is_off] = limits[is_off], 0.0
+        dual = program.low + barrier.footroom
+        weights = np.minimum(barrier.weigh(), STIFFEST * self._widths / self._typical)
+        if at_limits:
+            # Of a row's room and its distance from the kink, the barrier drives one to zero.
+            room = np.minimum(barrier.headroom, barrier.footroom) / self._widths
+            distance = np.abs(barrier.residuals - program.smoothing * dual) / self._typical
+            limits = np.where(barrier.headroom < barrier.footroom, program.high, program.low)
+            is_off = room < distance
+            dual[is_off], weights[is_off] = limits[is_off], 0.0
         _, change = self._solve(self._root(weights), weights, dual, self.model, REFINEMENTS)
         return self._per_row(np.clip(dual + weights * change, program.low, program.high))

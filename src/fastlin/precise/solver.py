@@ -17,7 +17,7 @@ from fastlin.solvers.base import Iterate, Solver
 
 FEWEST_NEWCOMERS = 100  # a factor of so many columns costs no more than the passes around it
 LARGEST_FACTOR = 3000  # coefficients; the active-set method keeps a few matrices of 72 MB
-PATIENCE = 8  # candidates in a row that do not halve the gap
+PATIENCE = 12  # candidates in a row that do not halve the gap
 
 
 def work_per_step(problem: Problem, penalty: kernels.Penalty, coef: Floats) -> float:
@@ -46,7 +46,9 @@ class Precise(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, extended = self.problem, penalty.with_free(self.problem.width)
-        first = self.starting_point(penalty, None) if start is None else start
+        null = Iterate.at(self.starting_point(penalty, None), penalty, math.inf)
+        # A solver that rounding has misled may end anywhere, even at NaN.
+        first = start if start is not None and start.objective <= null.objective else null
         model = np.append(first.coef, first.intercept)
         is_live = np.append(problem.scales > 0, np.full(problem.width, problem.fit_intercept))
         chosen = np.flatnonzero(is_live)

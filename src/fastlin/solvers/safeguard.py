@@ -95,7 +95,8 @@ class Safeguard:
         fast = self.fast
         self.current = Precise(fast.problem, PRECISE_SHARE * self.tol, fast.seed, fast.rows)
         for found in self.current.iterate(penalty, start):
-            self._last, self._is_verified = found._replace(suspects=self.suspects), True
+            blamed = None if self._is_within(found, self.tol) else self.suspects
+            self._last, self._is_verified = found._replace(suspects=blamed), True
             yield found, (is_answer := self._is_within(found, self.current.tol))
             if is_answer:
                 return

@@ -15,6 +15,8 @@ from fastlin.arrays import Floats, Indices
 from fastlin.problem import Problem
 
 STORED_ENTRIES = 10_000  # of A; up to here, plain products cost less than the calls to the design
+OUT_OF_REACH = 1e8  # typical residuals; a wall further off would only unbalance the barrier
+DRAG = 1e-10  # of a typical row's weight; it stops a runaway at about 1e5 typical residuals
 
 
 class Program:
@@ -38,6 +40,11 @@ class Program:
         self.is_live = self.scales > 0
         self.ridge = np.append(penalty.strengths(penalty.l2), 0.0)
         self.is_linear = not (penalty.l2 or kernel.smoothing)
+        self.drag = np.zeros(len(self.ridge))
+        """A cost on the square of each step, which leaves the optimum where it is."""
+        if kernel.is_of_margin:  # the optima may be unbounded along the free columns
+            is_free = np.append(penalty.strengths(penalty.l1 + penalty.l2) == 0, False)
+            self.drag = DRAG * self.scales**2 * is_free
         targets, weights = problem.targets[rows], problem.weights[rows]
         signs = targets if kernel.is_of_margin else 1.0
         steepest = max(-kernel.lower, kernel.upper)
@@ -78,8 +85,10 @@ class Program:
             # A wall steeper than anything that can push against it is as good as a bound.
             rest = np.abs(penalty.project(zeros))
             wall = 2 * (steepest * problem.data.scales + l1 + self.ridge[:-1] * rest)
-            kinds.append((np.isfinite(penalty.lower), penalty.lower, -wall, zeros))
-            kinds.append((np.isfinite(penalty.upper), penalty.upper, zeros, wall))
+            typical = problem.null_point.loss / steepest if problem.loss.is_of_residual else 1.0
+            reach = rest + OUT_OF_REACH * typical / np.maximum(problem.data.scales, 1e-100)
+            kinds.append((penalty.lower > -reach, penalty.lower, -wall, zeros))
+            kinds.append((penalty.upper < reach, penalty.upper, zeros, wall))
         chosen = [np.flatnonzero(kind[0] & self.is_live[:-1]) for kind in kinds]
         terms = [(a[j], b[j], c[j]) for (_, a, b, c), j in zip(kinds, chosen, strict=True)]
         return np.concatenate(chosen), terms

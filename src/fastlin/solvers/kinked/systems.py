@@ -36,10 +36,11 @@ class ByColumns:
 
     def __init__(self, program: Program, weights: Floats, refines: bool = False) -> None:
         self._program, self._weights, self._n_steps = program, weights, REFINEMENTS * refines
+        self._diagonal = program.ridge + program.drag
         if (array := program.array) is not None:
-            self._rough = _factored(lambda: (array.T * weights) @ array, program.ridge)
+            self._rough = _factored(lambda: (array.T * weights) @ array, self._diagonal)
             return
-        diagonal = program.ridge + program.per_column(weights)
+        diagonal = self._diagonal + program.per_column(weights)
         if program.design.n_columns <= LARGEST_FACTOR:
             self._rough = _factored(lambda: program.gram(weights), diagonal)
             return
@@ -51,7 +52,7 @@ class ByColumns:
     def _multiply(self, vector: Floats) -> Floats:
         program = self._program
         return np.asarray(
-            program.adjoint(self._weights * program.apply(vector)) + program.ridge * vector
+            program.adjoint(self._weights * program.apply(vector)) + self._diagonal * vector
         )
 
     def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
