@@ -59,7 +59,7 @@ def _write(value: Any, archive: zipfile.ZipFile, place: str) -> Any:
         kind, array = "scalar" if isinstance(value, np.generic) else "array", np.asarray(value)
         if array.dtype.kind not in ARRAY_KINDS:
             return ["objects", array.shape, each(array.ravel().tolist())]
-        name, order = str(len(archive.filelist)), "F" if np.isfortran(array) else "C"
+        name, order = str(len(archive.filelist)), "F" if array.flags.fnc else "C"
         archive.writestr(zipfile.ZipInfo(name), array.tobytes(order))  # type: ignore[arg-type]
         return [kind, name, array.dtype.str, array.shape, order]
     if value is None or isinstance(value, str | int | float):
