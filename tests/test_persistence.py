@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import pickle
+import stat
 import zipfile
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 import scipy.sparse as sp
 from models import ALL, data_for, each, scores
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.model_selection import RepeatedKFold
 from sklearn.tree import DecisionTreeRegressor
 
@@ -103,3 +106,64 @@ def test_format_1_still_opens(name):
     model = fastlin.load(SAVED / "format_1" / f"{name}.fastlin")
     assert_allclose(scores(model, np.array(expected["X"])), expected[name], atol=1e-10)
     assert repr(model).startswith(name)
+
+
+@pytest.mark.parametrize("file", sorted((SAVED / "format_1").iterdir()), ids=lambda file: file.stem)
+def test_format_1_has_what_a_new_fit_has_and_refits(file):
+    model = fastlin.load(file)
+    X, y = data_for(model, p=model.n_features_in_)
+    fresh = clone(model).fit(X, y)
+    assert repr(fresh) == repr(model)
+    assert not [name for name in vars(fresh) if name[0] != "_" and not hasattr(model, name)]
+    assert_array_equal(scores(model.fit(X, y), X), scores(fresh, X))
+
+
+def rewrite(path, change):
+    """Apply `change` to the saved attributes, and write them as Python's own dialect of JSON."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(members["model.json"])
+    change(manifest["model"][2])
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"model.json": json.dumps(manifest)}).items():
+            archive.writestr(name, content)
+
+
+@each(ALL)
+def test_a_parameter_that_the_file_lacks_gets_its_default(model, path):
+    fastlin.save(model, path)
+    rewrite(path, lambda state: state.pop("n_jobs"))
+    assert fastlin.load(path).get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("C", [0.05, np.inf])
+def test_a_file_from_before_alpha_keeps_its_strength(C, path):
+    path.write_bytes((SAVED / "format_1" / "LogisticRegression.fastlin").read_bytes())
+    rewrite(path, lambda state: state.update(C=C))  # infinity was written as a bare word
+    X, y = data_for(model := fastlin.load(path))
+    expected = fastlin.LogisticRegression(alpha=1 / C).fit(X, y)
+    assert_allclose(model.fit(X, y).coef_, expected.coef_)
+
+
+def test_a_search_from_before_alphas_reports_them():
+    model = fastlin.load(SAVED / "format_1" / "LogisticRegressionCV.fastlin")
+    assert_allclose(model.alphas_, [1e4, 1, 1e-4])
+    assert_allclose(model.alpha_ * model.C_, [1.0], strict=True)
+
+
+def test_numbers_that_json_lacks(path):
+    model = fastlin.LogisticRegression(C=np.inf, class_weight={-np.inf: np.nan})
+    fastlin.save(model, path)
+    with zipfile.ZipFile(path) as archive:
+        json.loads(archive.read("model.json"), parse_constant=pytest.fail)
+    assert repr(fastlin.load(path)) == repr(model)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot sync a folder")
+def test_the_file_is_synced_before_the_renaming_and_its_folder_after(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append((stat.S_ISDIR(os.fstat(fd).st_mode), path.exists()))
+    )
+    fastlin.save(fastlin.Ridge(), path)
+    assert synced == [(False, False), (True, True)]

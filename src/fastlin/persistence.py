@@ -5,8 +5,11 @@ a tree, and each array is another member, as raw bytes. Loading builds only the 
 by setting their attributes, and so runs nothing that the file names.
 """
 
+import errno
 import functools
+import inspect
 import json
+import math
 import os
 import uuid
 import zipfile
@@ -62,6 +65,8 @@ def _write(value: Any, archive: zipfile.ZipFile, place: str) -> Any:
         name, order = str(len(archive.filelist)), "F" if array.flags.fnc else "C"
         archive.writestr(zipfile.ZipInfo(name), array.tobytes(order))  # type: ignore[arg-type]
         return [kind, name, array.dtype.str, array.shape, order]
+    if isinstance(value, float) and not math.isfinite(value):  # JSON has no such numbers
+        return ["float", str(value)]
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple | range):
@@ -102,6 +107,8 @@ def _read(node: Any, members: dict[str, bytes]) -> Any:
     match node:
         case None | str() | int() | float():
             return node
+        case ["float", "inf" | "-inf" | "nan" as text]:
+            return float(text)
         case ["array" | "scalar" as kind, name, dtype, shape, order] if (
             np.dtype(dtype).kind in ARRAY_KINDS
         ):
@@ -140,8 +147,41 @@ def _read(node: Any, members: dict[str, bytes]) -> Any:
         case ["object", name, dict(state)] if name in _classes():
             built: object = object.__new__(_classes()[name])
             vars(built).update(zip(state, each(list(state.values())), strict=True))
+            if hasattr(built, "get_params"):
+                _add_newer_attributes(built)
             return built
     raise ValueError(f"it holds something unknown: {str(node)[:60]}")
+
+
+def _add_newer_attributes(model: Any) -> None:
+    """Give an estimator what its class has gained since the file was written.
+
+    So the default of a new parameter must mean what the class did without it.
+    """
+    state = vars(model)
+    for name, parameter in inspect.signature(type(model)).parameters.items():
+        if parameter.default is not parameter.empty:
+            state.setdefault(name, parameter.default)
+    if isinstance(model, fastlin.LogisticRegression | fastlin.LogisticRegressionCV):
+        if "coef_" in state:
+            state.setdefault("solver_", "unknown")
+        if "C_" in state and "alpha_" not in state:
+            state.update(alpha_=1 / state["C_"], alphas_=1 / state["Cs_"])
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a renaming survive a power cut, where the system has a way to."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # on Windows, or in a folder that may be written but not read
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some network drives answer
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -172,14 +212,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
                 draft.chmod(target.stat().st_mode)
             with zipfile.ZipFile(file, "w") as archive:
                 tree = _write(model, archive, type(model).__name__)
-                archive.writestr(
-                    zipfile.ZipInfo(MANIFEST), json.dumps({"fastlin": FORMAT, "model": tree})
-                )
+                manifest = json.dumps({"fastlin": FORMAT, "model": tree}, allow_nan=False)
+                archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+    _sync_folder(target.parent)
 
 
 def load(path: str | os.PathLike[str], *, max_bytes: int = LARGEST_FILE) -> Any:
