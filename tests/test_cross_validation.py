@@ -152,10 +152,17 @@ def test_one_standard_error_rule():
         ("ElasticNetCV", {"l1_ratio": [0.3, 0.9], "alphas": 7}),
         ("RidgeCV", {"store_cv_results": True}),
         ("RidgeCV", {"scoring": "r2", "alpha_per_target": True, "store_cv_results": True}),
-        ("LogisticRegressionCV", {"Cs": 4, "scoring": "neg_log_loss"}),
-        (
-            "LogisticRegressionCV",
-            {"Cs": 4, "scoring": "neg_log_loss", "use_legacy_attributes": False},
+        *(
+            ("LogisticRegressionCV", {"scoring": "neg_log_loss", **options})
+            for options in [
+                {"alphas": 4},
+                {"alphas": [0.0, 30.0, 3.0]},
+                {"alphas": 4, "refit": False},
+                {"Cs": 4},
+                {"Cs": [0.1, np.inf, 1.0], "use_legacy_attributes": False},
+                {"Cs": 4, "refit": False},
+                {"Cs": 4, "use_legacy_attributes": True},
+            ]
         ),
     ],
 )
@@ -168,13 +175,14 @@ def test_attributes_are_those_of_scikit_learn(name, options):
         getattr(module, name)(**options, **precise).fit(X, y)
         for module in (fastlin, sklearn.linear_model)
     )
-    for key, expected in vars(theirs).items():
-        if key.endswith("_") and key != "n_iter_":
+    older = {key: getattr(theirs, key) for key in ("C_", "Cs_") if hasattr(theirs, key)}
+    for key, expected in (vars(theirs) | older).items():
+        if key[0] != "_" and key.endswith("_") and key not in ("n_iter_", "solver_"):
             found = getattr(ours, key)
             if isinstance(expected, dict):
                 found, expected = list(found.values()), list(expected.values())
             assert np.shape(found) == np.shape(expected), key
-            assert_allclose(found, np.nan_to_num(np.array(expected, float)), atol=1e-4, err_msg=key)
+            assert_allclose(found, np.array(expected, float), atol=1e-4, err_msg=key)
 
 
 @pytest.mark.parametrize(

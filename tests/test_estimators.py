@@ -1,13 +1,18 @@
 """The scikit-learn contract, and the meaning of its parameters."""
 
+import inspect
 import warnings
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import sklearn.exceptions
+import sklearn.kernel_ridge
 import sklearn.linear_model
+import sklearn.svm
 from models import ALL, data_for, each
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastlin
@@ -45,8 +50,12 @@ def test_check_estimator(model):
         ("Ridge", {"alpha": 7.0}),
         ("Lasso", {"alpha": 0.05, "positive": True}),
         ("ElasticNet", {"alpha": 0.1, "l1_ratio": 0.3}),
-        ("LogisticRegression", {"C": 0.3, "class_weight": "balanced"}),
-        ("LogisticRegression", {"l1_ratio": 0.5, "solver": "saga", "max_iter": 100_000}),
+        ("LogisticRegression", {"alpha": 3.0, "class_weight": "balanced"}),
+        ("LogisticRegression", {"alpha": 0.0}),
+        (
+            "LogisticRegression",
+            {"alpha": 4.0, "l1_ratio": 0.5, "solver": "saga", "max_iter": 100_000},
+        ),
     ],
 )
 def test_parameters_mean_what_they_do_in_scikit_learn(name, parameters):
@@ -58,6 +67,124 @@ def test_parameters_mean_what_they_do_in_scikit_learn(name, parameters):
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-6, strict=True)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
     assert not [key for key in vars(theirs) if key[0] != "_" and not hasattr(ours, key)]
+
+
+SHARED = {
+    name: getattr(module, name)
+    for module in (sklearn.linear_model, sklearn.svm, sklearn.kernel_ridge)
+    for name in set(module.__all__ if hasattr(module, "__all__") else dir(module))
+    & set(dir(fastlin))
+}
+SHARED_CLASSES = sorted(name for name, kind in SHARED.items() if isinstance(kind, type))
+OWN_DEFAULTS = "tol", "max_iter", "learning_rate", "probability"  # see docs/differences.md
+
+
+def lacking(ours, theirs):
+    """The parameters of `theirs` that `ours` lacks, has elsewhere, or has with another default."""
+    own, wanted = (inspect.signature(call).parameters for call in (ours, theirs))
+    return [
+        name
+        for place, (name, parameter) in enumerate(wanted.items())
+        if parameter.kind is not parameter.VAR_KEYWORD
+        and (
+            name not in own
+            or (own[name].default != parameter.default and name not in OWN_DEFAULTS)
+            or (
+                parameter.kind is parameter.POSITIONAL_OR_KEYWORD and list(own).index(name) != place
+            )
+        )
+    ]
+
+
+@pytest.mark.parametrize("name", sorted(SHARED))
+def test_every_parameter_of_scikit_learn_is_there(name):
+    assert not lacking(getattr(fastlin, name), SHARED[name])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("name", SHARED_CLASSES)
+def test_every_method_and_fitted_attribute_of_scikit_learn_is_there(name):
+    ours, theirs = getattr(fastlin, name)(), SHARED[name]()
+    X, y = data_for(ours)
+    clone(ours).set_params(**theirs.get_params()).fit(X, y)  # their defaults are all accepted
+    for model in ours, theirs:
+        model.fit(X, y)
+    faults = []
+    for key in dir(theirs):
+        value = getattr(theirs, key, None)
+        is_method = inspect.ismethod(value)
+        # scikit-learn's SVC has probA_ and probB_ even with no probabilities, but they are empty.
+        is_fitted = key.endswith("_") and value is not None and np.size(value) > 0
+        if key.startswith("_") or not (is_method or is_fitted):
+            continue
+        if not hasattr(ours, key):
+            faults.append(key)
+        elif is_method:
+            faults += [f"{key}({lack}=)" for lack in lacking(getattr(ours, key), value)]
+        elif np.ndim(getattr(ours, key)) != np.ndim(value):
+            faults.append(f"the shape of {key}")
+    assert not faults
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        (fastlin.LogisticRegression(C=0.25), {"alpha": 4}),
+        (fastlin.LogisticRegression("l1", C=0.25), {"alpha": 4, "l1_ratio": 1}),
+        (fastlin.LogisticRegression(C=np.inf), {"alpha": 0}),
+        (fastlin.LogisticRegression(None), {"alpha": 0}),
+        (fastlin.LogisticRegressionCV(Cs=3), {"alphas": 3}),
+        (fastlin.LogisticRegressionCV(Cs=[0.25, 2]), {"alphas": [4, 0.5]}),
+        (fastlin.LogisticRegressionCV(penalty="l1"), {"l1_ratios": [1]}),
+        (fastlin.LogisticRegressionCV(penalty="elasticnet"), {"l1_ratios": [0.5]}),
+    ],
+)
+def test_older_spellings_of_the_logistic_penalty(older, newer):
+    X, y = data_for(older)
+    assert_allclose(clone(older).fit(X, y).coef_, type(older)(**newer).fit(X, y).coef_)
+
+
+@pytest.mark.parametrize(
+    ("unfitted", "message"),
+    [
+        (fastlin.LogisticRegression(alpha=2, C=2), "not both"),
+        (fastlin.LogisticRegression(alpha=-1), "alpha"),
+        (fastlin.LogisticRegressionCV(alphas=3, Cs=3), "not both"),
+        *((fastlin.LogisticRegressionCV(alphas=bad), "alphas") for bad in (0, [], [-1], [np.inf])),
+        *((fastlin.LogisticRegressionCV(Cs=bad), "Cs") for bad in (0.5, [0], [np.nan], [[1]])),
+        (fastlin.LinearSVCCV(Cs=[np.inf]), "Cs"),
+    ],
+)
+def test_bad_strengths_are_named(unfitted, message):
+    with pytest.raises(ValueError, match=message):
+        clone(unfitted).fit(*data_for(unfitted))
+
+
+def test_summary_takes_an_alpha_of_zero():
+    X, y = data_for(fastlin.LogisticRegression())
+    tables = [
+        fastlin.LogisticRegression(**way).fit(X, y).summary(X, y)
+        for way in ({"alpha": 0}, {"C": np.inf})
+    ]
+    assert_array_equal(tables[0].std_error, tables[1].std_error)
+
+
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("sparray", sp.csr_array), ("spmatrix", sp.csr_matrix)]
+)
+def test_sparse_results_follow_the_configuration(interface, kind):
+    X, y = data_for(fastlin.Lasso())
+    lasso, selector = fastlin.Lasso(0.1).fit(X, y), fastlin.L0Regressor(2).fit(X, y)
+    with sklearn.config_context(sparse_interface=interface):
+        found = (
+            lasso.sparse_coef_,
+            *(selector.transform(s(X)) for s in (sp.csc_array, sp.csr_matrix)),
+        )
+    for matrix, expected in zip(
+        found, [lasso.coef_[None], *[X[:, selector.support_]] * 2], strict=True
+    ):
+        assert type(matrix) is kind
+        assert_array_equal(matrix.toarray(), expected, strict=True)
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "Lasso"])

@@ -61,6 +61,13 @@ def test_scikit_learn_signatures(name, positive):
         assert_allclose(ours, theirs, atol=1e-8)
 
 
+@pytest.mark.parametrize("path", [fastlin.lasso_path, fastlin.enet_path])
+def test_ways_to_size_the_grid(path):
+    X = features()
+    ways = {}, {"alphas": None}, {"n_alphas": 7}, {"alphas": 7, "do_screening": False}
+    assert [len(path(X, response(X), **way)[0]) for way in ways] == [100, 100, 7, 7]
+
+
 def test_callback_ends_the_path():
     X = features()
     path = fastlin.solve_path(X, response(X), callback=lambda fit: np.count_nonzero(fit.coef) > 2)

@@ -4,16 +4,16 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
+import sklearn
 import statsmodels.api as sm
 from models import data_for, each
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import features, response
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_diabetes
-from sklearn.feature_selection import SequentialFeatureSelector
-from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
@@ -57,23 +57,76 @@ def test_it_stops_when_no_feature_improves_the_criterion(criterion):
     assert values[-1] <= min(getattr(ols(X, y, {*order, j}), criterion) for j in range(15)) + 1e-9
 
 
-def test_cross_validated_steps_match_refits():
-    X = features(80, 10)
-    y = response(X, noise=3)
-    wrapper = SequentialFeatureSelector(
-        LinearRegression(), n_features_to_select=6, scoring="neg_mean_squared_error"
-    )
-    assert_array_equal(
-        fastlin.ForwardSelectionRegressor(6, criterion="cv").fit(X, y).support_,
-        wrapper.fit(X, y).support_,
-    )
+BY_FOLDS = [
+    kind(criterion="cv", backward=backward)
+    for kind in (fastlin.ForwardSelectionRegressor, fastlin.ForwardSelectionClassifier)
+    for backward in (False, True)
+]
 
 
-def test_backward_step_drops_a_proxy():
+@each(BY_FOLDS, lambda model: not model.backward)
+@pytest.mark.parametrize(("p", "store"), [(10, np.asarray), (10, sp.csr_array), (400, np.asarray)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_each_fold_runs_the_whole_search(model, p, store, fit_intercept):
+    X, y = data_for(model, 400, p)
+    X[:, 1] += 50 * fit_intercept
+    weights, splits = np.arange(400) % 3, list(KFold(3).split(X))
+    model.set_params(cv=splits, fit_intercept=fit_intercept).fit(store(X), y, weights)
+
+    def held_out_loss(size, train, test):
+        plain = type(model)(size, fit_intercept=fit_intercept).fit(
+            X[train], y[train], weights[train]
+        )
+        if is_classifier(model):
+            limit, share = np.log(weights[train].sum()), np.average(y[train], 0, weights[train])
+            middle = np.log(share / (1 - share)) * fit_intercept
+            logits = plain.decision_function(X[test]).clip(middle - limit, middle + limit)
+            return np.average(np.logaddexp(0, logits) - y[test] * logits, 0, weights[test])
+        return np.average((y[test] - plain.predict(X[test])) ** 2, 0, weights[test]) / 2
+
+    size = len(model.order_)
+    curve = [np.mean([held_out_loss(k, *split) for split in splits]) for k in range(1, size + 4)]
+    assert_allclose(model.scores_, curve[:size], rtol=1e-5)
+    assert np.argmin(curve) + 1 == size
+    expected = type(model)(size, fit_intercept=fit_intercept).fit(X, y, weights)
+    assert_array_equal(model.order_, expected.order_)
+
+
+@each(BY_FOLDS)
+@pytest.mark.parametrize("n_true", [0, 3])
+def test_folds_keep_the_true_features_and_little_noise(model, n_true):
+    extras = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((160, 1000))
+        y = 2 * X[:, :n_true].sum(axis=1) + rng.standard_normal(160)
+        support = model.fit(X, y > 0 if is_classifier(model) else y).support_
+        assert support[:n_true].all()
+        extras.append(support[n_true:].sum())
+    assert np.mean(extras) < 1
+
+
+@pytest.mark.filterwarnings("ignore:.*separation")
+@each(BY_FOLDS)
+@pytest.mark.parametrize("seed", range(4))
+def test_folds_stop_at_a_perfect_fit(model, seed):
+    X = np.random.default_rng(seed).standard_normal((200, 30))
+    y = X[:, 4] + X[:, 9]
+    model.fit(X, y > 0 if is_classifier(model) else y)
+    assert model.get_support(indices=True).tolist() == [4, 9]
+
+
+def test_folds_choose_nothing_for_a_constant():
+    model = fastlin.ForwardSelectionRegressor(criterion="cv").fit(features(), np.full(60, 3.0))
+    assert (model.support_.sum(), model.intercept_, model.steps_) == (0, 3, [])
+
+
+@pytest.mark.parametrize("criterion", ["ebic", "cv"])
+def test_backward_step_drops_a_proxy(criterion):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((500, 3))
     X[:, 2] = X[:, 0] + X[:, 1] + X[:, 2] / 2
-    model = fastlin.ForwardSelectionRegressor(backward=True).fit(
+    model = fastlin.ForwardSelectionRegressor(criterion=criterion, backward=True).fit(
         X, X[:, 0] + X[:, 1] + rng.normal(0, 0.1, 500)
     )
     assert [step[:2] for step in model.steps_[::3]] == [(2, True), (2, False)]
@@ -273,3 +326,42 @@ def test_an_extreme_value_does_not_hide_its_column(model, size):
     y = 2 * X[:, 3] + X[:, 7] + np.random.default_rng(1).logistic(size=2000) > 0
     X[y.argmax(), 3] = size
     assert model.fit(X, y).get_support(indices=True).tolist() == [3, 7]
+
+
+OF_TWO = [type(model)(2) for model in SELECTORS[::2] + SELECTORS[-1:]]
+
+
+@each(OF_TWO)
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_with_many_levels_comes_back_as_a_frame(model, output, library):
+    rng, streets = np.random.default_rng(0), np.arange(600) % 30
+    size = rng.standard_normal(600)
+    frame = library.DataFrame({"street": [f"s{k}" for k in streets], "size": size})
+    y = size + 5 * (streets == 7) * np.where(np.arange(600) == 7, -1, 1) + rng.normal(0, 0.5, 600)
+    y = y > 1.5 if is_classifier(model) else y
+    found = model.set_output(transform=output).fit_transform(frame, y)
+    assert type(found).__module__.startswith(output)
+    assert list(found.columns) == ["street=s7", "size"]
+    assert_array_equal(found.to_numpy(), np.column_stack([streets == 7, size]))
+
+
+@each(OF_TWO)
+def test_sparse_rows_come_back_as_a_frame_on_request(model):
+    X, y = data_for(model)
+    with sklearn.config_context(transform_output="pandas"):
+        found = model.fit_transform(sp.csr_array(X), y)
+    assert_array_equal(found.to_numpy(), X[:, model.support_])
+
+
+@each(OF_TWO)
+@pytest.mark.parametrize("names", [range(6), [5, 3, 1, 0, 2, 4], list("abcdef")])
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_transform_matches_columns_by_name(model, names, output):
+    X, y = data_for(model)
+    frame = pd.DataFrame(X, columns=names, index=np.arange(80)[::-1])
+    found = model.set_output(transform=output).fit(frame, y).transform(frame.iloc[:, ::-1])
+    assert_array_equal(found, X[:, model.support_])
+    assert output == "default" or found.index.equals(frame.index)
+    with pytest.raises(ValueError, match="lacks the columns"):
+        model.transform(frame.iloc[:, 1:])

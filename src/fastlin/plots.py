@@ -15,6 +15,8 @@ from sklearn.base import clone
 
 from fastlin import checks, progress
 from fastlin.arrays import MatrixLike
+from fastlin.estimators.conventions import is_given
+from fastlin.estimators.scoring import scored_folds
 from fastlin.results import Path
 
 __all__ = ["CVCurveDisplay", "ConvergenceDisplay", "PathDisplay", "ResidualsDisplay"]
@@ -38,8 +40,8 @@ def _grid(model: Any) -> tuple[Any, int, str, float]:
     """A fitted CV model's values for the chosen l1_ratio, its place, their name, and the winner."""
     if not hasattr(model, "cv_scores_"):
         raise ValueError(f"This plot needs a fitted CV estimator, such as LassoCV; got {model!r}.")
-    ratio = int(np.nanmax(model.cv_scores_.mean(axis=2), axis=1).argmax())
-    if hasattr(model, "Cs_"):
+    ratio = int(np.nanmax(scored_folds(model.cv_scores_).mean(axis=2), axis=1).argmax())
+    if hasattr(model, "Cs") and is_given(model.Cs):
         return model.Cs_, ratio, "C", float(np.ravel(model.C_)[0])
     return (
         model.alphas_[ratio] if model.alphas_.ndim == 2 else model.alphas_,
@@ -134,7 +136,7 @@ class CVCurveDisplay(_Display):
     def from_estimator(cls, model: Any, *, ax: Axes | None = None) -> Self:
         """From a fitted CV estimator."""
         values, ratio, parameter, chosen = _grid(model)
-        return cls(values, model.cv_scores_[ratio], parameter, chosen).plot(ax)
+        return cls(values, scored_folds(model.cv_scores_)[ratio], parameter, chosen).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         means, errors = (

@@ -1,32 +1,49 @@
-"""Classifiers with C chosen by cross-validation."""
+"""Classifiers with the strength of the penalty chosen by cross-validation."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import check_scoring
 
 from fastlin import checks, losses, threads
-from fastlin.arrays import MatrixLike
+from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.driver import Seed
-from fastlin.estimators.base import warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
 from fastlin.estimators.classifier_search import ClassifierSearch
-from fastlin.estimators.cross_validated import (
-    GROUPS_ON_REQUEST,
-    Models,
-    read_folds,
-)
+from fastlin.estimators.conventions import is_given
 from fastlin.estimators.inputs import read_features
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.logistic import LogisticRegression
+from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.scoring import Scorer
+from fastlin.estimators.splitting import read_folds
 from fastlin.estimators.svm import LinearSVC
 
+N_STRENGTHS = 10
+PURE_L2 = (0.0,)
 
-class _ClassifierCV(LinearClassifier):
-    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
+
+def _read_grid(name: str, values: Any, first: float) -> Floats:
+    """The given values, or that many from `first` to its inverse."""
+    if np.ndim(values) == 0:
+        power = np.log10(first)
+        return np.logspace(power, -power, checks.check_count(name, values))
+    grid = checks.real_array(name, values).astype(np.float64)
+    if grid.ndim != 1 or not len(grid) or not (grid >= 0).all():
+        raise ValueError(f"{name} must be a list of numbers, none negative; got {values!r}.")
+    return grid
+
+
+def _inverse(values: Any) -> Any:
+    """C from alpha, or alpha from C."""
+    with np.errstate(divide="ignore"):
+        return np.divide(1.0, values)
+
+
+class _ClassifierCV(LinearClassifier, CrossValidating):
+    _scoring_methods: ClassVar = "fit", "score"
     Cs: int | ArrayLike
     l1_ratios: ArrayLike | None
     penalty: str
@@ -45,10 +62,21 @@ class _ClassifierCV(LinearClassifier):
     def _scheme(self, n_classes: int) -> str:
         return self._base()._scheme(n_classes)
 
+    def _scoring(self) -> Any:
+        return self.scoring if self.scoring is not None and is_given(self.scoring) else "accuracy"
+
+    def _grids(self) -> tuple[Floats, Floats]:
+        """The values of C to try, and their inverses."""
+        Cs = _read_grid("Cs", self.Cs, 1e-4)
+        if not Cs.all():
+            raise ValueError(f"Cs must be positive; got {self.Cs!r}.")
+        return Cs, _inverse(Cs)
+
     def _ratios(self) -> list[float]:
         named = {"l1": [1.0], "l2": [0.0], "elasticnet": [0.5], "deprecated": [0.0]}
         fixed = named[checks.check_choice("penalty", self.penalty, named)]
-        if self.l1_ratios is None:
+        is_default = isinstance(self.l1_ratios, tuple) and self.l1_ratios == PURE_L2
+        if self.l1_ratios is None or is_default:
             return fixed
         ratios: list[float] = checks.check_weights(
             "l1_ratios", np.atleast_1d(self.l1_ratios)
@@ -64,106 +92,117 @@ class _ClassifierCV(LinearClassifier):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
-        """Choose by cross-validation, and fit on all rows. `groups` goes to the splitter."""
+        """Choose by cross-validation, and fit on all rows.
+
+        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
+        `params` go to the splitter and the scorer that request them.
+        """
         X = read_features(self, X, is_fit=True)
         labels, ratios = Labels.read(self, y, sample_weight, X.shape[0]), self._ratios()
         weights = checks.optional_weights(sample_weight, X.shape[0])
-        if np.ndim(self.Cs) == 0:
-            self.Cs_ = np.logspace(-4, 4, checks.check_count("Cs", self.Cs))
-        else:
-            self.Cs_ = checks.check_weights("Cs", self.Cs).copy()
-        if not (len(self.Cs_) and self.Cs_.all()):
-            raise ValueError("Cs must be positive, and not empty.")
+        if labels.weights is not None and not labels.weights.all():  # as by a class weight of 0
+            weights = (labels.weights > 0) * (1.0 if weights is None else weights)
+        routed = self._route("fit", weights, groups, params)
+        scorer = Scorer(self._scoring(), weights, routed.scorer)
+        folds = read_folds(self, X, labels.codes, labels.weights, routed.splitter)
+        self.Cs_, alphas = self._grids()
         self._adopt_classes(labels.classes)
-        grids, folds = (
-            np.tile(self.Cs_, (len(ratios), 1)),
-            read_folds(self, X, labels.codes, labels.weights, groups),
-        )
+        grids = np.tile(alphas, (len(ratios), 1))
         with threads.team(self._n_threads(), X.size):
-            search = ClassifierSearch(self, X, labels, weights, folds)
-            ratio, value = search.run(ratios, grids, -grids, isinstance(self, LogisticRegressionCV))
-        self.l1_ratios_, self.l1_ratio_, self.C_ = (
-            np.array(ratios),
-            ratios[ratio],
-            float(self.Cs_[value]),
-        )
-        self._describe(search.fold_paths)
-        warn_of(search.complaint())
+            search = ClassifierSearch(self, X, labels, weights, folds, scorer)
+            ratio, value = search.run(ratios, grids, grids, isinstance(self, LogisticRegressionCV))
+        self.l1_ratios_, self.l1_ratio_ = np.array(ratios), ratios[ratio]
+        self.C_ = float(self.Cs_[value])
+        self._describe(search, alphas, value)
+        search.warn()
         return self
 
-    def _describe(self, paths: Sequence[Models]) -> None:
+    def _describe(self, search: ClassifierSearch, alphas: Floats, best: int) -> None:
         """Set the fitted attributes that are particular to this class."""
 
-    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The score by `scoring`, which by default is the accuracy."""
-        options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(check_scoring(self, self.scoring or "accuracy")(self, X, y, **options))
+    def score(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **score_params: Any,
+    ) -> float:
+        """The score by `scoring`, which under metadata routing may request `score_params`."""
+        routed = self._route("score", sample_weight, None, score_params)
+        return Scorer(self._scoring(), sample_weight, routed.scorer).on_rows(X, y)(self)
 
 
 class LogisticRegressionCV(Probabilities, _ClassifierCV):
-    """`LogisticRegression`, with `C` and `l1_ratio` chosen by cross-validation along the path.
+    """`LogisticRegression`, with `alpha` and `l1_ratio` chosen by cross-validation along the path.
 
     Parameters
     ----------
-    Cs : int or array
-        The values of C, or how many to take from 1e-4 to 1e4.
+    alphas : int or array
+        The values of alpha, or how many to take from 1e4 down to 1e-4.
+    Cs : int or array, optional
+        The same for ``C = 1 / alpha``, to give in place of `alphas`.
     l1_ratios : list of float, default: [0]
     cv : int, splitter or list of (train, test), default: 5 stratified folds
     scoring : str or scorer, default: the accuracy
     one_standard_error : bool
-        Whether to take the least C whose score is within a standard error of the best.
+        Whether to take the largest alpha whose score is within a standard error of the best.
     refit : bool
         If False, the model is the mean of the best model of each fold.
-    use_legacy_attributes : bool
-        Whether `C_`, `l1_ratio_`, `scores_` and `coefs_paths_` have an entry per class, as in
-        scikit-learn 1.9.
+    use_legacy_attributes : bool, default: False
+        Whether `alpha_`, `C_`, `l1_ratio_`, `scores_` and `coefs_paths_` have an entry per class.
+        With ``l1_ratios=None`` too, the last two and `n_iter_` have no axis for the ratios.
     **others
         As in `LogisticRegression`.
 
     Attributes
     ----------
-    C_, l1_ratio_, best_score_, Cs_, l1_ratios_
-    cv_scores_ : array of shape (n_ratios, n_Cs, n_folds)
-    coef_path_, intercept_path_ : arrays of shape (n_Cs, n_models, n_features) and (n_Cs, n_models)
+    alpha_, C_, l1_ratio_, best_score_ : float
+    alphas_, Cs_, l1_ratios_ : arrays
+    cv_scores_ : array of shape (n_ratios, n_alphas, n_folds)
+    coef_path_ : array of shape (n_alphas, n_models, n_features)
+    intercept_path_ : array of shape (n_alphas, n_models)
         The path on all rows, for `l1_ratio_`.
     scores_, coefs_paths_, n_iter_
         For each fold, in scikit-learn's shapes.
-    classes_, coef_, intercept_, objective_, gap_, converged_
+    classes_, coef_, intercept_, objective_, gap_, converged_, solver_
         As in `LogisticRegression`.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
     >>> from fastlin import LogisticRegressionCV
-    >>> LogisticRegressionCV(Cs=[0.001, 1.0]).fit(*load_iris(return_X_y=True)).C_
-    array([1., 1., 1.])
+    >>> LogisticRegressionCV(alphas=[1000, 1]).fit(*load_iris(return_X_y=True)).alpha_
+    1.0
     """
 
     def __init__(
         self,
         *,
-        Cs: int | ArrayLike = 10,
-        l1_ratios: ArrayLike | None = None,
+        alphas: int | ArrayLike = N_STRENGTHS,
+        Cs: int | ArrayLike = "deprecated",
+        l1_ratios: ArrayLike | None = PURE_L2,
         penalty: str = "deprecated",
         link: str | losses.Link = "logit",
         multi_class: str = "auto",
         tol: float = 1e-6,
         cv: Any = None,
-        scoring: Any = None,
+        scoring: Any = "warn",
         one_standard_error: bool = False,
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         max_iter: int = 1000,
         random_state: Seed | None = None,
         n_jobs: int | None = None,
-        intercept_scaling: float = 1.0,
+        intercept_scaling: float | str = "deprecated",
         verbose: int = 0,
         refit: bool = True,
-        use_legacy_attributes: bool = True,
-        dual: bool = False,
-        solver: str = "lbfgs",
+        use_legacy_attributes: bool | str = "deprecated",
+        dual: bool | str = "deprecated",
+        solver: str = "auto",
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.penalty = penalty
@@ -192,42 +231,61 @@ class LogisticRegressionCV(Probabilities, _ClassifierCV):
     def _loss(self) -> losses.Link:
         return self._base()._loss()
 
-    def _describe(self, paths: Sequence[Models]) -> None:
-        scores = self.cv_scores_.transpose(2, 0, 1)  # by fold, ratio and C
-        tables = [
-            np.concatenate([path.coefs, path.intercepts[..., None]], axis=2) for path in paths
-        ]
-        models = np.reshape(tables, (scores.shape[1], len(scores), *tables[0].shape)).swapaxes(0, 1)
-        counts = (
-            np.reshape([path.n_iter for path in paths], scores.swapaxes(0, 1).shape)
-            .swapaxes(0, 1)
-            .astype(int)
-        )
+    def _grids(self) -> tuple[Floats, Floats]:
+        if is_given(self.Cs):
+            if not np.array_equal(self.alphas, N_STRENGTHS):
+                raise ValueError("Give alphas or Cs, but not both.")
+            return super()._grids()
+        alphas = checks.check_weights("alphas", _read_grid("alphas", self.alphas, 1e4))
+        return _inverse(alphas), alphas
+
+    def _describe(self, search: ClassifierSearch, alphas: Floats, best: int) -> None:
+        self.alphas_, self.solver_ = alphas, search.solver
+        self.alpha_: Any = float(alphas[best])
+        paths, (n_ratios, _, n_folds) = search.fold_paths, self.cv_scores_.shape
+
+        def by_fold(arrays: Sequence[AnyArray]) -> AnyArray:
+            return np.reshape(arrays, (n_ratios, n_folds, *arrays[0].shape)).swapaxes(0, 1)
+
+        models = by_fold([np.dstack([path.coefs, path.intercepts]) for path in paths])
+        self.scores_: Any = self.cv_scores_.transpose(2, 0, 1)
+        self.coefs_paths_: Any = models if self.fit_intercept else models[..., :-1]
+        self.n_iter_ = by_fold([path.n_iter for path in paths]).astype(int)
         if not checks.check_flag("refit", self.refit):
-            ratios, values = np.unravel_index(
-                scores.reshape(len(scores), -1).argmax(axis=1), scores.shape[1:]
-            )
-            mean = models[np.arange(len(scores)), ratios, values].mean(axis=0)
-            self.coef_, self.intercept_, self.objective_, self.gap_ = (
-                mean[:, :-1],
-                mean[:, -1],
-                np.nan,
-                np.nan,
-            )
-            self.C_, self.l1_ratio_ = self.Cs_[values].mean(), self.l1_ratios_[ratios].mean()
-        models = models if self.fit_intercept else models[..., :-1]
-        self.scores_: Any = scores
-        self.coefs_paths_: Any = models
-        self.n_iter_ = counts
-        if self.use_legacy_attributes:
-            kept = slice(None) if self.l1_ratios is not None else 0
-            scores, models, counts = (
-                array.swapaxes(1, 2)[:, :, kept] for array in (scores, models, counts)
-            )
-            names = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-            self.scores_, self.n_iter_ = dict.fromkeys(names, scores), counts[None]
-            self.coefs_paths_ = dict(zip(names, np.moveaxis(models, -2, 0), strict=False))
-            self.C_, self.l1_ratio_ = (np.full(len(names), v) for v in (self.C_, self.l1_ratio_))
+            self._average_winners(models)
+        is_legacy = self.use_legacy_attributes
+        if is_given(is_legacy) and checks.check_flag("use_legacy_attributes", is_legacy):
+            self._repeat_per_class()
+
+    def _average_winners(self, models: Floats) -> None:
+        """Adopt the mean of the best model of each fold that could be scored."""
+        table = self.scores_.reshape(len(models), -1)
+        folds = np.flatnonzero(np.isfinite(table).any(axis=1))
+        ratios, values = np.unravel_index(np.nanargmax(table[folds], 1), self.scores_.shape[1:])
+        mean = models[folds, ratios, values].mean(axis=0)
+        self.coef_, self.intercept_ = mean[:, :-1], mean[:, -1]
+        self.objective_ = self.gap_ = np.nan
+        self.l1_ratio_ = float(self.l1_ratios_[ratios].mean())
+        if is_given(self.Cs):  # the mean is of the parameter that the caller gave
+            self.C_ = float(self.Cs_[values].mean())
+            self.alpha_ = float(_inverse(self.C_))
+        else:
+            self.alpha_ = float(self.alphas_[values].mean())
+            self.C_ = float(_inverse(self.alpha_))
+
+    def _repeat_per_class(self) -> None:
+        """Give the attributes the shapes that `use_legacy_attributes` asks for."""
+        kept = slice(None) if self.l1_ratios is not None else 0
+        scores, models, counts = (
+            array.swapaxes(1, 2)[:, :, kept]
+            for array in (self.scores_, self.coefs_paths_, self.n_iter_)
+        )
+        names = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        self.scores_, self.n_iter_ = dict.fromkeys(names, scores), counts[None]
+        self.coefs_paths_ = dict(zip(names, np.moveaxis(models, -2, 0), strict=False))
+        self.alpha_, self.C_, self.l1_ratio_ = (
+            np.full(len(names), value) for value in (self.alpha_, self.C_, self.l1_ratio_)
+        )
 
 
 class LinearSVCCV(_ClassifierCV):
@@ -248,7 +306,7 @@ class LinearSVCCV(_ClassifierCV):
     def __init__(
         self,
         *,
-        Cs: int | ArrayLike = 10,
+        Cs: int | ArrayLike = N_STRENGTHS,
         l1_ratios: ArrayLike | None = None,
         penalty: str = "l2",
         loss: str = "squared_hinge",
@@ -279,6 +337,10 @@ class LinearSVCCV(_ClassifierCV):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def _grids(self) -> tuple[Floats, Floats]:
+        Cs, alphas = super()._grids()
+        return checks.check_vector("Cs", Cs), alphas  # which must be finite
 
     def _base(self) -> LinearSVC:
         plain: LinearSVC = self._shared(LinearSVC())

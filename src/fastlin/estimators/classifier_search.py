@@ -17,6 +17,7 @@ from fastlin.estimators.cross_validated import Models, PathSearch, path_models
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.logistic import LogisticRegression
+from fastlin.estimators.scoring import Scorer
 from fastlin.many import summarise
 from fastlin.selection.folds import Fold, FoldGrams
 from fastlin.selection.guide import Guide, is_worthwhile
@@ -25,6 +26,8 @@ ABSENT = 40.0  # the score against a class that a training fold lacks
 
 
 class ClassifierSearch(PathSearch):
+    """Its grids hold 1 / C, which is the `alpha` of `LogisticRegression`."""
+
     def __init__(
         self,
         model: Any,
@@ -32,9 +35,11 @@ class ClassifierSearch(PathSearch):
         labels: Labels,
         weights: Floats | None,
         folds: Sequence[Fold],
+        scorer: Scorer,
     ) -> None:
         super().__init__(model, X, labels.classes[labels.codes], weights, folds)
         self._labels, self._data, self._base = labels, read_dataset(X), model._base()
+        self._scorer, self._refused_folds = scorer, set[int]()
         self._base.n_features_in_ = X.shape[1]
         self._contests = self._base._adopt_classes(labels.classes)
         self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._contests)
@@ -50,6 +55,7 @@ class ClassifierSearch(PathSearch):
             base._fitted_scheme in ("binary", "ovr")
             and isinstance(loss, losses.Link)
             and loss.is_convex
+            and grids.all()  # the guide works on their logarithms
             and is_worthwhile(*self._data.shape, n_paths * len(self.folds) * grids.shape[1])
         ):
             has_intercept = checks.check_flag("fit_intercept", base.fit_intercept)
@@ -77,15 +83,15 @@ class ClassifierSearch(PathSearch):
     def _driver(
         self, rows: tuple[Dataset, Any, Floats | None], ratio: float, grid: Floats
     ) -> tuple[Driver, Floats, Floats | float]:
-        """Also the alphas for these Cs, and what the model's objective is in the engine's."""
+        """Also the engine's alphas for this grid, and the model's objective over the engine's."""
         data, y, weights = rows
         base, total = copy.copy(self._base), len(y) if weights is None else float(weights.sum())
         vars(base).update(C=1.0, l1_ratio=ratio)
         objective = base._objective(total)
         if base._fitted_scheme == "multinomial":
             objective = objective._replace(loss=losses.Multinomial())
-        scales = 1.0 if isinstance(base, LogisticRegression) else grid * total
-        return base._driver(data, y, objective, weights), 1 / (grid * total), scales
+        scales = 1.0 if isinstance(base, LogisticRegression) else total / grid
+        return base._driver(data, y, objective, weights), grid / total, scales
 
     def _binary_path(
         self, fold: int | None, labels: Labels, k: int, ratio: float, grid: Floats
@@ -137,13 +143,14 @@ class ClassifierSearch(PathSearch):
             gaps.max(0, initial=0),
             converged.all(0),
             n_iter.max(0, initial=0),
+            parts[0].solvers if parts else (),
             complaint,
         )
 
     def score(self, fold: int, models: Models) -> Floats:
         rows, codes, predictor = self.folds[fold].test, self._labels.codes, copy.copy(self._base)
         weights = None if self.weights is None else self.weights[rows]
-        scoring = self.model.scoring or "accuracy"
+        scoring = self.model._scoring()
         if scoring == "accuracy" or (
             scoring == "neg_log_loss" and isinstance(predictor, Probabilities)
         ):
@@ -159,12 +166,12 @@ class ClassifierSearch(PathSearch):
                     values = np.maximum(logs[np.arange(len(rows)), codes[rows]], np.log(EPSILON))
                 scores.append(np.average(values, weights=weights))
             return np.array(scores)
-        # Scorers infer the classes from y, so one that the fold lacks joins it with no weight.
-        extra = np.unique(codes, return_index=True)[1][
-            np.bincount(codes[rows], minlength=codes.max() + 1) == 0
-        ]
-        if len(extra):
-            weights = np.append(np.ones(len(rows)) if weights is None else weights, 0.0 * extra)
-        return self.scored_by(
-            self.model.scoring, predictor, np.append(rows, extra), weights, models
-        )
+        if np.bincount(codes[rows], weights, len(self._labels.classes)).all():
+            return self.scored_by(self._scorer, predictor, fold, models)
+        try:
+            return self.scored_by(self._scorer.told_of(predictor.classes_), predictor, fold, models)
+        except ValueError:  # a metric may need every class; then the other folds decide
+            self._refused_folds.add(fold)
+            if len(self._refused_folds) == len(self.folds):
+                raise
+            return np.full(len(models.coefs), np.nan)

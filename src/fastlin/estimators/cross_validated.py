@@ -4,22 +4,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn import get_config
-from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 
-from fastlin import checks, progress, threads
-from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
-from fastlin.dataset import Dataset
+from fastlin import progress, threads
+from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.driver import Driver
-from fastlin.estimators.base import LinearModel
+from fastlin.estimators.base import LinearModel, warn_of
+from fastlin.estimators.scoring import Scorer, choose, warn_of_unscored
 from fastlin.many import summarise
 from fastlin.path import Starts, fit_path
-from fastlin.selection.folds import Fold, usable
-
-GROUPS_ON_REQUEST = {"groups": False}  # so that an outer splitter can have groups to itself
+from fastlin.selection.folds import Fold
 
 
 class Models(NamedTuple):
@@ -31,54 +24,8 @@ class Models(NamedTuple):
     gaps: Floats
     converged: AnyArray
     n_iter: AnyArray
+    solvers: Sequence[str]
     complaint: str
-
-
-def read_folds(
-    model: Any, X: MatrixLike, y: AnyArray, weights: Floats | None, groups: ArrayLike | None
-) -> list[Fold]:
-    """The splitter's folds, but for those with no weight on one side."""
-    cv, everything = model.cv, np.arange(len(y))
-    if cv is None and is_classifier(model):  # stratifying needs a class with a row for each fold
-        cv = int(np.clip(np.unique(y, return_counts=True)[1].max(), 2, 5))
-    splitter = check_cv(cv, y, classifier=is_classifier(model))
-    splits = splitter.split(everything[:, None] if isinstance(X, Dataset) else X, y, groups)
-    try:
-        folds = [Fold(everything[train], everything[test]) for train, test in splits]
-    except IndexError as error:
-        raise ValueError(f"cv names rows that X does not have: {error}") from error
-    return usable(folds, weights)
-
-
-def rows_of(X: MatrixLike, rows: Indices) -> MatrixLike:
-    if isinstance(X, Dataset):
-        return X.on_rows(rows)
-    return X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
-
-
-def weights_for(scorer: Any, weights: Floats | None) -> dict[str, Floats]:
-    """The scorer's keyword, unless it has asked for no weights through metadata routing."""
-    if weights is None:
-        return {}
-    if get_config()["enable_metadata_routing"]:
-        request = getattr(getattr(scorer, "_metadata_request", None), "score", None)
-        if request is not None and request.requests.get("sample_weight") is False:
-            return {}
-    return {"sample_weight": weights}
-
-
-def choose(scores: Floats, strengths: Floats, one_standard_error: bool) -> tuple[int, int]:
-    """Where the mean of `scores[ratio, value, fold]` is best. Ties go to the first."""
-    means = scores.mean(axis=2)
-    if np.isnan(means).all():
-        raise ValueError("The scorer gave NaN for every value of the grid.")
-    ratio, value = np.unravel_index(np.nanargmax(means), means.shape)
-    n_folds = scores.shape[2]
-    if not (checks.check_flag("one_standard_error", one_standard_error) and n_folds > 1):
-        return int(ratio), int(value)
-    slack = scores[ratio, value].std(ddof=1) / np.sqrt(n_folds)
-    is_good = means[ratio] >= means[ratio, value] - slack
-    return int(ratio), int(np.where(is_good, strengths[ratio], -np.inf).argmax())
 
 
 class PathSearch:
@@ -100,20 +47,14 @@ class PathSearch:
         raise NotImplementedError
 
     def scored_by(
-        self,
-        scoring: Any,
-        predictor: LinearModel,
-        rows: Indices,
-        weights: Floats | None,
-        models: Models,
+        self, scorer: Scorer, predictor: LinearModel, fold: int, models: Models
     ) -> Floats:
-        """Each model's score by a scikit-learn scorer, with `predictor` standing in for it."""
-        scorer, X, y = check_scoring(predictor, scoring), rows_of(self.X, rows), self.y[rows]
-        options, scores = weights_for(scorer, weights), []
+        """Each model's score on a test fold, with `predictor` standing in for the model."""
+        score, scores = scorer.on_rows(self.X, self.y, self.folds[fold].test), []
         for predictor.coef_, predictor.intercept_ in zip(
             models.coefs, models.intercepts, strict=True
         ):
-            scores.append(scorer(predictor, X, y, **options))
+            scores.append(score(predictor))
         return np.array(scores)
 
     def run(
@@ -133,10 +74,10 @@ class PathSearch:
         progress.expect((n_tasks + 1) * grids.shape[1] * self.n_models)
         scores, paths = zip(*threads.map_tasks(on_fold, n_tasks + (len(ratios) == 1)), strict=True)
         self.fold_paths = paths[:n_tasks]
-        model.cv_scores_ = np.reshape(scores[:n_tasks], (len(ratios), n_folds, -1)).transpose(
-            0, 2, 1
+        model.cv_scores_ = np.reshape(scores[:n_tasks], (len(ratios), n_folds, -1)).swapaxes(1, 2)
+        ratio, value, model.best_score_ = choose(
+            model.cv_scores_, strengths, model.one_standard_error
         )
-        ratio, value = choose(model.cv_scores_, strengths, model.one_standard_error)
         whole = (
             paths[-1] if len(ratios) == 1 else self._checked_path(None, ratios[ratio], grids[ratio])
         )
@@ -144,7 +85,7 @@ class PathSearch:
         model.coef_, model.intercept_ = whole.coefs[value].copy(), whole.intercepts[value].copy()
         model.objective_, model.gap_ = float(whole.objectives[value]), float(whole.gaps[value])
         model.converged_, model.n_iter_ = bool(whole.converged[value]), int(whole.n_iter[value])
-        model.best_score_ = float(model.cv_scores_[ratio, value].mean())
+        self.solver = whole.solvers[value]
         return ratio, value
 
     def _checked_path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
@@ -153,8 +94,10 @@ class PathSearch:
             self.complaints.append(("" if fold is None else f"In fold {fold}: ") + models.complaint)
         return models
 
-    def complaint(self) -> str:
-        return summarise(sorted(self.complaints))
+    def warn(self) -> None:
+        """Of the fits that did not converge, and the folds that could not be scored."""
+        warn_of(summarise(sorted(self.complaints)))
+        warn_of_unscored(self.model.cv_scores_)
 
     def train_weights(self, fold: int | None, weights: Floats | None) -> Floats | None:
         return weights if fold is None else self.folds[fold].weights(len(self.y), weights)
@@ -172,5 +115,6 @@ def path_models(
         path.gaps,
         path.converged,
         path.n_iter,
+        [fit.solver for fit in path],
         complaint,
     )

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from fastlin import checks, losses, penalties
@@ -14,6 +13,7 @@ from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign
 from fastlin.driver import Seed
 from fastlin.estimators.base import ConvexRegressor, Objective
+from fastlin.estimators.conventions import as_configured_csr
 from fastlin.estimators.paths import enet_path, lasso_path
 from fastlin.results import Fit
 
@@ -206,6 +206,7 @@ class ElasticNet(ConvexRegressor):
     coef_, intercept_, objective_, gap_, converged_
         As in `LinearRegression`.
     sparse_coef_ : CSR matrix of shape (n_targets, n_features)
+        Or a CSR array, under scikit-learn's ``sparse_interface="sparray"``.
     n_iter_, dual_gap_
         Outer iterations and the absolute gap, for each target if there are several.
 
@@ -275,7 +276,7 @@ class ElasticNet(ConvexRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
-        return scipy.sparse.csr_matrix(self.coef_)
+        return as_configured_csr(np.atleast_2d(self.coef_))
 
 
 class Lasso(ElasticNet):

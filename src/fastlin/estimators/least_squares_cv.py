@@ -1,7 +1,7 @@
 """The lasso and the elastic net, with the strength chosen by cross-validation."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,24 +10,24 @@ from fastlin import checks, losses, penalties, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, Seed
-from fastlin.estimators.base import LinearRegressor, Objective, warn_of
+from fastlin.estimators.base import LinearRegressor, Objective
 from fastlin.estimators.calls import fitting
-from fastlin.estimators.cross_validated import (
-    GROUPS_ON_REQUEST,
-    Models,
-    PathSearch,
-    path_models,
-    read_folds,
-)
+from fastlin.estimators.cross_validated import Models, PathSearch, path_models
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.estimators.least_squares import LinearRegression
 from fastlin.estimators.paths import enet_path, lasso_path
+from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.scoring import Scorer
+from fastlin.estimators.splitting import read_folds
 from fastlin.path import alpha_grid
 from fastlin.selection.folds import Fold, FoldGrams
 
 
 class LeastSquaresSearch(PathSearch):
-    """Its grids are in the engine's scaling, or if it `is_total`, in that of `Ridge`."""
+    """Its grids are in the engine's scaling, or if it `is_total`, in that of `Ridge`.
+
+    Without a `scorer`, the score is minus the mean squared error.
+    """
 
     def __init__(
         self,
@@ -37,10 +37,11 @@ class LeastSquaresSearch(PathSearch):
         y: Floats,
         weights: Floats | None,
         folds: Sequence[Fold],
+        scorer: Scorer | None,
         is_total: bool,
     ) -> None:
         super().__init__(model, X, y, weights, folds)
-        self._data, self._is_total = data, is_total
+        self._data, self._scorer, self._is_total = data, scorer, is_total
         self._grams = FoldGrams.of(
             data, y, weights, checks.check_flag("fit_intercept", model.fit_intercept), folds
         )
@@ -75,17 +76,11 @@ class LeastSquaresSearch(PathSearch):
         )
 
     def score(self, fold: int, models: Models) -> Floats:
-        if self.model.scoring is None and not self._is_total:
+        if self._scorer is None:
             return -self.squared_errors(fold, models)
-        predictor, rows = LinearRegression(), self.folds[fold].test
+        predictor = LinearRegression()
         predictor.n_features_in_ = self._data.shape[1]
-        return self.scored_by(
-            self.model.scoring,
-            predictor,
-            rows,
-            None if self.weights is None else self.weights[rows],
-            models,
-        )
+        return self.scored_by(self._scorer, predictor, fold, models)
 
 
 def read_problem(
@@ -100,7 +95,7 @@ def read_problem(
     return X, columns[0] if targets.ndim == 1 else np.column_stack(columns), weights
 
 
-class ElasticNetCV(LinearRegressor):
+class ElasticNetCV(LinearRegressor, CrossValidating):
     """`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation along the path.
 
     Parameters
@@ -136,7 +131,6 @@ class ElasticNetCV(LinearRegressor):
     0.1
     """
 
-    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
     path: Any = staticmethod(enet_path)
 
     def __init__(
@@ -183,15 +177,25 @@ class ElasticNetCV(LinearRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
-        """Choose by cross-validation, and fit on all rows. `groups` goes to the splitter."""
+        """Choose by cross-validation, and fit on all rows.
+
+        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
+        `params` go to the splitter and the scorer that request them.
+        """
         X, targets, weights = read_problem(self, X, y, sample_weight, False)
         ratios = checks.check_weights("l1_ratio", np.atleast_1d(self.l1_ratio)).tolist()
         if not ratios:
             raise ValueError("l1_ratio is empty.")
-        folds = read_folds(self, X, targets, weights, groups)
+        routed, scorer = self._route("fit", weights, groups, params), None
+        folds = read_folds(self, X, targets, weights, routed.splitter)
+        if self.scoring is not None:
+            scorer = Scorer(self.scoring, weights, routed.scorer)
         with threads.team(self._n_threads(), X.size):
-            search = LeastSquaresSearch(self, X, read_dataset(X), targets, weights, folds, False)
+            search = LeastSquaresSearch(
+                self, X, read_dataset(X), targets, weights, folds, scorer, False
+            )
             grids = -np.sort(
                 [-alpha_grid(search.driver(None, r)[0], self.alphas, self.eps) for r in ratios]
             )
@@ -199,7 +203,7 @@ class ElasticNetCV(LinearRegressor):
         self.l1_ratio_, self.alpha_ = ratios[ratio], float(grids[ratio, value])
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.dual_gap_ = self.gap_ * self.objective_
-        warn_of(search.complaint())
+        search.warn()
         return self
 
     @property

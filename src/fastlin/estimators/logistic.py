@@ -1,5 +1,9 @@
 """Models of the probability of each class: logistic regression, other links, and the noisy OR."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
@@ -9,9 +13,11 @@ from fastlin.arrays import Floats, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators.base import Objective
 from fastlin.estimators.classifier import ConvexClassifier, Probabilities, penalty_of
+from fastlin.estimators.conventions import is_given
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.rates import refuse_negative
+from fastlin.results import Fit
 
 LINKS: dict[str, losses.Link] = {
     "logit": losses.Logistic(),
@@ -23,16 +29,18 @@ LINKS: dict[str, losses.Link] = {
 
 
 class LogisticRegression(Probabilities, ConvexClassifier):
-    """Minimises ``(Σ sᵢ lossᵢ + (r ‖w‖₁ + (1 - r) ‖w‖² / 2) / C) / Σ sᵢ``.
+    """Minimises ``(Σ sᵢ lossᵢ + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)) / Σ sᵢ``.
 
     The loss is minus the logarithm of the probability that the model gives to the row's class.
 
     Parameters
     ----------
     penalty : {"l1", "l2", "elasticnet", None}, optional
-        Overrides `l1_ratio`, or with None, `C`.
-    C : float
-        ``np.inf`` means no penalty.
+        Overrides `l1_ratio`, or with None, the strength.
+    alpha : float
+        The strength of the penalty. 0 means none.
+    C : float, optional
+        ``1 / alpha``, to give in place of `alpha`. It may be ``np.inf``.
     l1_ratio : float
         r, from 0 to 1.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"} or fastlin.losses.Link
@@ -57,11 +65,13 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         One model for two classes, one per pair of classes for "ovo", and else one per class.
     objective_, gap_, converged_, n_iter_
         As in `LinearRegression`.
+    solver_ : str
+        The solver of fastlin's that finished the fit, or the first of several fits.
 
     Examples
     --------
     >>> from fastlin import LogisticRegression
-    >>> model = LogisticRegression(C=float("inf")).fit([[0]] * 4 + [[1]] * 4, list("aaabbbba"))
+    >>> model = LogisticRegression(alpha=0).fit([[0]] * 4 + [[1]] * 4, list("aaabbbba"))
     >>> model.predict_proba([[1]]).round(6)
     array([[0.25, 0.75]])
     """
@@ -70,23 +80,25 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
+        C: float | str = "deprecated",
         l1_ratio: float | None = 0.0,
         link: str | losses.Link = "logit",
         multi_class: str = "auto",
-        dual: bool = False,
+        dual: bool | str = "deprecated",
         tol: float = 1e-6,
         fit_intercept: bool = True,
-        intercept_scaling: float = 1,
+        intercept_scaling: float | str = "deprecated",
         class_weight: ClassWeight = None,
         random_state: Seed | None = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 1000,
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.link = link
@@ -117,13 +129,26 @@ class LogisticRegression(Probabilities, ConvexClassifier):
             raise ValueError("multi_class='multinomial' needs link='logit'; use 'ovr' or 'ovo'.")
         return name if name != "auto" else "multinomial" if is_logit else "ovr"
 
+    def _inverse_strength(self) -> Any:
+        """C, from whichever of `alpha` and `C` is given."""
+        alpha = checks.check_number("alpha", self.alpha)
+        if not is_given(self.C):
+            return 1 / alpha if alpha else math.inf
+        if alpha != 1:
+            raise ValueError(f"Give alpha or C, but not both; got alpha={alpha} and C={self.C!r}.")
+        return self.C
+
     def _objective(self, total_weight: float) -> Objective:
-        return Objective(
-            self._loss(), penalty_of(self.penalty, self.C, self.l1_ratio, total_weight)
-        )
+        penalty = penalty_of(self.penalty, self._inverse_strength(), self.l1_ratio, total_weight)
+        return Objective(self._loss(), penalty)
+
+    def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:
+        super()._certify(fits, scales)
+        self.solver_ = fits[0].solver
 
     def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[losses.Loss, ArrayLike]:
-        if not (self.penalty is None or np.isinf(self.C)) or self._loss().is_of_rate:
+        is_penalised = self.penalty is not None and self._inverse_strength() < math.inf
+        if is_penalised or self._loss().is_of_rate:
             return super()._likelihood(y, n_rows)
         if len(self.classes_) > 2 or self.class_weight is not None:
             raise ValueError("summary takes two classes, with no class_weight.")

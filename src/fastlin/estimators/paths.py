@@ -9,10 +9,12 @@ from fastlin import checks, progress
 from fastlin.arrays import MatrixLike
 from fastlin.call import Call
 from fastlin.estimators.base import warn_of
+from fastlin.estimators.conventions import is_given
 from fastlin.path import alpha_grid, fit_path
 from fastlin.penalties import ElasticNet
 
-_STEERING = {"precompute", "Xy", "copy_X", "check_input", "selection", "verbose"}
+N_ALPHAS = 100
+_STEERING = {"selection", "do_screening", "early_stopping"}
 _OPTIONS = {"tol", "max_iter", "sample_weight", "random_state"}
 
 
@@ -22,11 +24,16 @@ def enet_path(
     *,
     l1_ratio: float = 0.5,
     eps: float = 1e-3,
-    alphas: int | ArrayLike | None = None,
-    n_alphas: int = 100,
+    alphas: int | ArrayLike | None = "warn",
+    n_alphas: int | str = "deprecated",
+    precompute: Any = "auto",
+    Xy: ArrayLike | None = None,
+    copy_X: bool = True,
     coef_init: ArrayLike | None = None,
+    verbose: int = False,
     return_n_iter: bool = False,
     positive: bool = False,
+    check_input: bool = True,
     n_jobs: int | None = None,
     **params: Any,
 ) -> tuple[Any, ...]:
@@ -41,12 +48,18 @@ def enet_path(
     eps : float
         The ratio of the last alpha to the first, in an automatic grid.
     alphas : int or array, optional
-        The alphas, or how many to take from the largest useful one down. By default, `n_alphas`.
+        The alphas, or how many to take from the largest useful one down. By default, 100.
+    n_alphas : int, optional
+        Another way to say how many.
     coef_init : array of shape (n_features,), optional
     return_n_iter : bool
+    verbose : bool
+        Whether to show a progress bar.
+    precompute, Xy, copy_X, check_input
+        Change nothing.
     **params
-        `tol`, `max_iter`, `sample_weight`, `random_state` and `verbose`. scikit-learn's others
-        change nothing.
+        `tol`, `max_iter`, `sample_weight` and `random_state`. Those that only steer scikit-learn's
+        solver change nothing.
 
     Returns
     -------
@@ -70,6 +83,8 @@ def enet_path(
             "A two-dimensional y asks for the multi-task penalty, which fastlin lacks; "
             "compute a path for each column of y."
         )
+    if alphas is None or not is_given(alphas):
+        alphas = n_alphas if is_given(n_alphas) else N_ALPHAS
     options = {name: params[name] for name in params.keys() & _OPTIONS}
     options |= {
         "fit_intercept": False,
@@ -78,17 +93,32 @@ def enet_path(
     call = Call(X, y, None, ElasticNet(1.0, l1_ratio), options)
     with (
         call.team(checks.check_threads("n_jobs", n_jobs)),
-        progress.bar("enet_path", params.get("verbose")),
+        progress.bar("enet_path", verbose),
     ):
         driver = call.driver()
-        grid = alpha_grid(driver, n_alphas if alphas is None else alphas, eps)
+        grid = alpha_grid(driver, alphas, eps)
         path, complaint = fit_path(driver, -np.sort(-grid), coef_init)
     warn_of(complaint)
     result = path.alphas, path.coefs.T, path.gaps * path.objectives
     return (*result, path.n_iter.tolist()) if return_n_iter else result
 
 
-def lasso_path(X: MatrixLike, y: ArrayLike, **params: Any) -> tuple[Any, ...]:
+def lasso_path(
+    X: MatrixLike,
+    y: ArrayLike,
+    *,
+    eps: float = 1e-3,
+    alphas: int | ArrayLike | None = "warn",
+    n_alphas: int | str = "deprecated",
+    precompute: Any = "auto",
+    Xy: ArrayLike | None = None,
+    copy_X: bool = True,
+    coef_init: ArrayLike | None = None,
+    verbose: int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    **params: Any,
+) -> tuple[Any, ...]:
     """`enet_path` with ``l1_ratio=1``.
 
     Examples
@@ -98,4 +128,16 @@ def lasso_path(X: MatrixLike, y: ArrayLike, **params: Any) -> tuple[Any, ...]:
     >>> alphas.round(6), coefs.round(6)
     (array([4., 2., 1.]), array([[0., 2., 3.]]))
     """
-    return enet_path(X, y, l1_ratio=1.0, **params)
+    return enet_path(
+        X,
+        y,
+        l1_ratio=1.0,
+        eps=eps,
+        alphas=alphas,
+        n_alphas=n_alphas,
+        coef_init=coef_init,
+        verbose=verbose,
+        return_n_iter=return_n_iter,
+        positive=positive,
+        **params,
+    )

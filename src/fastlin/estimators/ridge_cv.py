@@ -1,11 +1,11 @@
 """Ridge regression, with alpha chosen by exact leave-one-out or by folds."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
 from fastlin import checks, losses, threads
@@ -14,11 +14,14 @@ from fastlin.dataset import Dataset
 from fastlin.driver import Driver
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
-from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, choose, read_folds
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
+from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.scoring import Scorer, choose
+from fastlin.estimators.splitting import read_folds
 from fastlin.many import solve_each
+from fastlin.selection.folds import Fold
 from fastlin.selection.leave_one_out import LeaveOneOut, leave_one_out_residuals
 
 
@@ -29,7 +32,7 @@ class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X
 
 
-class RidgeCV(LinearRegressor):
+class RidgeCV(LinearRegressor, CrossValidating):
     """`Ridge`, with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
 
     Parameters
@@ -37,7 +40,7 @@ class RidgeCV(LinearRegressor):
     alphas : array
     cv : int, splitter or list of (train, test), optional
         By default each row is left out in turn, with all its weight. That takes at most 5,000 rows
-        or 5,000 columns.
+        or 5,000 columns. If `fit` is given `groups`, the default is 5 folds of whole groups.
     scoring : str or scorer, optional
         By default minus the mean squared error for leave-one-out, and R² for folds.
     store_cv_results, alpha_per_target : bool
@@ -65,7 +68,6 @@ class RidgeCV(LinearRegressor):
     0.1
     """
 
-    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
     alpha_: Any
     best_score_: Any
     cv_scores_: Floats
@@ -109,39 +111,40 @@ class RidgeCV(LinearRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
-        """Choose by cross-validation, and fit on all rows. `groups` goes to the splitter."""
+        """Choose by cross-validation, and fit on all rows.
+
+        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
+        `params` go to the splitter and the scorer that request them.
+        """
         X, targets, weights = read_problem(self, X, y, sample_weight, True)
         alphas = self.alphas_ = checks.check_weights("alphas", np.atleast_1d(self.alphas)).copy()
-        if not len(alphas) or (self.cv is None and not alphas.all()):
+        routed = self._route("fit", weights, groups, params)
+        has_folds = self.cv is not None or "groups" in routed.splitter
+        if not len(alphas) or not (has_folds or alphas.all()):
             raise ValueError("alphas must not be empty, and for leave-one-out must be positive.")
-        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
-            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
-        Y = targets.reshape(len(targets), -1)
+        if has_folds and (self.store_cv_results or self.alpha_per_target):
+            raise ValueError("store_cv_results and alpha_per_target need cv=None, and no groups.")
+        Y, scorer = targets.reshape(len(targets), -1), None
+        if has_folds or self.scoring is not None:
+            scorer = Scorer(self.scoring or "r2", weights, routed.scorer)
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
-            if self.cv is None:
-                scores = self._leave_one_out(data, targets, weights)
+            if has_folds:
+                folds = read_folds(self, X, targets, weights, routed.splitter)
+                scores = [self._on_folds(X, data, Y, weights, folds, scorer)]
             else:
-                folds, curves = read_folds(self, X, targets, weights, groups), []
-                for column in Y.T:
-                    search = LeastSquaresSearch(
-                        self, X, data, np.ascontiguousarray(column), weights, folds, True
-                    )
-                    search.run([0.0], alphas[None], alphas[None])
-                    curves.append(self.cv_scores_)
-                    warn_of(search.complaint())
-                scores = [np.mean(curves, axis=0)]
-            best = [choose(curve, alphas[None], self.one_standard_error)[1] for curve in scores]
+                scores = self._leave_one_out(data, targets, weights, scorer)
+            winners = [choose(curve, alphas[None], self.one_standard_error) for curve in scores]
+            _, best, means = map(list, zip(*winners, strict=True))
             self._fit_path(data, Y, weights, best)
-        means = np.array(
-            [curve[0, place].mean() for curve, place in zip(scores, best, strict=True)]
-        )
-        self.alpha_, self.best_score_ = (
-            (alphas[best], means) if len(best) > 1 else (float(alphas[best[0]]), float(means[0]))
-        )
+        if len(best) > 1:
+            self.alpha_, self.best_score_ = alphas[best], np.array(means)
+        else:
+            self.alpha_, self.best_score_ = float(alphas[best[0]]), means[0]
         self.cv_scores_ = np.mean(scores, axis=0)
-        if self.cv is None:
+        if not has_folds:
             self.cv_scores_ = self.cv_scores_.mean(axis=2, keepdims=True)
         if targets.ndim == 1:
             self.intercept_, self.intercept_path_ = self.intercept_[0], self.intercept_path_[:, 0]
@@ -166,8 +169,26 @@ class RidgeCV(LinearRegressor):
         self._certify([fits[k] for k in places], [objectives[0].scale] * n_targets)
         warn_of(complaint)
 
+    def _on_folds(
+        self,
+        X: MatrixLike,
+        data: Dataset,
+        Y: Floats,
+        weights: Floats | None,
+        folds: Sequence[Fold],
+        scorer: Scorer | None,
+    ) -> Floats:
+        """Scores of shape (1, n_alphas, n_folds): the mean over the targets."""
+        curves, grid = [], self.alphas_[None]
+        for y in np.ascontiguousarray(Y.T):
+            search = LeastSquaresSearch(self, X, data, y, weights, folds, scorer, True)
+            search.run([0.0], grid, grid)
+            search.warn()
+            curves.append(self.cv_scores_)
+        return np.asarray(np.mean(curves, axis=0))
+
     def _leave_one_out(
-        self, data: Dataset, targets: Floats, weights: Floats | None
+        self, data: Dataset, targets: Floats, weights: Floats | None, scorer: Scorer | None
     ) -> list[Floats]:
         """Scores of shape (1, n_alphas, n_rows or 1): for each target, or for all together."""
         Y, counts = (
@@ -186,29 +207,19 @@ class RidgeCV(LinearRegressor):
             return [-squares[part].mean(axis=0)[None, :, None] for part in parts]
         residuals = leave_one_out_residuals(problem, Y, self.alphas_ / counts.sum())
         results = (
-            residuals**2 * counts[:, None, None]
-            if self.scoring is None
-            else Y[:, :, None] - residuals
+            residuals**2 * counts[:, None, None] if scorer is None else Y[:, :, None] - residuals
         )
         if checks.check_flag("store_cv_results", self.store_cv_results):
             self.cv_results_ = results[:, 0] if targets.ndim == 1 else results
-        if self.scoring is None:
+        if scorer is None:
             results = results if counts.all() else results[counts > 0]
             return [-np.ascontiguousarray(results[:, part].T).mean(axis=1)[None] for part in parts]
         if self.one_standard_error:
             raise ValueError("one_standard_error with a scorer needs folds; pass cv.")
-        scorer, options = (
-            check_scoring(self, self.scoring),
-            {} if weights is None else {"sample_weight": weights},
-        )
-        return [
-            np.array(
-                [
-                    [
-                        [scorer(_Predicted(), guess, Y[:, part], **options)]
-                        for guess in results[:, part].transpose(2, 0, 1)
-                    ]
-                ]
-            )
-            for part in parts
-        ]
+        scores = np.empty((len(parts), len(self.alphas_)))
+        for k, value in np.ndindex(scores.shape):
+            guesses, truth = results[:, parts[k], value], Y[:, parts[k]]
+            if guesses.shape[1] == 1:  # one target is a vector, as a metric of one's own expects
+                guesses, truth = guesses[:, 0], truth[:, 0]
+            scores[k, value] = scorer.on_rows(guesses, truth)(_Predicted())
+        return list(scores[:, None, :, None])

@@ -18,7 +18,7 @@ class ForwardSelectionRegressor(Forward, SubsetRegressor):
     criterion : {"ebic", "bic", "aic", "cv", "test"}
         The score: an information criterion, the cross-validated loss, or the p-value of the F test
         (for classes, the score test). The extended BIC holds where features outnumber rows. "cv"
-        tries the 25 features that most lower the training loss.
+        runs the whole search in each fold, and takes the size whose held-out loss is least.
     alpha : float, optional
         Makes the score ``mean(r²) / 2 + alpha * n_features``, in place of an information criterion.
     level : float

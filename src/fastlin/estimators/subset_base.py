@@ -1,10 +1,12 @@
 """What the estimators that choose features share: the search, and the fit on what it chose."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,27 +15,25 @@ from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.designs import outliers
 from fastlin.driver import Bounds, Driver
-from fastlin.estimators.base import LinearModel, LinearRegressor, warn_of
+from fastlin.estimators import frames
+from fastlin.estimators.base import LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
-from fastlin.estimators.cross_validated import GROUPS_ON_REQUEST, read_folds
+from fastlin.estimators.conventions import as_configured_csr
 from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
 from fastlin.estimators.labels import Labels
+from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.splitting import read_folds
 from fastlin.many import summarise
 from fastlin.selection import l0
-from fastlin.selection.criteria import (
-    Criterion,
-    CrossValidated,
-    Information,
-    Significance,
-)
+from fastlin.selection.criteria import Criterion, Information, Significance
 from fastlin.selection.folds import Fold, usable
 from fastlin.selection.forward import Step, forward
-from fastlin.selection.subsets import Subset, Subsets
+from fastlin.selection.forward_cv import FoldSearch, cross_validated_forward
+from fastlin.selection.subsets import Chosen, Subset, Subsets
 from fastlin.solvers.automatic import automatic
 
 INFORMATION = "ebic", "bic", "aic"
-SHORTLIST = 25
 SWAMPING = 100  # times the usual entry of a column whose spread is inflated
 
 
@@ -51,6 +51,11 @@ class Sample(NamedTuple):
             return len(self.y)
         return float(max(self.weights.sum(), np.count_nonzero(self.weights)))
 
+    def has_both_classes(self, rows: Indices) -> bool:
+        """Among these rows, with positive weight."""
+        signs = self.y[rows] if self.weights is None else self.y[rows][self.weights[rows] > 0]
+        return bool((signs > 0).any() and (signs < 0).any())
+
 
 class Choice(NamedTuple):
     columns: Indices
@@ -60,23 +65,33 @@ class Choice(NamedTuple):
     complaint: str
 
 
-class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
+class Selecting(SelectorMixin, CrossValidating):  # type: ignore[misc]
     n_features_to_select: int | None
     alpha: float | None
     criterion: str
 
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
-    ) -> tuple[Subset, list[Step]]:
+    ) -> tuple[Subset | Chosen, list[Step]]:
         raise NotImplementedError
 
+    def _has_folds(self) -> bool:
+        return self.criterion == "cv" and hasattr(self, "cv")
+
+    def _requesting(self, parameter: str) -> Any:
+        return super()._requesting(parameter) if self._has_folds() else None
+
     def _folds(
-        self, X: MatrixLike, y: AnyArray, weights: Floats | None, groups: ArrayLike | None
+        self, X: MatrixLike, y: AnyArray, weights: Floats | None, metadata: Mapping[str, Any]
     ) -> list[Fold]:
-        if groups is not None and np.shape(groups) != y.shape:
-            raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(y)} rows.")
-        is_wanted = self.criterion == "cv" and hasattr(self, "cv")
-        return read_folds(self, X, y, weights, groups) if is_wanted else []
+        if self._has_folds():
+            return read_folds(self, X, y, weights, metadata)
+        if "groups" in metadata:
+            raise ValueError(
+                f"criterion={self.criterion!r} takes the rows as independent, and so cannot "
+                "honour groups. Forward selection with criterion='cv' can."
+            )
+        return []
 
     def _describe(self, choices: Sequence[Choice]) -> None:
         """Set the fitted attributes that are particular to this search."""
@@ -106,10 +121,11 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         # A huge entry swamps its column's score test, so a search without such rows competes.
         weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights.copy()
         weights[far] = 0
-        has_folds = all(weights[rows].any() for fold in sample.folds for rows in fold)
-        if np.ptp(sample.y[weights > 0]) == 0 or not has_folds:
-            return choice
         rest = sample._replace(weights=weights)
+        has_folds = all(weights[rows].any() for fold in sample.folds for rows in fold)
+        training = [fold.train for fold in sample.folds] or [np.arange(len(weights))]
+        if not (has_folds and any(map(rest.has_both_classes, training))):
+            return choice
         rival, rival_value = self._refitted(
             sample, loss, *self._search(self._subsets(rest, loss), rest, size)
         )
@@ -130,7 +146,7 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
         return Driver(data, sample.y, loss, None, sample.weights, None, self.fit_intercept, bounds)
 
     def _refitted(
-        self, sample: Sample, loss: losses.Loss, subset: Subset, steps: list[Step]
+        self, sample: Sample, loss: losses.Loss, subset: Subset | Chosen, steps: list[Step]
     ) -> tuple[Choice, float]:
         """The certified fit on these columns, and its loss."""
         data, size = sample.data, self.n_features_to_select
@@ -158,9 +174,22 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
     def transform(self, X: MatrixLike) -> MatrixLike:
         """The chosen columns. Those of a frame with categorical columns are the encoded ones."""
         checks.refuse_dask("X", X)
-        if "_levels" not in vars(self):
-            return super().transform(X)
-        return checked_rows(self._new_rows(X, "coef_"))[:, self.support_]
+        output = vars(self).get("_sklearn_output_config", {})
+        wants_frame = output.get("transform", get_config()["transform_output"]) != "default"
+        if "_levels" in vars(self) or (wants_frame and scipy.sparse.issparse(X)):
+            chosen = checked_rows(self._new_rows(X, "coef_"))[:, self.support_]
+        else:  # scikit-learn's way keeps the columns' types
+            chosen = super().transform(self._in_fitted_order(X))
+        if not scipy.sparse.issparse(chosen):
+            return chosen
+        matrix = as_configured_csr(chosen)
+        return matrix.toarray() if wants_frame else matrix
+
+    def _in_fitted_order(self, X: MatrixLike) -> MatrixLike:
+        names = vars(self).get("feature_names_in_", vars(self).get("_other_names"))
+        if names is None or (frame := frames.as_frame(X)) is None:
+            return X
+        return frames.in_order(frame, names).to_native()
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> AnyArray:
         """The names of the chosen columns."""
@@ -177,8 +206,6 @@ class Selecting(SelectorMixin, LinearModel):  # type: ignore[misc]
 
 
 class SubsetRegressor(LinearRegressor, Selecting):
-    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
-
     @fitting
     def fit(
         self,
@@ -186,15 +213,19 @@ class SubsetRegressor(LinearRegressor, Selecting):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
-        """Choose the features, and fit on them. Weights count as repeats; `groups` goes to `cv`."""
+        """Choose the features, and fit on them. Weights count as repeats.
+
+        `groups`, and under metadata routing `params`, go to `cv`. They need ``criterion="cv"``.
+        """
         X = read_features(self, X, is_fit=True)
         targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
         weights = checks.optional_weights(sample_weight, len(targets))
+        routed = self._route("fit", weights, groups, params)
+        folds = self._folds(X, targets, weights, routed.splitter)
         with threads.team(self._n_threads(), X.size):
-            sample = Sample(
-                read_dataset(X), targets, weights, self._folds(X, targets, weights, groups)
-            )
+            sample = Sample(read_dataset(X), targets, weights, folds)
             choice = self._choose(sample, losses.Squared())
         self.coef_, self.intercept_ = choice.coef, choice.intercept
         warn_of(self._adopt([choice]))
@@ -202,8 +233,6 @@ class SubsetRegressor(LinearRegressor, Selecting):
 
 
 class SubsetClassifier(Probabilities, Selecting):
-    __metadata_request__fit: ClassVar = GROUPS_ON_REQUEST
-
     def _loss(self) -> losses.Link:
         return losses.Logistic()
 
@@ -214,11 +243,16 @@ class SubsetClassifier(Probabilities, Selecting):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
-        """Choose the features, and fit on them. Weights count as repeats; `groups` goes to `cv`."""
+        """Choose the features, and fit on them. Weights count as repeats.
+
+        `groups`, and under metadata routing `params`, go to `cv`. They need ``criterion="cv"``.
+        """
         X = read_features(self, X, is_fit=True)
         labels = Labels.read(self, y, sample_weight, X.shape[0])
-        folds = self._folds(X, labels.codes, labels.weights, groups)
+        routed = self._route("fit", sample_weight, groups, params)
+        folds = self._folds(X, labels.codes, labels.weights, routed.splitter)
         contests = self._adopt_classes(labels.classes)
 
         def choose(k: int) -> Choice:
@@ -243,26 +277,32 @@ class Forward(Selecting):
 
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
-    ) -> tuple[Subset, list[Step]]:
+    ) -> tuple[Subset | Chosen, list[Step]]:
         name = checks.check_choice("criterion", self.criterion, (*INFORMATION, "cv", "test"))
         level = checks.check_number("level", self.level, high=1.0)
         if name not in INFORMATION and self.alpha is not None:
             raise ValueError(f"alpha cannot be combined with criterion={name!r}.")
-        criterion: Criterion
+        backward = checks.check_flag("backward", self.backward)
         if name == "cv":
-            criterion = CrossValidated(subsets, sample.folds)
-        elif name == "test":
-            criterion = Significance(level, subsets, sample.total())
-        else:
-            criterion = self._per_feature(subsets, sample)
+            folds = self._fold_searches(sample, subsets.problem.loss)
+            return cross_validated_forward(subsets, folds, size, backward)
+        if name == "test":
+            return forward(subsets, Significance(level, subsets, sample.total()), size, backward)
+        return forward(subsets, self._per_feature(subsets, sample), size, backward)
 
-        def pick(subset: Subset) -> list[int]:
-            if not isinstance(criterion, CrossValidated):
-                return subset.likeliest(1)
-            shortlist = subset.likeliest(SHORTLIST)
-            return sorted(shortlist, key=lambda j: criterion.error((*subset.columns, j)))
+    def _fold_searches(self, sample: Sample, loss: losses.Loss) -> list[FoldSearch]:
+        weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
+        # No feature can be learnt from a training fold that has one class.
+        folds = [f for f in sample.folds if loss.is_quadratic or sample.has_both_classes(f.train)]
+        if not folds:
+            raise ValueError("cv gives no fold that has both classes among its training rows.")
 
-        return forward(subsets, criterion, size, checks.check_flag("backward", self.backward), pick)
+        def start(k: int) -> FoldSearch:
+            training = sample._replace(weights=folds[k].weights(len(weights), weights))
+            subsets, test = self._subsets(training, loss), folds[k].test
+            return FoldSearch(subsets, self.backward, test, weights[test], training.total())
+
+        return threads.map_tasks(start, len(folds))
 
     def _describe(self, choices: Sequence[Choice]) -> None:
         reports = []

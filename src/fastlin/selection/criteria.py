@@ -1,15 +1,13 @@
 """Scores of subsets. Lower is better."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import scipy
 
-from fastlin.centring import Centred
-from fastlin.problem import Problem
-from fastlin.selection.folds import Fold
-from fastlin.selection.subsets import Chosen, Subset, Subsets, refit
+from fastlin.selection.subsets import Chosen, Subset, Subsets
+
+ROUNDING = 1e-11  # of the null model's loss; a smaller change in the loss may be rounding error
 
 
 class Criterion:
@@ -47,7 +45,7 @@ class Information(Criterion):
     def score(self, subset: Subset | Chosen) -> float:
         loss, size = 2 * subset.loss, float(len(subset.columns))
         if self._problem.loss.is_quadratic:  # a smaller loss is rounding in the Gram matrix
-            loss = math.log(max(loss, 1e-11 * self._problem.null_point.loss, 1e-300))
+            loss = math.log(max(loss, ROUNDING * self._problem.null_point.loss, 1e-300))
             if self._is_extended:  # as in the corrected AIC: noise fits better as freedom runs out
                 size *= self._n / max(self._n - size - 1, 1e-9)
         return self._n * loss + self.cost * size
@@ -72,44 +70,32 @@ class Significance(Criterion):
         if not problem.loss.is_quadratic:
             return float(scipy.special.chdtrc(1, 2 * self._n * gain))
         freedom = self._n - len(larger.columns) - problem.fit_intercept
-        if freedom <= 0 or gain <= 1e-11 * problem.null_point.loss:
+        if freedom <= 0 or gain <= ROUNDING * problem.null_point.loss:
             return 1.0
         return float(
             scipy.special.fdtrc(1, freedom, gain / np.maximum(larger.loss, 1e-300) * freedom)
         )
 
 
-class CrossValidated(Criterion):
-    """The mean over folds of the loss on the held-out rows."""
+class Floating(Criterion):
+    """Drops a column only for a subset that beats every earlier one of its size.
 
-    def __init__(self, subsets: Subsets, folds: Sequence[Fold]) -> None:
+    It is the rule of floating search (Pudil, Novovičová and Kittler, 1994), and needs no price.
+    """
+
+    def __init__(self, subsets: Subsets) -> None:
         super().__init__(0.0)
-        self._subsets, self._folds = subsets, folds
-        self._errors: dict[frozenset[int], float] = {}
+        self._margin = ROUNDING * subsets.problem.null_point.loss
+        self._records: dict[int, float] = {}
 
-    def score(self, subset: Subset | Chosen) -> float:
-        return self.error(subset.columns)
+    def sets_record(self, subset: Subset) -> bool:
+        """Whether its loss is the lowest so far for its size. If so, it is the one to beat."""
+        if is_best := self._beats_record(subset):
+            self._records[len(subset.columns)] = subset.loss
+        return is_best
 
     def prefers(self, larger: Subset, smaller: Subset) -> bool:
-        return self.score(larger) < self.score(smaller) - 1e3 * self._subsets.problem.floor
+        return not self._beats_record(smaller)
 
-    def error(self, columns: tuple[int, ...]) -> float:
-        if frozenset(columns) not in self._errors:
-            part, _ = self._subsets.problem.on_columns(np.array(columns or [0], np.intp))
-            errors = [self._on_fold(part, len(columns), fold) for fold in self._folds]
-            self._errors[frozenset(columns)] = float(np.mean(errors))
-        return self._errors[frozenset(columns)]
-
-    def _on_fold(self, part: Problem, size: int, fold: Fold) -> float:
-        weights = fold.weights(len(part.weights), part.weights)
-        data = Centred(part.design, weights / weights.sum(), part.fit_intercept, is_shifted=True)
-        if np.ptp(part.targets[weights > 0]) == 0:  # one class, which no feature can tell apart
-            return 0.0
-        training = Problem(data, part.loss, part.targets, None)
-        point = refit(training, range(size), self._subsets.choose)
-        rows = (
-            part.targets[fold.test],
-            point.scores[fold.test] + training.target_shift,
-            part.weights[fold.test],
-        )
-        return part.kernel.evaluate(*rows, *np.empty((2, len(fold.test)))) / float(rows[2].sum())
+    def _beats_record(self, subset: Subset) -> bool:
+        return subset.loss < self._records.get(len(subset.columns), math.inf) - self._margin

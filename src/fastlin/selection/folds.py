@@ -14,6 +14,7 @@ from fastlin.factor import CHOLESKY_PIVOT
 
 COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
 SHARED_GRAM_COLUMNS = 1000
+FAR_SHIFT = 100  # spreads from a column's mean; centring from there costs its variance four digits
 
 
 class Fold(NamedTuple):
@@ -23,6 +24,10 @@ class Fold(NamedTuple):
     def weights(self, n_rows: int, sample_weight: Floats | None) -> Floats:
         counts = np.bincount(self.train, minlength=n_rows).astype(np.float64)
         return counts if sample_weight is None else counts * sample_weight
+
+    def parts_a_group(self, groups: Indices) -> bool:
+        """Whether some group has rows on both sides."""
+        return bool(np.isin(groups[self.test], groups[self.train]).any())
 
     def among(self, is_kept: AnyArray) -> Fold:
         """The fold on a copy of the kept rows."""
@@ -58,7 +63,7 @@ class FoldGrams:
         fit_intercept: bool,
         folds: Sequence[Fold],
     ) -> FoldGrams | None:
-        """None unless X is tall and dense, and the folds split its rows."""
+        """None unless X is tall and dense, the folds split its rows, and one shift suits all."""
         n_rows, n_columns = data.shape
         if not isinstance(data.design, DenseDesign) or n_columns > min(
             n_rows / 2, SHARED_GRAM_COLUMNS
@@ -72,7 +77,8 @@ class FoldGrams:
             return None
         if any((np.bincount(np.concatenate(fold), minlength=n_rows) != 1).any() for fold in folds):
             return None
-        return cls(data, y, np.ones(n_rows) if weights is None else weights, fit_intercept, folds)
+        grams = cls(data, y, np.ones(n_rows) if weights is None else weights, fit_intercept, folds)
+        return None if fit_intercept and grams._has_far_shift() else grams
 
     def __init__(
         self, data: Dataset, y: Floats, weights: Floats, fit_intercept: bool, folds: Sequence[Fold]
@@ -84,6 +90,21 @@ class FoldGrams:
         )
         if not np.isfinite(self._grams).all():
             self._whole.columns()  # which says where
+
+    def _has_far_shift(self) -> bool:
+        """Whether a column of a training fold lies far from the shift that all folds share.
+
+        A dummy does so if the fold lacks its usual value. Its variance would be rounding error.
+        """
+        squares, sums = self._grams.diagonal(axis1=1, axis2=2)[:, :-2], self._grams[:, -2, :-2]
+        totals = self._grams[:, -2, -2:-1]
+        for left_out in range(len(self.folds)):
+            kept = np.arange(len(self.folds)) != left_out
+            means = sums[kept].sum(axis=0) / totals[kept].sum()
+            variances = squares[kept].sum(axis=0) / totals[kept].sum() - means**2
+            if (means**2 > FAR_SHIFT**2 * variances).any():
+                return True
+        return False
 
     def is_well_conditioned(self) -> bool:
         """Whether products with Gram matrices keep the digits that a certificate needs."""
