@@ -21,6 +21,7 @@ class Call:
     def __init__(
         self, X: MatrixLike, y: Any, loss: Loss | None, penalty: Any, options: dict[str, Any]
     ) -> None:
+        checks.check_row_order({"X": X, "y": y} | options)
         if isinstance(X, Gram):
             has_rows = options.get("sample_weight") is not None or options.get("offset") is not None
             if loss not in (None, Squared()) or options.get("fit_intercept", True) or has_rows:

@@ -1,7 +1,7 @@
 """Checks of scalar and vector arguments. Each raises a ValueError that names the cause."""
 
 import math
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fastlin.arrays import AnyArray, Floats
 
 LARGEST_MAGNITUDE = 1e100  # products of three such numbers still fit a float64
+ROW_ARGUMENTS = "X", "y", "sample_weight", "offset", "groups"  # these have an entry per row
 
 
 def check_number(
@@ -74,6 +75,67 @@ def refuse_dask(name: str, values: object) -> None:
             f"{name} is a Dask collection, which this call does not take, or not with X in memory. "
             "Call .compute() first if it fits in memory."
         )
+
+
+def row_index(values: Any) -> Any:
+    """The index of a pandas frame or series in memory, or None."""
+    return values.index if hasattr(type(values), "iat") else None
+
+
+def check_row_order(arguments: Mapping[str, Any]) -> None:
+    """Refuse pandas arguments that have the same row labels in different orders.
+
+    Rows are matched by position, but pandas would match these by label, and either may be meant.
+    """
+    first_name, first = "", None
+    for name in ROW_ARGUMENTS:
+        if (index := row_index(arguments.get(name))) is None:
+            continue
+        if first is None:
+            first_name, first = name, index
+        elif (
+            (len(index), index.nlevels) == (len(first), first.nlevels)
+            and not index.equals(first)
+            and index.isin(first).all()
+            and first.isin(index).all()
+        ):
+            raise reordered_index(name, first_name)
+
+
+def reordered_index(name: str, other: str) -> ValueError:
+    return ValueError(
+        f"The index of {name} has the labels of {other}'s index in another order. To match rows "
+        f"by label, reorder {name} as {other}; to match them by position, pass {name} as an array."
+    )
+
+
+def complete_array(name: str, values: Any) -> AnyArray:
+    """Labels or numbers as an array, with none missing. Objects that are numbers become numbers."""
+    array = np.asarray(values)
+    if np.ma.is_masked(values):
+        is_missing = np.ma.getmaskarray(values)
+    elif array.dtype.kind in "fmM":
+        is_missing = np.isnan(array)
+    elif array.dtype.kind in "OT" or (array.dtype.kind == "U" and isinstance(values, list | tuple)):
+        objects = np.asarray(values, object)  # in a list of strings, NumPy turns NaN into "nan"
+        kinds = set(map(type, objects.flat))
+        if kinds <= {str}:
+            return array
+        if array.dtype == object and all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            array = np.array(objects.tolist())
+        is_missing = np.vectorize(_is_missing, otypes=[bool])(objects)
+    else:
+        return array
+    if is_missing.any():
+        row = np.argwhere(np.atleast_1d(is_missing))[0, 0]
+        raise ValueError(f"{name} contains NaN or another missing value at row {row}.")
+    return array
+
+
+def _is_missing(value: Any) -> bool:
+    """None, or a value that does not equal itself: NaN, NaT and pandas's NA."""
+    is_itself = value == value
+    return value is None or (is_itself is not True and is_itself is not np.True_)
 
 
 def real_array(name: str, values: ArrayLike) -> AnyArray:

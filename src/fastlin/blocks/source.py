@@ -4,7 +4,7 @@ import copy
 import functools
 import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import dask
 import dask.array as da
@@ -14,6 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from fastlin import checks
 from fastlin.arrays import AnyArray, Floats
+from fastlin.blocks import alignment
 from fastlin.designs import Design, as_array, as_design
 
 FAN_IN = 4  # results that one task merges, in a fixed order
@@ -37,111 +38,74 @@ class _Misaligned(ValueError):
     pass
 
 
-def as_rows(values: Any) -> Any:
-    """A Dask array that is cut along its rows alone."""
-    if hasattr(values, "to_dask_array"):
-        dtypes = values.dtypes.items() if values.ndim == 2 else ()
-        if others := [name for name, dtype in dtypes if dtype.kind not in "biuf"]:
-            raise ValueError(f"The columns {others} of a Dask frame must be numeric; encode them.")
-        values = (
-            values.astype(float)
-            if values.ndim == 2
-            and not all(isinstance(d, np.dtype) and d.kind != "b" for _, d in values.dtypes.items())
-            else values
-        ).to_dask_array()
-    if not isinstance(values, da.Array):
-        raise ValueError(f"Dask input must be an array or a frame; got a {type(values).__name__}.")
-    return values.rechunk({1: -1}) if values.ndim == 2 and values.numblocks[1] > 1 else values
-
-
 class Source:
     """X with its y, sample weights and offset, which may be in memory or on Dask."""
 
     def __init__(self, X: Any, y: Any, weights: Any = None, offset: Any = None) -> None:
         self.names = list(X.columns) if hasattr(X, "columns") else None
-        self.n_passes, self._X = 0, as_rows(X)
-        if self._X.ndim != 2 or not self._X.shape[1] > 0:
-            raise ValueError(
-                f"X must be two-dimensional, with known columns; its shape is {X.shape}."
-            )
         if y is None:
             raise ValueError("The fit requires y to be passed, but the target y is None.")
-        self.n_blocks: int = self._X.numblocks[0]
-        self.n_columns: int = self._X.shape[1]
         self._scalar_weight: Any = weights if np.isscalar(weights) else 1.0
         given = {
+            "X": X,
             "y": y,
             "sample_weight": None if np.isscalar(weights) else weights,
             "offset": offset,
         }
-        self._others: dict[str, Any] = {
-            name: as_rows(values) if checks.is_dask(values) else np.asarray(values)
-            for name, values in given.items()
-            if values is not None
-        }
-        self.y_shape: tuple[int, ...] = self._others["y"].shape[1:]
+        self._values, self._labels = alignment.align(
+            {name: values for name, values in given.items() if values is not None}
+        )
+        rows = self._values["X"]
+        if rows.ndim != 2 or not rows.shape[1] > 0:
+            raise ValueError(
+                f"X must be two-dimensional, with known columns; its shape is {rows.shape}."
+            )
+        self.n_passes = 0
+        self.n_blocks: int = rows.numblocks[0]
+        self.n_columns: int = rows.shape[1]
+        self.y_shape: tuple[int, ...] = self._values["y"].shape[1:]
         # Columns of one frame have the same unknown lengths, which the blocks will confirm.
         if not all(
-            np.isnan([len_of(self._X), len_of(v)]).all() and v.numblocks[0] == self._X.numblocks[0]
-            for v in self._others.values()
+            _has_unknown_length(array) and array.numblocks[0] == self.n_blocks
+            for array in self._values.values()
         ):
             self.measure()
 
     def measure(self) -> int:
         """Cut everything as X is cut, in a pass if lengths are unknown. Returns the row count."""
-        arrays = {"X": self._X, **self._others}
-        if unknown := {name: array for name, array in arrays.items() if np.isnan(len_of(array))}:
-            self.n_passes += "X" in unknown
-            lengths = [
-                array.map_blocks(
-                    _length,
-                    chunks=((1,) * array.numblocks[0],),
-                    drop_axis=list(range(1, array.ndim)),
-                    meta=np.empty(0, int),
-                )
-                for array in unknown.values()
-            ]
-            for (name, array), found in zip(unknown.items(), dask.compute(*lengths), strict=True):
-                arrays[name] = da.Array(
-                    array.dask,
-                    array.name,
-                    (tuple(found.tolist()), *array.chunks[1:]),
-                    meta=array._meta,
-                )
-        self._X = X = arrays.pop("X")
-        for name, array in arrays.items():
-            if array.shape[:1] != X.shape[:1]:
-                raise ValueError(f"{name} has shape {array.shape}, but X has {len(X)} rows.")
-            chunks = X.chunks[0], *array.shape[1:]
-            self._others[name] = (
-                array.rechunk(chunks)
-                if checks.is_dask(array)
-                else da.from_array(array, chunks, name=False)
-            )
-        return len(X)
+        unknown = {name: v for name, v in self._values.items() if _has_unknown_length(v)}
+        self.n_passes += "X" in unknown
+        counts = dask.compute(*map(_block_lengths, unknown.values()))
+        lengths = {name: tuple(found.tolist()) for name, found in zip(unknown, counts, strict=True)}
+        cuts = lengths.get("X", self._values["X"].chunks[0])
+        for arrays in self._values, self._labels:
+            for name, array in arrays.items():
+                arrays[name] = _cut(name, array, lengths.get(name), cuts)
+        return int(sum(cuts))
 
     def sum[T](self, share: Callable[[Block], T | None], merge: Callable[..., Any]) -> T:
         """One pass: `share` of each block that has weight, merged in order."""
         try:
-            total: T | None = self._graph(share, merge).compute()
+            total, tally = self._graph(share, merge).compute()
         except _Misaligned:
             self.measure()
-            total = self._graph(share, merge).compute()
+            total, tally = self._graph(share, merge).compute()
+        alignment.check_tally(list(self._labels), tally)
+        self._labels = {}  # one check is enough
         self.n_passes += 1
         if total is None:
             raise ValueError("X has no rows, or none of positive weight.")
-        return total
+        return cast(T, total)
 
     def _graph[T](self, share: Callable[[Block], T | None], merge: Callable[[T, T], T]) -> Any:
-        name, arrays = f"fastlin-{uuid.uuid4().hex}", [self._X, *self._others.values()]
-        read = functools.partial(
-            _share_of, share, list(self._others), self._scalar_weight, self.names
-        )
-        job = dask.delayed(_Job(read), name=f"{name}-job", traverse=False)  # sent once a pass
-        starts = np.cumsum([0.0, *self._X.chunks[0]])[:-1].tolist()
+        name = f"fastlin-{uuid.uuid4().hex}"
+        arrays = [*self._values.values(), *self._labels.values()]
+        reader = _Reader(share, list(self._values), self._scalar_weight, self.names)
+        job = dask.delayed(reader, name=f"{name}-job", traverse=False)  # sent once a pass
+        starts = np.cumsum([0.0, *arrays[0].chunks[0]])[:-1].tolist()
         tasks: dict[Any, Any] = {
             (name, k): (
-                _call,
+                _Reader.read,
                 job.key,
                 k,
                 start,
@@ -160,69 +124,83 @@ class Source:
         )
 
 
-def len_of(array: Any) -> float:
-    return float(array.shape[0]) if array.ndim else 0.0
+def _has_unknown_length(array: Any) -> bool:
+    return bool(array.ndim and np.isnan(array.shape[0]))
 
 
-def _plain(y: Any) -> AnyArray:
-    """pandas hands over its nullable numbers as objects."""
-    y = np.asarray(y)
-    is_numbers = y.dtype == object and all(
-        isinstance(value, int | float | np.number | np.bool_) for value in y.flat
+def _block_lengths(array: Any) -> Any:
+    return array.map_blocks(
+        _length,
+        chunks=((1,) * array.numblocks[0],),
+        drop_axis=list(range(1, array.ndim)),
+        meta=np.empty(0, int),
     )
-    return np.array(y.tolist()) if is_numbers else y
 
 
 def _length(block: Any) -> AnyArray:
     return np.array(block.shape[:1])
 
 
-class _Job:
-    def __init__(self, read: Callable[..., Any]) -> None:
-        self.read = read
+def _cut(name: str, array: Any, lengths: tuple[int, ...] | None, cuts: tuple[int, ...]) -> Any:
+    """The array in blocks of `cuts` rows. `lengths` are its present ones, if it lacks them."""
+    if lengths is not None:
+        array = da.Array(array.dask, array.name, (lengths, *array.chunks[1:]), meta=array._meta)
+    if array.shape[:1] != (sum(cuts),):
+        raise ValueError(f"{name} has shape {array.shape}, but X has {sum(cuts)} rows.")
+    chunks = cuts, *array.shape[1:]
+    if checks.is_dask(array):
+        return array.rechunk(chunks)
+    return da.from_array(array, chunks, name=False)
+
+
+class _Reader[T]:
+    """What a worker does with each block in one pass."""
+
+    def __init__(
+        self,
+        share: Callable[[Block], T | None],
+        arguments: list[str],
+        scalar_weight: float,
+        column_names: list[Any] | None,
+    ) -> None:
+        self.share, self.arguments = share, arguments
+        self.scalar_weight, self.column_names = scalar_weight, column_names
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Arrays arrive at any offset in a message, but the kernels need them aligned."""
-        self.read = copy.deepcopy(state["read"])
+        vars(self).update(copy.deepcopy(state))
 
+    def read(self, number: int, first_row: float, *arrays: Any) -> tuple[T | None, AnyArray]:
+        """The block's share, and the tally of the index labels that follow the arguments."""
+        if len({array.shape[0] for array in arrays}) > 1:
+            raise _Misaligned(f"In block {number}, {self.arguments} differ in length.")
+        given = dict(zip(self.arguments, arrays, strict=False))
+        tally = alignment.tally_labels(list(arrays[len(given) :]))
+        try:
+            return self._share_of(number, first_row, given), tally
+        except ValueError as error:
+            start = "" if np.isnan(first_row) else f", which starts at row {first_row:.0f}"
+            raise ValueError(f"In block {number}{start}: {error}") from error
 
-def _call(job: _Job, *arguments: Any) -> Any:
-    return job.read(*arguments)
-
-
-def _merged[T](merge: Callable[[T, T], T], *parts: T | None) -> T | None:
-    present = [part for part in parts if part is not None]
-    return functools.reduce(merge, present) if present else None
-
-
-def _share_of[T](
-    share: Callable[[Block], T | None],
-    kinds: list[str],
-    scalar_weight: float,
-    names: list[Any] | None,
-    number: int,
-    first_row: float,
-    X: Any,
-    *others: Any,
-) -> T | None:
-    if any(len(values) != X.shape[0] for values in others):
-        raise _Misaligned(f"In block {number}, X and {' or '.join(kinds)} differ in length.")
-    if not X.shape[0]:
-        return None
-    given = dict(zip(kinds, others, strict=True))
-    try:
-        design, offset = as_design(as_array(X)), given.get("offset")
-        design.column_names = names
+    def _share_of(self, number: int, first_row: float, given: dict[str, Any]) -> T | None:
+        if not given["X"].shape[0]:
+            return None
+        design, offset = as_design(as_array(given["X"])), given.get("offset")
+        design.column_names = self.column_names
         weights = checks.check_weights(
-            "sample_weight", given.get("sample_weight", np.full(design.n_rows, scalar_weight))
+            "sample_weight", given.get("sample_weight", np.full(design.n_rows, self.scalar_weight))
         )
         if offset is not None:
             offset = checks.check_vector("offset", np.ravel(offset)).reshape(np.shape(offset))
-        return (
-            share(Block(number, first_row, design, _plain(given["y"]), weights, offset))
-            if weights.any()
-            else None
-        )
-    except ValueError as error:
-        start = "" if np.isnan(first_row) else f", which starts at row {first_row:.0f}"
-        raise ValueError(f"In block {number}{start}: {error}") from error
+        if not weights.any():
+            return None
+        y = checks.complete_array("y", given["y"])
+        return self.share(Block(number, first_row, design, y, weights, offset))
+
+
+def _merged[T](
+    merge: Callable[[T, T], T], *parts: tuple[T | None, AnyArray]
+) -> tuple[T | None, AnyArray]:
+    shares = [share for share, _ in parts if share is not None]
+    tally = np.sum([tally for _, tally in parts], axis=0)
+    return functools.reduce(merge, shares) if shares else None, tally

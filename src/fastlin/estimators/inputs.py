@@ -1,5 +1,6 @@
 """Reading X and y under scikit-learn's conventions. The engine checks the values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from fastlin.arrays import AnyArray, Indices, MatrixLike
-from fastlin.checks import LARGEST_MAGNITUDE, real_array, refuse_dask
+from fastlin.checks import LARGEST_MAGNITUDE, complete_array, is_dask, real_array, refuse_dask
 from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign, SparseDesign, as_array, as_design
 from fastlin.estimators import frames
@@ -48,20 +49,56 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
 
 
 def _read_frame(model: BaseEstimator, frame: Any, is_fit: bool) -> Dataset:
-    known = vars(model).get("feature_names_in_", vars(model).get("_other_names"))
-    if known is not None:
+    if (known := fitted_names(model)) is not None:
         frame = frames.in_order(frame, known)
     else:
         validate_data(model, frame.to_native(), reset=is_fit, skip_check_array=True)
-    if is_fit and not hasattr(model, "feature_names_in_"):  # which scikit-learn keeps for strings
-        model._other_names = [str(name) for name in frame.columns]
     if is_fit and (found := frames.find_levels(frame)):
         model._levels = found
     levels = vars(model).get("_levels", {})
     names = frames.encoded_names(frame.columns, levels)
     if is_fit:
+        note_names(model, frame.columns)
         model.coef_names_ = np.array([str(name) for name in names], object)
     return Dataset.deferred(as_array(frames.encode(frame, levels)), names)
+
+
+def note_names(model: BaseEstimator, columns: Sequence[Any]) -> None:
+    """scikit-learn keeps `feature_names_in_` for strings, but other names must be matched too."""
+    if all(type(name) is str for name in columns):
+        model.feature_names_in_ = np.array(columns, object)
+    else:
+        model._other_names = [str(name) for name in columns]
+
+
+def fitted_names(model: BaseEstimator) -> Sequence[str] | None:
+    """The columns of the fit as strings, if it was on a frame."""
+    names: Sequence[str] | None = vars(model).get("feature_names_in_")
+    return vars(model).get("_other_names") if names is None else names
+
+
+def in_fitted_order(model: BaseEstimator, X: Any) -> Any:
+    """A frame, in memory or on Dask, with its columns as in the fit. Any other X is unchanged."""
+    if (names := fitted_names(model)) is None or not hasattr(type(X), "columns"):
+        return X
+    if is_dask(X):
+        return X[[X.columns[place] for place in frames.places_of(X.columns, names)]]
+    frame = frames.as_frame(X)
+    return X if frame is None else frames.in_order(frame, names).to_native()
+
+
+def admit_new_levels(model: BaseEstimator, X: MatrixLike) -> Indices | None:
+    """Add the levels that are new in X. If there are any, returns where each coefficient moves."""
+    if "_levels" not in vars(model) or is_dask(X):
+        return None
+    if (frame := frames.as_frame(in_fitted_order(model, X))) is None:
+        return None
+    levels, places = frames.extend_levels(frame, model._levels)
+    if levels == model._levels:
+        return None
+    names = frames.encoded_names(frame.columns, levels)
+    model._levels, model.coef_names_ = levels, np.array([str(name) for name in names], object)
+    return places
 
 
 def count_coefficients(model: BaseEstimator) -> int:
@@ -82,7 +119,7 @@ def read_targets(model: BaseEstimator, y: ArrayLike | None, *, many: bool = Fals
     """A vector of numbers, or with `many` also a matrix with a column per target."""
     _require(model, y)
     if type(y) is not np.ndarray or y.dtype.kind not in "biuf" or y.size == 0 or y.ndim > 2:
-        y = real_array("y", y) if isinstance(y, np.ma.MaskedArray) else y
+        y = real_array("y", y) if isinstance(y, np.ma.MaskedArray) else _complete(y)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     assert isinstance(y, np.ndarray)
     return y if y.ndim == 1 or (many and y.ndim == 2) else column_or_1d(y, warn=True)
@@ -91,7 +128,9 @@ def read_targets(model: BaseEstimator, y: ArrayLike | None, *, many: bool = Fals
 def read_labels(model: BaseEstimator, y: ArrayLike | None, n_rows: int) -> tuple[AnyArray, Indices]:
     """The sorted classes, and each row's place among them."""
     _require(model, y)
-    labels = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    labels = _complete(y)
+    if type(labels) is not np.ndarray or labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"y has {len(labels)} entries, but X has {n_rows} rows.")
     if labels.dtype.kind in "biuf":
@@ -101,10 +140,17 @@ def read_labels(model: BaseEstimator, y: ArrayLike | None, n_rows: int) -> tuple
         if are_whole and low < high and (is_high | (labels == low)).all():
             return np.array([low, high]), is_high.astype(np.intp)  # two classes need no sort
     if labels.dtype.kind not in "biuUS":
+        if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
+            raise ValueError("y mixes strings with labels of other types; convert them to one.")
         check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels)
     classes = np.unique(labels)
     return classes, classes.searchsorted(labels)
+
+
+def _complete(y: Any) -> Any:
+    """Sparse y is left for scikit-learn to refuse."""
+    return y if scipy.sparse.issparse(y) else complete_array("y", y)
 
 
 def _require(model: BaseEstimator, y: object) -> None:

@@ -13,16 +13,16 @@ from sklearn.model_selection import KFold, PredefinedSplit
 
 from fastlin import checks
 from fastlin.arrays import AnyArray, Floats
-from fastlin.blocks import compression
+from fastlin.blocks import alignment, compression
 from fastlin.blocks.compression import Spread
 from fastlin.blocks.driver import refuse_uncovered
-from fastlin.blocks.source import Block, Source, as_rows
+from fastlin.blocks.source import Block, Source
 from fastlin.blocks.survey import Sample
 from fastlin.dataset import Dataset
 from fastlin.designs import as_array
-from fastlin.estimators import frames
 from fastlin.estimators.base import ConvexRegressor
 from fastlin.estimators.classifier import ConvexClassifier
+from fastlin.estimators.inputs import in_fitted_order, note_names
 from fastlin.estimators.least_squares_cv import ElasticNetCV
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.estimators.robust import HuberRegressor
@@ -109,25 +109,23 @@ def fit(
         sample = Sample.of(source, is_classifier(model))
         plain_fit(model, sample, sample.y, sample.weights)
         vars(model).pop("outliers_", None)  # it has an entry per row
-    if source.names is not None and all(isinstance(name, str) for name in source.names):
-        model.feature_names_in_ = model.coef_names_ = np.array(source.names, object)
+    if source.names is not None:
+        note_names(model, source.names)
+        model.coef_names_ = np.array([str(name) for name in source.names], object)
     model.n_passes_ = source.n_passes
     return model
 
 
 def _frozen(model: Any, X: Any) -> tuple[Any, Any]:
     """A copy for the workers, which a later fit cannot change, and X in its order of columns."""
-    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
-        frames.check_names(list(X.columns), list(model.feature_names_in_))
-        X = X[list(model.feature_names_in_)]
     if "_levels" in vars(model):
         raise ValueError("A model with categorical columns does not take Dask input.")
-    return copy.copy(model).set_params(n_jobs=1), X
+    return copy.copy(model).set_params(n_jobs=1), in_fitted_order(model, X)
 
 
 def predict(method: Callable[..., AnyArray], model: Any, X: Any) -> Any:
     model, X = _frozen(model, X)
-    rows = as_rows(X)
+    rows = alignment.align({"X": X}).values["X"]
     example = method(model, Dataset(np.zeros((1, *rows.shape[1:]))))
     empty = example.reshape(1, -1)[:0]
 
