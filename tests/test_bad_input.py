@@ -1,13 +1,18 @@
 """Bad input gets a ValueError that names its cause."""
 
+import joblib
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
-from models import ALL, data_for, each
+from models import ALL, data_for, each, scores
+from numpy.testing import assert_allclose, assert_array_equal
 from problems import LAYOUTS, problem
+from sklearn.base import clone, is_classifier, is_regressor
 
 import fastlin
-from fastlin import losses, penalties
+from fastlin import losses, penalties, progress
 
 X, y = problem(losses.Squared())
 
@@ -99,3 +104,96 @@ def test_estimator_parameters(model):
     for name in valid.keys() & BAD_PARAMETERS.keys():
         with pytest.raises(ValueError, match=name):
             model.set_params(**valid | {name: BAD_PARAMETERS[name]}).fit(X, y)
+
+
+def holed(values, missing):
+    return [missing if row == 5 else value for row, value in enumerate(values)]
+
+
+WORDS, FLAGS, HOURS = ["no", "yes"] * 40, [False, True] * 40, np.arange(80).astype("m8[s]")
+
+
+@each(ALL, is_classifier)
+def test_a_missing_label_is_located(model):
+    X, _ = data_for(model)
+    model.fit(X, WORDS)
+    for labels in (
+        holed(WORDS, None),
+        holed(WORDS, np.nan),
+        holed([0, 1] * 40, np.nan),
+        np.ma.masked_where(np.arange(80) == 5, FLAGS),
+        np.array(holed(WORDS, None), np.dtypes.StringDType(na_object=None)),
+        pd.Series(holed(WORDS, None), dtype="category"),
+        pd.Series(holed(WORDS, None), dtype="string"),
+        pd.Series(holed(FLAGS, None), dtype="boolean"),
+        pl.Series(holed(WORDS, None)),
+    ):
+        for method in model.fit, model.score:
+            with pytest.raises(ValueError, match="missing value at row 5"):
+                method(X, labels)
+
+
+def test_labels_of_mixed_types_are_refused():
+    with pytest.raises(ValueError, match="mixes strings"):
+        fastlin.LogisticRegression().fit([[0], [1]], pd.Series(["a", 1]))
+
+
+@each(ALL, is_regressor)
+def test_a_missing_duration_is_located(model):
+    X, y = data_for(model)
+    model.fit(X, y)
+    durations = np.array(holed(HOURS, np.timedelta64("NaT", "s")))
+    for targets in (
+        durations,
+        pd.Series(durations),
+        pd.Series(durations).astype(object),
+        pd.Series(np.datetime64("2020", "s") + durations),
+        pl.Series(durations.astype("m8[ms]")),
+    ):
+        for method in model.fit, model.score:
+            with pytest.raises(ValueError, match="missing value at row 5"):
+                method(X, targets)
+
+
+def interrupt(step):
+    raise KeyboardInterrupt
+
+
+@each(ALL)
+def test_a_fit_that_fails_leaves_the_earlier_model(model):
+    X, y = data_for(model)
+    frame = pd.DataFrame(X).add_prefix("x")
+    other = frame.iloc[:, ::-1].assign(kind=WORDS)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(other, holed(y, np.nan))
+    assert vars(model).keys() == vars(clone(model)).keys()
+    before, expected = vars(model.fit(frame, y)).copy(), scores(model, frame)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(other.assign(x0=np.inf), y + 1)
+    if not isinstance(model, fastlin.RidgeCV | fastlin.KernelRidge):  # these have no iterations
+        with pytest.raises(KeyboardInterrupt), progress.watching(interrupt):
+            model.fit(other, y + 1)
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+    assert_array_equal(scores(model, frame), expected)
+
+
+def test_a_transformer_that_fails_keeps_its_earlier_fit():
+    features = fastlin.GlobalLocalFeatures().fit([[1.0]], groups=["a"])
+    with pytest.raises(ValueError, match=r"groups.*row 0"):
+        features.fit([[1.0, 2.0]], groups=pd.Series([None], dtype="string"))
+    assert_array_equal(features.transform([[3.0]], ["a"]).toarray(), [[3, 3]])
+
+
+@each(ALL)
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_a_model_with_read_only_arrays_predicts_and_learns(model, store, tmp_path):
+    X, y = data_for(model)
+    X = store(X)
+    model.set_params(**{"warm_start": True} if hasattr(model, "warm_start") else {})
+    joblib.dump(model.fit(X, y), tmp_path / "model")
+    for method in "fit", "partial_fit":
+        if hasattr(model, method):
+            mapped, own = (joblib.load(tmp_path / "model", mmap_mode=mode) for mode in ("r", None))
+            assert_allclose(scores(mapped, X), scores(own, X))
+            assert_allclose(*(scores(getattr(copy, method)(X, y), X) for copy in (mapped, own)))

@@ -147,3 +147,14 @@ def test_reordered_columns_are_right_and_missing_ones_named(model):
     assert_allclose(scores(model.fit(frame, y), frame[list("fedcba")]), scores(model, frame))
     with pytest.raises(ValueError, match="'c'"):
         model.predict(frame.drop(columns="c"))
+
+
+@each(ALL, is_classifier)
+@pytest.mark.parametrize("classes", [[False, True], [3, 7]])
+def test_labels_held_as_objects(model, classes):
+    X, y = data_for(model)
+    labels = np.array(classes)[y]
+    expected = clone(model).fit(X, labels)
+    model.fit(X, labels.astype(object))
+    assert_array_equal(model.predict(X), expected.predict(X), strict=True)
+    assert model.score(X, labels.astype(object)) == expected.score(X, labels)

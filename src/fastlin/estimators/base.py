@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import sklearn.exceptions
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import AutoRequestMixin
 
 from fastlin import checks, progress, results, threads
 from fastlin._core import kernels
@@ -18,7 +19,8 @@ from fastlin.centring import Centred
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, StartLike, make_driver
 from fastlin.estimators.calls import fitting, on_dask, predicting
-from fastlin.estimators.frames import against_first_levels
+from fastlin.estimators.coefficients import Coefficients, as_dense
+from fastlin.estimators.frames import against_baselines
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.losses import Loss
 from fastlin.many import solve_each
@@ -46,7 +48,7 @@ class Objective(NamedTuple):
     scale: float = 1.0
 
 
-class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(CallbackSupportMixin, AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -61,11 +63,6 @@ class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         """The attributes that would make it the model of this iteration, if there are such."""
         return None
 
-    def _score(self, plain: Any, X: MatrixLike, y: ArrayLike, weights: ArrayLike | None) -> float:
-        if checks.is_dask(X):
-            return float(on_dask().score(self, X, y, weights))
-        return float(plain(X, y, weights))
-
     def _new_rows(self, X: MatrixLike, fitted_attribute: str) -> MatrixLike:
         if not hasattr(self, fitted_attribute):
             name = type(self).__name__
@@ -73,15 +70,37 @@ class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         return read_features(self, X, is_fit=False)
 
 
+def checked_targets(X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Any:
+    """y for a score in memory, once it is known to be complete and in the order of X."""
+    checks.check_row_order({"X": X, "y": y, "sample_weight": sample_weight})
+    return checks.complete_array("y", y)
+
+
+class RegressorScore(RegressorMixin):  # type: ignore[misc]
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R²."""
+        if checks.is_dask(X):
+            return float(on_dask().score(self, X, y, sample_weight))
+        return float(super().score(X, checked_targets(X, y, sample_weight), sample_weight))
+
+
+class ClassifierScore(ClassifierMixin):  # type: ignore[misc]
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy."""
+        if checks.is_dask(X):
+            return float(on_dask().score(self, X, y, sample_weight))
+        return float(super().score(X, checked_targets(X, y, sample_weight), sample_weight))
+
+
 class LinearModel(Estimator):
-    coef_: Floats
+    coef_: Any = Coefficients()
     intercept_: Any
     fit_intercept: bool
 
     def _scores(self, X: MatrixLike) -> Floats:
-        if (scores := self._few_scores(X)) is not None and self.coef_.ndim == 1:
+        if (scores := self._few_scores(X)) is not None and self.__dict__["coef_"].ndim == 1:
             return scores
-        return self._scores_of(self._new_rows(X, "coef_"), self.coef_)
+        return self._scores_of(self._new_rows(X, "coef_"), self._dense_coef())
 
     def _few_scores(self, X: MatrixLike) -> Floats | None:
         """The scores of one model on a few plain rows, which need none of the usual checks."""
@@ -92,8 +111,7 @@ class LinearModel(Estimator):
         return kernels.few_scores(X, coef, intercept)
 
     def _dense_coef(self) -> Floats:
-        coef: Any = self.coef_
-        return coef if isinstance(coef, np.ndarray) else np.asarray(coef.toarray())
+        return as_dense(self.coef_)
 
     def _scores_of(self, X: MatrixLike, coef: Floats) -> Floats:
         return linear_scores(X, coef, self.intercept_, self._n_threads())
@@ -133,6 +151,7 @@ class LinearModel(Estimator):
         sample_weight: ArrayLike | None = None,
         *,
         sandwich: bool = False,
+        frequency_weights: bool = False,
         confidence: float = 0.95,
     ) -> Summary:
         """Standard errors, tests and intervals, for unpenalised least squares and binary links.
@@ -140,36 +159,45 @@ class LinearModel(Estimator):
         Parameters
         ----------
         X, y, sample_weight
-            What the model was fitted on. Weights count as repeated rows.
+            What the model was fitted on. Weights do not count as rows. Least squares takes them
+            as precisions, so their unit does not matter. A binary link takes them as numbers of
+            trials, as R's `glm` does. The sandwich takes them as sampling weights.
         sandwich : bool
             Whether to use Huber and White's errors (HC0), which hold under any variance.
+        frequency_weights : bool
+            Whether each row stands for as many repeats as its weight.
         confidence : float
         """
+        checks.check_row_order({"X": X, "y": y, "sample_weight": sample_weight})
         X = self._new_rows(X, "coef_")
-        weights = checks.optional_weights(sample_weight, X.shape[0])
-        loss, targets = self._likelihood(y, X.shape[0])
+        n_rows, levels = X.shape[0], vars(self).get("_levels", {})
+        weights = checks.optional_weights(sample_weight, n_rows)
+        total = n_rows if weights is None else float(weights.sum())
+        loss, targets = self._likelihood(y, n_rows)
         names = np.array(getattr(self, "coef_names_", [f"x{j}" for j in range(X.shape[1])]))
-        coef, intercept, kept = against_first_levels(
-            self._dense_coef().ravel(),
-            float(np.ravel(self.intercept_)[0]),
-            vars(self).get("_levels", {}) if self.fit_intercept else {},
-        )
-        options = (
-            checks.check_flag("sandwich", sandwich),
-            checks.check_number("confidence", confidence, high=1.0, is_open=True),
-        )
-        total = X.shape[0] if weights is None else float(weights.sum())
         with threads.team(self._n_threads(), X.size):
-            rows = read_dataset(X)
-            data = Centred(
-                (rows if kept.all() else rows.on_columns(kept)).full_design,
-                None if weights is None else weights / total,
-                self.fit_intercept,
+            rows, shares = read_dataset(X), None if weights is None else weights / total
+            data = Centred(rows.full_design, shares, self.fit_intercept)
+            coef, intercept, kept = against_baselines(
+                self._dense_coef().ravel(),
+                float(np.ravel(self.intercept_)[0]) if self.fit_intercept else None,
+                levels,
+                rows.full_design.combine(data.weights) > 0,
             )
-            problem = Problem(
-                data, loss, checks.check_vector("y", targets, X.shape[0], "row"), None
+            if not kept.any():
+                raise ValueError("summary needs a feature, but each column of X has one level.")
+            if not kept.all():
+                data = Centred(rows.on_columns(kept).full_design, shares, self.fit_intercept)
+            return summarise(
+                Problem(data, loss, checks.check_vector("y", targets, n_rows, "row"), None),
+                coef[kept],
+                intercept,
+                names[kept].tolist(),
+                total,
+                are_repeats=checks.check_flag("frequency_weights", frequency_weights),
+                sandwich=checks.check_flag("sandwich", sandwich),
+                confidence=checks.check_number("confidence", confidence, high=1.0, is_open=True),
             )
-            return summarise(problem, coef[kept], intercept, total, names[kept].tolist(), *options)
 
     def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[Loss, ArrayLike]:
         """The loss whose plain minimum this fit is, and y as it reads it. Raises if none is."""
@@ -186,15 +214,11 @@ class LinearModel(Estimator):
         self.converged_ = all(fit.converged for fit in fits)
 
 
-class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
+class LinearRegressor(RegressorScore, LinearModel):
     @predicting
     def predict(self, X: MatrixLike) -> Floats:
         """``X @ coef_.T + intercept_``."""
         return self._scores(X)
-
-    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R²."""
-        return self._score(super().score, X, y, sample_weight)
 
 
 class ConvexRegressor(LinearRegressor):

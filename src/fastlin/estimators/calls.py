@@ -1,15 +1,18 @@
-"""What happens around the public methods: progress, scikit-learn's callbacks, and Dask input."""
+"""What happens around the public methods: rollback, progress, callbacks, and Dask input."""
 
 import functools
 import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.callback import with_callbacks
+from sklearn.utils.metadata_routing import process_routing
 
 from fastlin import progress
-from fastlin.checks import is_dask
+from fastlin.checks import check_row_order, is_dask
 
 
 def on_dask() -> Any:
@@ -17,15 +20,43 @@ def on_dask() -> Any:
     return importlib.import_module("fastlin.estimators.on_dask")
 
 
+def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
+    """If the method raises or is interrupted, the model keeps the attributes that it had.
+
+    They are not copied, so a fit must replace an attribute's value, and never change it in place.
+    """
+
+    @functools.wraps(fit)
+    def guarded(model: Any, *arguments: Any, **options: Any) -> Any:
+        before = vars(model).copy()
+        try:
+            return fit(model, *arguments, **options)
+        except BaseException:
+            model.__dict__ = before
+            raise
+
+    return guarded  # type: ignore[return-value]
+
+
 def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
+    """For `fit` and `partial_fit`, whose first arguments are X and y."""
+    names = list(inspect.signature(fit).parameters)[3:]
+    has_bar = fit.__name__ == "fit"  # a stream would print one for each batch
+
+    @all_or_nothing
     @functools.wraps(fit)
     def watched(model: Any, X: Any, y: Any, *more: Any, **options: Any) -> Any:
         given, run = vars(model), fit
+        if more or options or type(y) is not np.ndarray:
+            check_row_order({"X": X, "y": y} | dict(zip(names, more, strict=False)) | options)
         if type(X) is not np.ndarray and is_dask(X):
             run = functools.partial(on_dask().fit, fit)  # type: ignore[assignment]
         if "_skl_callbacks" in given:
-            run = with_callbacks(functools.partial(_with_hooks, run))
-        if not given.get("verbose"):
+            metadata = dict(zip(names, more, strict=False)) | options
+            if get_config()["enable_metadata_routing"]:  # the rest are for the callbacks alone
+                options = {name: value for name, value in options.items() if name in names}
+            run = with_callbacks(functools.partial(_with_hooks, run, fit.__name__, metadata))
+        if not (has_bar and given.get("verbose")):
             return run(model, X, y, *more, **options)
         with progress.bar(type(model).__name__, True):
             return run(model, X, y, *more, **options)
@@ -34,27 +65,46 @@ def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
 
 
 def _with_hooks(
-    fit: Callable[..., Any], model: Any, X: Any, y: Any, *more: Any, **options: Any
+    fit: Callable[..., Any],
+    method: str,
+    metadata: dict[str, Any],
+    model: Any,
+    X: Any,
+    y: Any,
+    /,
+    *more: Any,
+    **options: Any,
 ) -> Any:
-    root, call = (
-        model._init_callback_context(max_subtasks=None),
-        {"estimator": model, "X": X, "y": y},
+    root = model._init_callback_context(task_name=method, max_subtasks=None)
+    routed = _route_to_hooks(model, method, metadata)
+    begin, end = (
+        {"estimator": model, "X": X, "y": y, "metadata": routed[hook]}
+        for hook in ("on_fit_task_begin", "on_fit_task_end")
     )
 
-    def on_step(step: progress.Step) -> bool:
-        task = root.subcontext(task_name="iteration").call_on_fit_task_begin(**call)
-        return bool(
-            task.call_on_fit_task_end(
-                **call,
-                reconstruction_attributes=lambda: model._so_far(step) if np.ndim(y) == 1 else None,
-            )
-        )
+    config = get_config()  # it is per thread, and any of the fit's threads may report a step
 
-    root.call_on_fit_task_begin(**call)
+    def on_step(step: progress.Step) -> bool:
+        def so_far() -> Any:
+            return model._so_far(step) if np.ndim(y) == 1 else None
+
+        with config_context(**config):
+            task = root.subcontext(task_name="iteration").call_on_fit_task_begin(**begin)
+            return bool(task.call_on_fit_task_end(**end, reconstruction_attributes=so_far))
+
+    root.call_on_fit_task_begin(**begin)
     with progress.watching(on_step):
         fit(model, X, y, *more, **options)
-    root.call_on_fit_task_end(**call, reconstruction_attributes={})
+    root.call_on_fit_task_end(**end, reconstruction_attributes={})
     return model
+
+
+def _route_to_hooks(model: Any, method: str, metadata: dict[str, Any]) -> Any:
+    """What each hook has requested, or without routing the weights, if it takes them."""
+    if not get_config()["enable_metadata_routing"]:
+        return model._get_manual_callback_params(metadata.get("sample_weight"))
+    given = {name: value for name, value in metadata.items() if value is not None}
+    return process_routing(model, method, **given)["callback"]
 
 
 def predicting[Method: Callable[..., Any]](predict: Method) -> Method:

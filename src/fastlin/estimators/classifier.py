@@ -4,19 +4,17 @@ import math
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 import scipy.special
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from fastlin import checks, losses, progress, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
 from fastlin.estimators import multiclass
-from fastlin.estimators.base import LinearModel, Objective, warn_of
+from fastlin.estimators.base import ClassifierScore, LinearModel, Objective, warn_of
 from fastlin.estimators.calls import fitting, predicting
+from fastlin.estimators.coefficients import Sparsifiable
 from fastlin.estimators.inputs import read_dataset, read_features
 from fastlin.estimators.labels import Contest, Labels
 from fastlin.many import solve_each
@@ -34,7 +32,7 @@ def penalty_of(name: str | None, C: float, l1_ratio: float | None, total_weight:
     return ElasticNet(0.0 if name is None else 1 / (C * total_weight), ratio)
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
+class LinearClassifier(ClassifierScore, LinearModel, Sparsifiable):
     multi_class: str
 
     def _scheme(self, n_classes: int) -> str:
@@ -85,22 +83,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         """The class with the largest score."""
         scores = self.decision_function(X)
         return multiclass.labels(self.classes_, scores)
-
-    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy."""
-        return self._score(super().score, X, y, sample_weight)
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
-        check_is_fitted(self)
-        self.coef_ = scipy.sparse.csr_matrix(self.coef_)  # type: ignore[assignment]
-        return self
-
-    def densify(self) -> Self:
-        """Undo `sparsify`."""
-        check_is_fitted(self)
-        self.coef_ = self._dense_coef()
-        return self
 
     def _probabilities(self, X: MatrixLike, as_logs: bool) -> Floats:
         scores = self._model_scores(X)

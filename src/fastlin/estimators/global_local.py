@@ -12,6 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastlin import checks
 from fastlin.arrays import AnyArray, Indices, MatrixLike
 from fastlin.designs import SparseDesign, as_array, as_design
+from fastlin.estimators.calls import all_or_nothing
+from fastlin.estimators.coefficients import as_configured_csr
+from fastlin.estimators.inputs import in_fitted_order, note_names
 
 
 class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -53,6 +56,7 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
         tags.input_tags.sparse = True
         return tags
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None, groups: ArrayLike | None = None) -> Self:
         """Note which features each group uses."""
         checks.check_number("local_scale", self.local_scale)
@@ -63,7 +67,7 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
         return self
 
     def transform(self, X: MatrixLike, groups: ArrayLike | None = None) -> Any:
-        """A CSR matrix: the features, and then a column for each of `pairs_`."""
+        """In CSR form: the features, and then a column for each of `pairs_`."""
         check_is_fitted(self)
         features, labels = self._read(X, groups, is_fit=False)
         seen, inverse = np.unique(labels, return_inverse=True)
@@ -74,8 +78,8 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
         is_known = np.append(known, -1 - features.shape[1])[places] == keys
         pointers = np.append(0, is_known.cumsum())[features.indptr]
         arrays = self.local_scale * features.data[is_known], places[is_known], pointers
-        local = scipy.sparse.csr_matrix(arrays, (features.shape[0], len(known)))
-        return scipy.sparse.hstack([features, local], format="csr")
+        local = scipy.sparse.csr_array(arrays, (features.shape[0], len(known)))
+        return as_configured_csr(scipy.sparse.hstack([features, local], format="csr"))
 
     def fit_transform(
         self, X: MatrixLike, y: object = None, groups: ArrayLike | None = None
@@ -108,6 +112,13 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
         if (groups is None) == (self.group_column is None):
             raise ValueError("Give the groups in one way: set group_column, or pass groups.")
         checks.refuse_dask("X", X)
+        checks.check_row_order({"X": X, "groups": groups})
+        if not is_fit:
+            X = in_fitted_order(self, X)
+        else:
+            self.__dict__.pop("_other_names", None)
+            if hasattr(X, "columns"):
+                note_names(self, list(X.columns))
         if scipy.sparse.issparse(X):
             SparseDesign.checked(as_array(X))  # before SciPy's unchecked loops read it
         if hasattr(X, "columns") and groups is None:  # a frame, whose groups need not be numbers
@@ -121,13 +132,11 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
             if groups is None:
                 is_group = np.arange(X.shape[1]) == self._group_position()
                 X, groups = X[:, ~is_group], scipy.sparse.csr_array(X[:, is_group]).toarray()[:, 0]
-        labels, X = np.asarray(groups), as_array(X)
+        labels, X = checks.complete_array("groups", groups), as_array(X)
         if labels.shape != X.shape[:1]:
             raise ValueError(f"groups has shape {labels.shape}, but X has {X.shape[0]} rows.")
-        if any(label is None or label != label for label in set(labels.tolist())):
-            raise ValueError("The groups contain a missing value (None or NaN).")
         as_design(X).raise_on_faulty_entry()
-        features = scipy.sparse.csr_matrix(X, dtype=np.float64, copy=True)
+        features = scipy.sparse.csr_array(X, dtype=np.float64, copy=True)
         features.sum_duplicates()
         features.eliminate_zeros()
         return features, labels

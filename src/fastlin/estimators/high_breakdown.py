@@ -5,16 +5,23 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing
 
 from fastlin import checks, losses, penalties, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver, Seed
-from fastlin.estimators.base import Estimator, LinearRegressor, Objective, warn_of
+from fastlin.estimators.base import Estimator, LinearRegressor, Objective, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
-from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
+from fastlin.estimators.coefficients import Coefficients
+from fastlin.estimators.inputs import (
+    checked_rows,
+    in_fitted_order,
+    read_dataset,
+    read_features,
+    read_targets,
+)
 from fastlin.estimators.least_squares import LinearRegression
 from fastlin.prediction import linear_scores
 from fastlin.results import Fit
@@ -246,7 +253,7 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
         return self
 
 
-class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):  # type: ignore[misc]
+class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorScore, _Search):  # type: ignore[misc]
     """Fits any regressor, drops the rows that it misses, readmits those that it fits, and repeats.
 
     The first rows are the inliers of `LeastTrimmedSquares`, so X may have at most 100 features. It
@@ -324,15 +331,14 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorMixin, _Search):  # t
     def predict(self, X: MatrixLike) -> Floats:
         """The prediction of `estimator_`."""
         features = self._new_rows(X, "estimator_")
-        return np.asarray(
-            self.estimator_.predict(X if self._passes_frame(X) else checked_rows(features))
-        )
+        rows = in_fitted_order(self, X) if self._passes_frame(X) else checked_rows(features)
+        return np.asarray(self.estimator_.predict(rows))
 
     def _passes_frame(self, X: MatrixLike) -> bool:
         """A given estimator may need the frame. Ours gets the columns that were encoded here."""
         return hasattr(X, "columns") and self.estimator is not None
 
-    @property
+    @Coefficients
     def coef_(self) -> Any:
         return self.estimator_.coef_
 

@@ -11,6 +11,7 @@ from fastlin.arrays import AnyArray, Floats
 from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 
+EPSILON = float(np.finfo(np.float64).eps)
 MOST_COLUMNS = 5000
 OTHER_DATA = 1e-4  # relative decrease of a Newton step; the fitted data would leave far less
 
@@ -64,54 +65,50 @@ def summarise(
     problem: Problem,
     coef: Floats,
     intercept: float,
-    n: float,
     names: list[str],
+    total_weight: float,
+    *,
+    are_repeats: bool,
     sandwich: bool,
     confidence: float,
 ) -> Summary:
-    """`n` is the total weight of the rows, which count as repeated."""
+    """`problem` has the weights divided by `total_weight`.
+
+    Unless the weights `are_repeats`, each row of positive weight is one observation.
+    """
     if len(coef) > MOST_COLUMNS:
         raise ValueError(f"summary takes at most {MOST_COLUMNS} features; X has {len(coef)}.")
     problem.data.columns()  # which checks X
     point = problem.evaluate(coef, intercept - problem.intercept_shift(coef))
     root, is_identified, means = _inverse_root(problem, point)
     rank, is_normal = root.shape[1], problem.loss.is_quadratic
-    pull = (
-        np.append(
-            problem.gradient(point) - problem.slope_sum(point) * means, problem.slope_sum(point)
-        )
-        @ root
-    )
-    if pull @ pull > OTHER_DATA * point.loss + 1e4 * problem.floor:
-        raise ValueError("summary needs the X, y and sample_weight that the model was fitted on.")
+    # The residuals of an exact fit, as of a constant y, are no smaller than the rounding of y.
+    rounding = EPSILON**2 * float(problem.weights @ problem.unshifted_targets**2)
+    _refuse_other_data(problem, point, root, means, rounding)
+    n = total_weight if are_repeats else int(np.count_nonzero(problem.weights))
     if is_normal and n <= rank:
-        raise ValueError(
-            f"summary needs more rows than the {rank} coefficients; the weights sum to {n:g}."
-        )
+        raise ValueError(f"summary needs more rows than the {rank} coefficients; it has {n:g}.")
+
+    # The covariance of the intercept and the coefficients is rows @ middle @ rows.T.
+    centre = means if problem.data.shift is None else means + problem.data.shift
+    rows = np.vstack([root[-1] - centre @ root[:-1], root[:-1]])
     if sandwich:  # each row's own squared slope replaces the model's variance
-        gram = problem.design.gram(point.slopes**2 / np.maximum(problem.weights, 1e-300), (None,))
-        uncentred = np.vstack([root[:-1], root[-1] - means @ root[:-1]])
-        middle = uncentred.T @ gram @ uncentred
+        repeats = np.maximum(problem.weights * total_weight, 1e-300) if are_repeats else 1.0
+        middle = _gram_in_basis(problem, point.slopes**2 / repeats, root, means)
     else:
-        middle = np.eye(rank) * (2 * point.loss * n / (n - rank) if is_normal else 1)
-    shift = problem.data.shift
-    rows = np.vstack(
-        [root[-1] - (means if shift is None else means + shift) @ root[:-1], root[:-1]]
-    )
-    errors = np.where(
-        is_identified, np.sqrt(np.maximum(((rows @ middle) * rows).sum(axis=1), 0) / n), np.nan
-    )
+        middle = np.eye(rank) * (2 * point.loss / (n - rank) if is_normal else 1 / total_weight)
+    variances = np.maximum(((rows @ middle) * rows).sum(axis=1), rounding * (rows**2).sum(1) / n)
+
     shown = slice(0 if problem.fit_intercept else 1, None)
-    values, errors, names = (
-        np.append(intercept, coef)[shown],
-        errors[shown],
-        ["intercept", *names][shown],
-    )
+    values, names = np.append(intercept, coef)[shown], ["intercept", *names][shown]
+    errors = np.where(is_identified, np.sqrt(variances), np.nan)[shown]
     freedom = n - rank if is_normal else math.inf
-    with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
+    with np.errstate(divide="ignore", invalid="ignore"):  # a y of zeros has errors of 0
         statistic = values / errors
         log_likelihood = (
-            float(-n * (np.log(4 * math.pi * point.loss) + 1) / 2) if is_normal else -n * point.loss
+            _normal_log_likelihood(problem.weights, point.loss, n, are_repeats)
+            if is_normal
+            else -total_weight * point.loss
         )
     reach = scipy.special.stdtrit(freedom, (1 + confidence) / 2) * errors
     return Summary(
@@ -120,6 +117,28 @@ def summarise(
         [name for name, error in zip(names, errors, strict=True) if np.isnan(error)],
         log_likelihood, 2 * (rank - log_likelihood), rank * math.log(n) - 2 * log_likelihood,
     )  # fmt: skip
+
+
+def _refuse_other_data(
+    problem: Problem, point: Point, root: Floats, means: Floats, rounding: float
+) -> None:
+    """On the data of the fit, a Newton step gains nothing."""
+    slope = problem.slope_sum(point)
+    step = np.append(problem.gradient(point) - slope * means, slope) @ root
+    if step @ step > OTHER_DATA * point.loss + 1e4 * problem.floor + 100 * rounding:
+        raise ValueError("summary needs the X, y and sample_weight that the model was fitted on.")
+
+
+def _normal_log_likelihood(shares: Floats, loss: float, n: float, are_repeats: bool) -> float:
+    """At the best variance. As precisions, the weights also scale each row's density."""
+    common = -n * (np.log(4 * math.pi * loss) + 1) / 2
+    return float(common if are_repeats else common + np.log(n * shares[shares > 0]).sum() / 2)
+
+
+def _gram_in_basis(problem: Problem, weights: Floats, root: Floats, means: Floats) -> Floats:
+    """The weighted Gram matrix of [X, 1], in the coordinates that `_inverse_root` gives."""
+    uncentred = np.vstack([root[:-1], root[-1] - means @ root[:-1]])
+    return np.asarray(uncentred.T @ problem.design.gram(weights, (None,)) @ uncentred)
 
 
 def _inverse_root(problem: Problem, point: Point) -> tuple[Floats, AnyArray, Floats]:
@@ -137,8 +156,7 @@ def _inverse_root(problem: Problem, point: Point) -> tuple[Floats, AnyArray, Flo
     root[factor.kept, : factor.rank] = inverse * factor.inverse_scales[factor.kept, None]
     root[-1, factor.rank :] = hessian.total**-0.5
     if curvatures.min() < 0:
-        uncentred = np.vstack([root[:-1], root[-1] - hessian.means @ root[:-1]])
-        lost = uncentred.T @ problem.design.gram(np.maximum(-curvatures, 0), (None,)) @ uncentred
+        lost = _gram_in_basis(problem, np.maximum(-curvatures, 0), root, hessian.means)
         root = root @ np.linalg.inv(np.linalg.cholesky(np.eye(len(lost)) - lost)).T
     null, is_live = factor.null_space(), factor.inverse_scales > 0
     centre = hessian.means if problem.data.shift is None else hessian.means + problem.data.shift
