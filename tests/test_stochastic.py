@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sklearn.linear_model
+from models import data_for, each, scores
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import PENALTIES, features, problem, response, text
+from sklearn.base import clone, is_classifier
 
 import fastlin
 from fastlin import losses
@@ -123,3 +125,106 @@ def test_only_pairs_that_occur_get_a_column():
     X = text(100_000, 50_000, per_row=3)
     out = fastlin.GlobalLocalFeatures().fit_transform(X, groups=np.arange(100_000))
     assert (out.nnz, out.shape[1]) == (2 * X.nnz, 50_000 + X.nnz)
+
+
+STREAMS = [
+    fastlin.SGDRegressor(),
+    fastlin.SGDClassifier(),
+    fastlin.SGDClassifier(multi_class="ovo"),
+]
+
+
+def stream_data(model):
+    X, y = data_for(fastlin.Ridge(), 300, 4)
+    if is_classifier(model):
+        return X, np.digitize(y, [-1, 1]), {"classes": [0, 1, 2]}
+    return X, y, {}
+
+
+@each(STREAMS)
+@pytest.mark.parametrize("learning_rate", ["auto", "constant"])
+@pytest.mark.parametrize("average", [False, True])
+def test_a_late_level_is_a_column_that_was_zero_so_far(model, learning_rate, average):
+    X, y, options = stream_data(model.set_params(learning_rate=learning_rate, average=average))
+    towns = np.array(["hull"] * 100 + ["hull", "york"] * 50 + ["bath", "york"] * 50)
+    frame = pd.DataFrame({"a": X[:, 0], "town": towns, "b": X[:, 1]})
+    encoded, plain = np.c_[X[:, 0], towns[:, None] == np.unique(towns), X[:, 1]], clone(model)
+    for rows in np.arange(300).reshape(3, -1):
+        model.partial_fit(frame.iloc[rows], y[rows], **options)
+        plain.partial_fit(encoded[rows], y[rows], **options)
+    assert model.coef_names_.tolist() == ["a", "town=bath", "town=hull", "town=york", "b"]
+    assert_allclose(scores(model, frame), scores(plain, encoded), atol=1e-9)
+
+
+@each(STREAMS)
+@pytest.mark.parametrize("options", [{}, {"average": True}, {"penalty": "l1"}], ids=str)
+@pytest.mark.parametrize("way", ["assigned", "in place", "before any batch"])
+def test_partial_fit_goes_on_from_the_attributes(model, options, way):
+    X, y, classes = stream_data(model.set_params(learning_rate="constant", eta0=1e-10, **options))
+    trained = clone(model).partial_fit(X, y, **classes)
+    coef, intercept = np.full_like(trained.coef_, 3.0), np.full_like(trained.intercept_, -2.0)
+    model = model if way == "before any batch" else trained
+    if way == "in place":
+        model.coef_[:], model.intercept_[:] = coef, intercept
+    else:
+        model.coef_, model.intercept_ = coef.copy(), intercept.copy()
+    model.partial_fit(X, y, **classes)
+    assert_allclose(model.coef_, coef, atol=1e-5)
+    assert_allclose(model.intercept_, intercept, atol=1e-5)
+
+
+def test_assigned_coefficients_outlast_columns_that_have_not_varied():
+    X = np.c_[features(50, 1), np.zeros(50), np.full(50, 4.0)]
+    model = fastlin.SGDRegressor(penalty=None).partial_fit(X, X @ [1, 2, 3] + 5)
+    model.coef_, model.intercept_ = np.array([1.0, 2, 3]), np.array([5.0])
+    assert_allclose(model.partial_fit(X, X @ [1, 2, 3] + 5).coef_, [1, 2, 3])
+
+
+def test_assigned_coefficients_of_another_size_are_refused():
+    model = fastlin.SGDRegressor().partial_fit([[0], [1]], [0, 1])
+    model.coef_ = np.ones(2)
+    with pytest.raises(ValueError, match="coef_ has 2 entries"):
+        model.partial_fit([[0], [1]], [0, 1])
+
+
+@each(STREAMS)
+def test_a_batch_that_fails_leaves_no_trace(model):
+    X, y, options = stream_data(model.set_params(learning_rate="constant", loss="squared_error"))
+    frame = pd.DataFrame({"a": X[:, 0], "town": "bath"})
+    calm = clone(model).partial_fit(frame, y, **options).partial_fit(frame, y)
+    model.partial_fit(frame, y, **options)
+    with pytest.raises(ValueError, match="diverged"):
+        model.partial_fit(frame.assign(a=1e3 * frame.a, town="york"), y)
+    assert_array_equal(model.partial_fit(frame, y).coef_, calm.coef_)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "modified_huber", "squared_hinge"])
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[0, 0], [0, 1], [1, 0], [1, 1]], [1, 1, 1, 0]),
+        ([[1], [2], [3], [4], [5]], [0, 0, 0, 0, 1]),
+        (np.indices((2, 2, 2)).reshape(3, -1).T, [0] * 7 + [1]),
+        ([[0, 0], [1, 0], [0, 1]], [0, 1, 2]),
+    ],
+)
+def test_a_few_separable_points_are_separated(loss, X, y):
+    for seed in range(5):
+        assert fastlin.SGDClassifier(loss, random_state=seed).fit(X, y).score(X, y) == 1
+
+
+@each(STREAMS)
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("sparray", sp.csr_array), ("spmatrix", sp.csr_matrix)]
+)
+def test_sparse_coefficients(model, interface, kind):
+    X, y, _ = stream_data(model)
+    coef, expected = model.fit(X, y).coef_, scores(model, X)
+    with sklearn.config_context(sparse_interface=interface):
+        assert type(model.sparsify().coef_) is kind
+        assert type(fastlin.GlobalLocalFeatures().fit_transform(X, groups=y)) is kind
+    assert_allclose(scores(model, X), expected, strict=True)
+    assert_array_equal(model.densify().coef_, coef, strict=True)
+    assert_array_equal(
+        model.sparsify().partial_fit(X, y).coef_, clone(model).fit(X, y).partial_fit(X, y).coef_
+    )

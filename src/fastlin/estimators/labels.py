@@ -54,8 +54,6 @@ class Labels(NamedTuple):
         code_of = {label: code for code, label in enumerate(classes.tolist())}
         if unknown := [label for label in present.tolist() if label not in code_of]:
             raise ValueError(f"y has the labels {unknown}, which are not in classes.")
-        if len(classes) < 2:
-            raise ValueError(f"classes has only one class ({classes.tolist()}); two are needed.")
         if isinstance(model.class_weight, str):
             raise ValueError(
                 "class_weight must be a dict for partial_fit, as 'balanced' needs all of y."

@@ -12,13 +12,14 @@ from fastlin.driver import Seed
 from fastlin.estimators.base import LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.classifier import LinearClassifier
+from fastlin.estimators.coefficients import Sparsifiable
 from fastlin.estimators.inputs import read_features, read_targets
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
 from fastlin.stochastic.run import Run
 
 
-class SGDRegressor(LinearRegressor, StochasticModel):
+class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     """Descends ``Σ sᵢ loss(yᵢ, xᵢ·w + b) / n + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)``, row by row.
 
     Parameters
@@ -37,7 +38,7 @@ class SGDRegressor(LinearRegressor, StochasticModel):
     tol : float or None
         The fit stops once `n_iter_no_change` passes in a row improve the objective by less than
         this share of it. With `early_stopping` it follows the score on `validation_fraction` of
-        the rows instead.
+        the rows instead. Under "auto", those passes must also add up to 400 rows.
     average : bool or int
         Whether to return the mean of the models along the way, or from which step.
     shuffle, fit_intercept, warm_start : bool
@@ -129,13 +130,21 @@ class SGDRegressor(LinearRegressor, StochasticModel):
         )
         return self
 
+    @fitting
     def partial_fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Take one pass over these rows, and keep none of them."""
-        X = read_features(self, X, is_fit=not hasattr(self, "_runs"))
-        self._learn(X, y, sample_weight, self._next_runs(1), True)
+        """Take one pass over these rows, and keep none of them.
+
+        It goes on from `coef_` and `intercept_`, also if they were assigned or edited. A category
+        that is new in this batch gets a coefficient.
+        """
+        X, runs = self._resume(X, 1)
+        self._learn(X, y, sample_weight, runs, True)
         return self
+
+    def _dense_coef(self) -> Floats:
+        return super()._dense_coef().ravel()  # a sparse matrix has two dimensions
 
     def _learn(
         self,
@@ -267,6 +276,7 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         )
         return self
 
+    @fitting
     def partial_fit(
         self,
         X: MatrixLike,
@@ -275,24 +285,21 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Take one pass over these rows, and keep none. The first call must list `classes`."""
-        is_first = not hasattr(self, "_runs")
+        is_first = not hasattr(self, "classes_")
         if is_first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        known = self.classes_ if classes is None else np.unique(classes)
+        given = self.classes_ if classes is None else checks.complete_array("classes", classes)
+        known = np.unique(given)
         if not (is_first or np.array_equal(known, self.classes_)):
             raise ValueError(
-                f"classes is {known.tolist()}, but was {self.classes_.tolist()} before."
+                f"classes is {known.tolist()}, but was {np.asarray(self.classes_).tolist()} before."
             )
-        X = read_features(self, X, is_fit=is_first)
-        labels = Labels.among(known, self, y, sample_weight, X.shape[0])
+        if len(known) < 2:
+            raise ValueError(f"classes has only one class ({known.tolist()}); two are needed.")
         contests = self._adopt_classes(known)
-        self._train(
-            X,
-            self._next_runs(len(contests)),
-            lambda k: labels.signs(*contests[k]),
-            labels.weights,
-            True,
-        )
+        X, runs = self._resume(X, len(contests))
+        labels = Labels.among(known, self, y, sample_weight, X.shape[0])
+        self._train(X, runs, lambda k: labels.signs(*contests[k]), labels.weights, True)
         return self
 
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:

@@ -15,8 +15,10 @@ from fastlin.certificate import certify
 from fastlin.dataset import Dataset
 from fastlin.designs import as_design
 from fastlin.estimators.base import LinearModel
-from fastlin.estimators.inputs import count_coefficients
+from fastlin.estimators.coefficients import as_dense
+from fastlin.estimators.inputs import admit_new_levels, count_coefficients, read_features
 from fastlin.problem import Problem
+from fastlin.results import Fit
 from fastlin.solvers.base import Iterate
 from fastlin.stochastic.run import Run
 from fastlin.stochastic.training import SCHEDULES, Schedule, Training
@@ -54,11 +56,39 @@ class StochasticModel(LinearModel):
         """The score on held-out rows that early stopping follows."""
         raise NotImplementedError
 
+    def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
+        scheme = vars(self).get("_fitted_scheme")
+        if step.fit is None or scheme in ("ovr", "ovo"):
+            return None
+        coef = step.fit.coef if scheme is None else step.fit.coef[None]
+        return {"coef_": coef, "intercept_": np.atleast_1d(step.fit.intercept)}
+
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:
         return weights
 
-    def _next_runs(self, n_models: int) -> list[Run]:
-        return self._runs if hasattr(self, "_runs") else self._start_runs(n_models, None, None)
+    def _resume(self, X: MatrixLike, n_models: int) -> tuple[MatrixLike, list[Run]]:
+        """A batch's features, and runs that go on from `coef_` and `intercept_` as they are now."""
+        coef, intercept = vars(self).get("coef_"), vars(self).get("intercept_")
+        coef = None if coef is None else as_dense(coef)
+        if not hasattr(self, "_runs"):
+            X = read_features(self, X, is_fit=True)
+            return X, self._start_runs(n_models, coef, intercept, ("coef_", "intercept_"))
+        if len(self._runs) != n_models:
+            raise ValueError("multi_class has changed since the last call; use fit.")
+        runs = [run.copy() for run in self._runs]  # so that a batch that fails changes nothing
+        models = self._given_models(n_models, coef, intercept, ("coef_", "intercept_"))
+        places = admit_new_levels(self, X)
+        for run, model in zip(runs, models, strict=True):
+            run.continue_from(*model)
+            if places is not None:
+                run.widen(places, count_coefficients(self))
+        return read_features(self, X, is_fit=False), runs
+
+    def _given_models(
+        self, n_models: int, coef: Any, intercept: Any, names: tuple[str, str]
+    ) -> list[tuple[Floats, float]]:
+        coefs = _shaped(names[0], coef, n_models * count_coefficients(self)).reshape(n_models, -1)
+        return list(zip(coefs, _shaped(names[1], intercept, n_models).tolist(), strict=True))
 
     def _chosen_loss(self) -> losses.Loss:
         if self.loss == "perceptron":
@@ -95,7 +125,11 @@ class StochasticModel(LinearModel):
         )
 
     def _start_runs(
-        self, n_models: int, coef: ArrayLike | None, intercept: ArrayLike | None
+        self,
+        n_models: int,
+        coef: ArrayLike | None,
+        intercept: ArrayLike | None,
+        names: tuple[str, str] = ("coef_init", "intercept_init"),
     ) -> list[Run]:
         n_columns, fit_intercept = (
             count_coefficients(self),
@@ -108,11 +142,9 @@ class StochasticModel(LinearModel):
             for _ in range(n_models)
         ]
         if coef is not None or intercept is not None:
-            coefs = _shaped("coef_init", coef, n_models * n_columns).reshape(n_models, -1)
-            for run, w, b in zip(
-                runs, coefs, _shaped("intercept_init", intercept, n_models), strict=True
-            ):
-                run.set_model(w, b)
+            models = self._given_models(n_models, coef, intercept, names)
+            for run, model in zip(runs, models, strict=True):
+                run.set_model(*model)
         return runs
 
     def _train(
@@ -139,7 +171,7 @@ class StochasticModel(LinearModel):
                 training = self._training([seed, k, run.n_steps], is_partial)
                 run.configure(self._chosen_loss(), self._chosen_penalty(design.n_columns))
                 own = self._row_weights(y, row_weights)
-                rows = run.read(data, y, own, None, self.learning_rate == "auto")
+                rows = run.read(data, y, own, None, self.learning_rate == "auto", is_partial)
 
                 def validate() -> float:
                     assert validation is not None
@@ -152,12 +184,15 @@ class StochasticModel(LinearModel):
                     run, rows, used[own[used] > 0], validate if validation else None
                 )
                 count, is_stopped = 0, False
-                for count, _ in zip(range(1, 2 if is_partial else most + 1), passes, strict=False):  # noqa: B007
+                for count, _ in zip(range(1, 2 if is_partial else most + 1), passes, strict=False):
                     if progress.is_watched() and not is_partial:
                         found = _measured(run, data, y, own, False)
-                        step = progress.Step(
-                            found.gap / (found.objective or 1.0), 0.0, training.has_settled
-                        )
+                        gap = found.gap / (found.objective or 1.0)
+                        fit = Fit(
+                            found.coef, found.intercept, found.objective, gap, found.kind,
+                            training.has_settled, count, "sgd",
+                        )  # fmt: skip
+                        step = progress.Step(gap, 0.0, training.is_over, fit)
                         if is_stopped := progress.report(step):
                             break
                 is_done = training.has_settled or training.tol is None or is_stopped

@@ -6,6 +6,7 @@ are implicit (Toulis and Airoldi, 2017), so none overshoots. A step moves its ro
 the data decide and the penalty does not. Where the penalty decides, the rate becomes 1 / (alpha t).
 """
 
+import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.losses import Loss
-from fastlin.stochastic.stream import Moments
+from fastlin.stochastic.stream import Moments, spread_out
 
 TARGET, WEIGHT, OFFSET, SCORE = range(4)  # the columns of the kernel's table
 PULL, STIFFNESS = range(2)  # and of its state
@@ -28,6 +29,7 @@ LONGEST_STAGE = 100_000  # rows; Ctrl-C is noticed between stages
 LANE_ROWS = 8000  # from here, two lanes take half of a stage each, and are averaged
 CURVATURE_ROWS = 500
 IMMOVABLE = 1e300  # a stiffness
+SAME_MODEL = 1e-10  # a relative difference that may be rounding, after a move to another processor
 
 
 class Rows(NamedTuple):
@@ -50,6 +52,31 @@ class Run:
         self._moments, self._n_seen = Moments(penalty.size), 0
         self._secant = np.zeros(2)  # a running ratio, which stands in for the loss's curvature
         self._sums = np.zeros(penalty.size + 2)  # of the models so far, and their count
+
+    def copy(self) -> Run:
+        """A run that can take steps without changing this one, whose arrays may be read-only."""
+        twin = copy.copy(self)
+        twin._state, twin._sums = np.array(self._state), np.array(self._sums)
+        twin._moments = copy.copy(self._moments)
+        return twin
+
+    def widen(self, places: Indices, n_columns: int) -> None:
+        """Move the columns to `places`, among new ones that were zero in every row so far."""
+        state = np.zeros((n_columns + 1, 2))
+        state[:, STIFFNESS] = self._state[0, STIFFNESS]  # a named schedule needs them all equal
+        state[np.append(places, -1)] = self._state
+        self._state = state
+        self._sums = np.append(spread_out(self._sums[:-2], places, n_columns), self._sums[-2:])
+        self._centre = spread_out(self._centre, places, n_columns)
+        self._squares = spread_out(self._squares, places, n_columns)
+        self._moments.widen(places, n_columns)
+
+    def continue_from(self, coef: Floats, intercept: float) -> None:
+        """Take this model in place of the run's own, if they differ, and restart the average."""
+        own, given = np.append(*self.model(averaged=True)), np.append(coef, intercept)
+        if (np.abs(given - own) > SAME_MODEL * np.abs(own)).any():
+            self._sums = np.zeros(len(self._sums))
+            self.set_model(coef, intercept)
 
     def configure(self, loss: Loss, penalty: kernels.Penalty) -> None:
         """Carry on from the same model, with a loss and a penalty that may have changed."""
@@ -75,6 +102,8 @@ class Run:
 
     def set_model(self, coef: Floats, intercept: float) -> None:
         (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
+        # A column that has not varied yet gets no steps, but must hold a coefficient it is given.
+        stiffness[(stiffness >= IMMOVABLE) & (coef != 0)] = 1.0
         moved = (
             coef * (np.where(stiffness < IMMOVABLE, stiffness, 0) + ridge)
             + np.sign(coef) * threshold
@@ -84,9 +113,13 @@ class Run:
             self._state[-1, PULL] = (intercept + self._centre @ coef) * self._state[-1, STIFFNESS]
 
     def read(
-        self, data: Centred, targets: Floats, weights: Floats, offset: Floats | None, rescales: bool
-    ) -> Rows:
-        """Prepare a batch. If it `rescales`, the columns' spreads so far become the coordinates."""
+        self, data: Centred, targets: Floats, weights: Floats, offset: Floats | None,
+        rescales: bool, is_stream: bool = False,
+    ) -> Rows:  # fmt: skip
+        """Prepare a batch. If it `rescales`, the columns' spreads so far become the coordinates.
+
+        A column that does not vary loses its coefficient, unless later batches may need it.
+        """
         data.columns()  # which checks X
         if rescales and weights.any():
             model = self.model()
@@ -95,8 +128,13 @@ class Run:
             self._moments.add(data, float(weights.sum()))
             self._n_seen += int(np.count_nonzero(weights))
             self._centre, self._squares = self._moments.frame(self.fit_intercept)
-            self._state[:-1, STIFFNESS] = np.where(self._squares > 1e-200, self._squares, IMMOVABLE)
-            self.set_model(*model)
+            varies = self._squares > 1e-200
+            self._state[:-1, STIFFNESS] = np.where(varies, self._squares, IMMOVABLE)
+            coef, intercept = model
+            if not is_stream:
+                intercept += float(self._centre[~varies] @ coef[~varies])
+                coef = coef * varies
+            self.set_model(coef, intercept)
         table = np.zeros((len(targets), 4))
         table[:, TARGET], table[:, WEIGHT] = targets, weights
         table[:, OFFSET] = 0.0 if offset is None else offset

@@ -2,10 +2,17 @@
 
 import numpy as np
 
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 
 FAR_MEAN = 4.0  # spreads; only columns that are nearly full get this far, so centring adds little
+
+
+def spread_out(values: Floats, places: Indices, size: int) -> Floats:
+    """`size` rows, with these at `places` and zeros elsewhere."""
+    wider = np.zeros((size, *values.shape[1:]))
+    wider[places] = values
+    return wider
 
 
 class Moments:
@@ -24,8 +31,14 @@ class Moments:
         distance = centres - self.means
         self.total += total
         share = total / self.total
-        self.means += share * distance
-        self.variances += share * (variances - self.variances + (1 - share) * distance**2)
+        self.means = self.means + share * distance
+        change = variances - self.variances + (1 - share) * distance**2
+        self.variances = self.variances + share * change
+
+    def widen(self, places: Indices, n_columns: int) -> None:
+        """Move the columns to `places`, among new ones that were zero in every row so far."""
+        self.means = spread_out(self.means, places, n_columns)
+        self.variances = spread_out(self.variances, places, n_columns)
 
     def frame(self, fit_intercept: bool) -> tuple[Floats, Floats]:
         """A centre for the columns that are far from zero, and the mean squares about it."""

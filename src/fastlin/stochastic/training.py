@@ -12,6 +12,7 @@ from fastlin.stochastic.run import OFFSET, SCORE, TARGET, WEIGHT, Rows, Run
 
 DIVERGED = 1e3  # times the loss of scores of zero
 SMALLEST_ADAPTIVE_RATE = 1e-6
+FEWEST_IDLE_STEPS = 400  # a few passes over a handful of rows can stall by chance alone
 SCHEDULES = "auto", "constant", "optimal", "invscaling", "adaptive"
 
 
@@ -37,13 +38,15 @@ class Training:
     tol: float | None = 1e-3
     patience: int = 5
     has_settled: bool = False
+    is_over: bool = False
 
     def passes(
         self, run: Run, rows: Rows, used: Indices, validate: Callable[[], float] | None = None
     ) -> Iterator[None]:
         """Yield after each pass over the `used` rows, until `patience` in a row gain under `tol`.
 
-        The gain is in the score that `validate` gives, or else relative, in the objective.
+        The gain is in the score that `validate` gives, or else relative, in the objective. Under
+        the default rule, those passes must also add up to `FEWEST_IDLE_STEPS`.
         """
         best, n_idle = -math.inf, 0
         schedule = None if self.schedule.name == "auto" else self.schedule
@@ -59,8 +62,10 @@ class Training:
             if self.has_settled and self.schedule.name == "adaptive":
                 self.has_settled, n_idle = self.schedule.eta0 <= SMALLEST_ADAPTIVE_RATE, 0
                 self.schedule.eta0 /= 5
+            is_long = schedule is not None or not 0 < n_idle * len(used) < FEWEST_IDLE_STEPS
+            self.is_over = self.has_settled and is_long
             yield
-            if self.has_settled:
+            if self.is_over:
                 return
 
     def _refuse_divergence(self, run: Run, rows: Rows, used: Indices) -> None:
