@@ -158,6 +158,8 @@ def test_one_standard_error_rule():
                 {"alphas": 4},
                 {"alphas": [0.0, 30.0, 3.0]},
                 {"alphas": 4, "refit": False},
+                {"alphas": 4, "class_weight": {0: 3, 1: 1}},
+                {"alphas": 4, "class_weight": "balanced", "scoring": "accuracy"},
                 {"Cs": 4},
                 {"Cs": [0.1, np.inf, 1.0], "use_legacy_attributes": False},
                 {"Cs": 4, "refit": False},

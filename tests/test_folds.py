@@ -2,6 +2,8 @@
 
 import threading
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import sklearn
 from models import data_for, each, has
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer, log_loss, make_scorer
 from sklearn.model_selection import (
@@ -120,9 +123,27 @@ def test_groups_reach_inner_folds_through_a_search(model, is_requested, routing)
 
 
 @each(WITH_FOLDS)
+@pytest.mark.parametrize("name", ["groups", "firm"])
+def test_a_callback_and_the_folds_each_get_their_own(model, name, routing):
+    X, y = data_for(model)
+    expected = curve(model, X, y, groups=GROUPS)
+    if name == "firm":
+        model.set_params(cv=by_groups(model, 3).set_split_request(groups=name))
+    monitor = ScoringMonitor(scoring_val="accuracy" if is_classifier(model) else "r2")
+    model.set_callbacks(monitor).fit(X, y, X_val=X[:9], y_val=y[:9], **{name: GROUPS})
+    assert_array_equal(model.cv_scores_ if has("scoring")(model) else model.scores_, expected)
+    [row] = [row for row in monitor.get_logs().val_scores if row["task_name"] == "fit"]
+    assert row["accuracy" if is_classifier(model) else "r2"] == model.score(X[:9], y[:9])
+
+
+@each(WITH_FOLDS)
 def test_metadata_needs_routing(model):
+    X, y = data_for(model)
     with pytest.raises(ValueError, match=r"firm.*enable_metadata_routing"):
-        model.fit(*data_for(model), firm=GROUPS)
+        model.fit(X, y, firm=GROUPS)
+    if is_regressor(model) and has("scoring")(model):
+        with pytest.raises(ValueError, match=r"firm.*enable_metadata_routing"):
+            model.fit(da.from_array(X), da.from_array(y), firm=GROUPS)
 
 
 def mean_error(y_true, y_pred, sample_weight=None):
@@ -159,6 +180,20 @@ def test_score_routes_too(model, routing):
     scorer = make_scorer(mean_error).set_score_request(sample_weight="cost")
     model.set_params(scoring=scorer).fit(X, y)
     assert model.score(X, y, cost=WEIGHTS) == mean_error(y, model.predict(X), WEIGHTS)
+
+
+@each(CLASSIFIERS)
+def test_score_never_pairs_rows_of_different_orders(model):
+    X, y = data_for(model)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    lazy = dd.from_pandas(frame, npartitions=4).shuffle("x0")
+    rows, lazy_rows = frame.drop(columns="y"), lazy.drop(columns="y")
+    assert model.fit(rows, y).score(lazy_rows, lazy.y) == pytest.approx(model.score(rows, y))
+    for model.scoring in None, "roc_auc":
+        with pytest.raises(ValueError, match="index"):
+            model.score(rows, frame.y.sort_values())
+    with pytest.raises(ValueError, match="Dask"):
+        model.score(lazy_rows, lazy.y)
 
 
 @each(SCORED, lambda model: model.cv is not None)
@@ -262,10 +297,12 @@ def test_the_folds_that_can_be_scored_decide(model, one_standard_error):
 
 
 @each(CLASSIFIERS)
-def test_a_class_of_weight_zero_is_not_scored(model):
-    X, y = with_a_rare_class(model)
-    found = curve(model, X, y, settings={"class_weight": {0: 1, 1: 1, 2: 0}})
-    assert_allclose(found, curve(model, X, y, y != 2))
+@pytest.mark.parametrize("weights", [[1, 1, 0], [1, 3, 9]])
+@pytest.mark.parametrize("scoring", [None, make_scorer(mean_error)])
+def test_class_weights_weigh_the_scores(model, weights, scoring):
+    X, y = with_a_rare_class(model.set_params(scoring=scoring))
+    found = curve(model, X, y, settings={"class_weight": dict(enumerate(weights))})
+    assert_allclose(found, curve(model, X, y, np.take(weights, y)))
 
 
 @each(

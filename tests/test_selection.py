@@ -126,9 +126,9 @@ def test_backward_step_drops_a_proxy(criterion):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((500, 3))
     X[:, 2] = X[:, 0] + X[:, 1] + X[:, 2] / 2
-    model = fastlin.ForwardSelectionRegressor(criterion=criterion, backward=True).fit(
-        X, X[:, 0] + X[:, 1] + rng.normal(0, 0.1, 500)
-    )
+    noise = ols(X, rng.normal(0, 0.1, 500), range(3)).resid  # the proxy explains none by chance
+    model = fastlin.ForwardSelectionRegressor(criterion=criterion, backward=True)
+    model.fit(X, X[:, 0] + X[:, 1] + noise)
     assert [step[:2] for step in model.steps_[::3]] == [(2, True), (2, False)]
     assert model.support_.tolist() == [True, True, False]
 

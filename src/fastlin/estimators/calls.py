@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.callback import with_callbacks
-from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fastlin import progress
 from fastlin.checks import check_row_order, is_dask
@@ -41,6 +41,7 @@ def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
 def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
     """For `fit` and `partial_fit`, whose first arguments are X and y."""
     names = list(inspect.signature(fit).parameters)[3:]
+    routes_itself = "params" in names  # to a splitter and a scorer
     has_bar = fit.__name__ == "fit"  # a stream would print one for each batch
 
     @all_or_nothing
@@ -53,7 +54,8 @@ def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
             run = functools.partial(on_dask().fit, fit)  # type: ignore[assignment]
         if "_skl_callbacks" in given:
             metadata = dict(zip(names, more, strict=False)) | options
-            if get_config()["enable_metadata_routing"]:  # the rest are for the callbacks alone
+            if get_config()["enable_metadata_routing"] and not routes_itself:
+                # The rest are for the callbacks alone.
                 options = {name: value for name, value in options.items() if name in names}
             run = with_callbacks(functools.partial(_with_hooks, run, fit.__name__, metadata))
         if not (has_bar and given.get("verbose")):
@@ -104,7 +106,11 @@ def _route_to_hooks(model: Any, method: str, metadata: dict[str, Any]) -> Any:
     if not get_config()["enable_metadata_routing"]:
         return model._get_manual_callback_params(metadata.get("sample_weight"))
     given = {name: value for name, value in metadata.items() if value is not None}
-    return process_routing(model, method, **given)["callback"]
+    router = get_routing_for_object(model)
+    # The method takes its own arguments, such as groups, whether or not anything requests them.
+    others = given.keys() - inspect.signature(getattr(model, method)).parameters.keys()
+    router.validate_metadata(method=method, params=dict.fromkeys(others))
+    return router.route_params(caller=method, params=given)["callback"]
 
 
 def predicting[Method: Callable[..., Any]](predict: Method) -> Method:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastlin import checks, losses, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.driver import Seed
+from fastlin.estimators.base import checked_targets
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
 from fastlin.estimators.classifier_search import ClassifierSearch
@@ -101,17 +102,14 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
         """
         X = read_features(self, X, is_fit=True)
         labels, ratios = Labels.read(self, y, sample_weight, X.shape[0]), self._ratios()
-        weights = checks.optional_weights(sample_weight, X.shape[0])
-        if labels.weights is not None and not labels.weights.all():  # as by a class weight of 0
-            weights = (labels.weights > 0) * (1.0 if weights is None else weights)
-        routed = self._route("fit", weights, groups, params)
-        scorer = Scorer(self._scoring(), weights, routed.scorer)
+        routed = self._route("fit", labels.weights, groups, params)
+        scorer = Scorer(self._scoring(), labels.weights, routed.scorer)
         folds = read_folds(self, X, labels.codes, labels.weights, routed.splitter)
         self.Cs_, alphas = self._grids()
         self._adopt_classes(labels.classes)
         grids = np.tile(alphas, (len(ratios), 1))
         with threads.team(self._n_threads(), X.size):
-            search = ClassifierSearch(self, X, labels, weights, folds, scorer)
+            search = ClassifierSearch(self, X, labels, folds, scorer)
             ratio, value = search.run(ratios, grids, grids, isinstance(self, LogisticRegressionCV))
         self.l1_ratios_, self.l1_ratio_ = np.array(ratios), ratios[ratio]
         self.C_ = float(self.Cs_[value])
@@ -131,7 +129,12 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
     ) -> float:
         """The score by `scoring`, which under metadata routing may request `score_params`."""
         routed = self._route("score", sample_weight, None, score_params)
-        return Scorer(self._scoring(), sample_weight, routed.scorer).on_rows(X, y)(self)
+        if self._scoring() == "accuracy":  # which on Dask needs X and y in one order of rows
+            return super().score(X, y, sample_weight)
+        if checks.is_dask(X):
+            raise ValueError("On Dask, score gives only the accuracy. Call .compute() first.")
+        labels = checked_targets(X, y, sample_weight)
+        return Scorer(self._scoring(), sample_weight, routed.scorer).on_rows(X, labels)(self)
 
 
 class LogisticRegressionCV(Probabilities, _ClassifierCV):

@@ -33,11 +33,10 @@ class ClassifierSearch(PathSearch):
         model: Any,
         X: MatrixLike,
         labels: Labels,
-        weights: Floats | None,
         folds: Sequence[Fold],
         scorer: Scorer,
     ) -> None:
-        super().__init__(model, X, labels.classes[labels.codes], weights, folds)
+        super().__init__(model, X, labels.classes[labels.codes], labels.weights, folds)
         self._labels, self._data, self._base = labels, read_dataset(X), model._base()
         self._scorer, self._refused_folds = scorer, set[int]()
         self._base.n_features_in_ = X.shape[1]

@@ -13,7 +13,7 @@ from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign
 from fastlin.driver import Seed
 from fastlin.estimators.base import ConvexRegressor, Objective
-from fastlin.estimators.conventions import as_configured_csr
+from fastlin.estimators.coefficients import as_configured_csr
 from fastlin.estimators.paths import enet_path, lasso_path
 from fastlin.results import Fit
 
@@ -259,9 +259,13 @@ class ElasticNet(ConvexRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         check_input: bool = True,
+        **params: Any,
     ) -> Self:
-        """Fit the model as `LinearRegression.fit` does. The input is always checked."""
-        return super().fit(X, y, sample_weight)
+        """Fit the model as `LinearRegression.fit` does. The input is always checked.
+
+        Under metadata routing, `params` go to the callbacks that request them.
+        """
+        return super().fit(X, y, sample_weight, **params)
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         return [Objective(SQUARED, penalties.ElasticNet(self.alpha, self.l1_ratio))] * n_targets

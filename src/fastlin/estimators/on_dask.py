@@ -102,7 +102,7 @@ def fit(
         data.source = source
         try:
             vars(model).update({"cv": PredefinedSplit(folds)} if n_folds > 1 else {})
-            plain_fit(model, data, targets, weights)
+            plain_fit(model, data, targets, weights, **given.get("params", {}))
         finally:
             vars(model).update({"cv": cv} if has_folds else {})
     else:

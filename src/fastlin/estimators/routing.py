@@ -49,9 +49,8 @@ class CrossValidating(LinearModel):
                 )
             return Routed(given, None)
         router = get_routing_for_object(self)
-        router.validate_metadata(
-            method=method, params=params
-        )  # weights and groups are always taken
+        # Weights and groups are always taken, so only the rest must have been requested.
+        router.validate_metadata(method=method, params=params)
         routed = router.route_params(
             caller=method, params={"sample_weight": weights, **given, **params}
         )

@@ -15,12 +15,17 @@ from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.designs import outliers
 from fastlin.driver import Bounds, Driver
-from fastlin.estimators import frames
 from fastlin.estimators.base import LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
-from fastlin.estimators.conventions import as_configured_csr
-from fastlin.estimators.inputs import checked_rows, read_dataset, read_features, read_targets
+from fastlin.estimators.coefficients import as_configured_csr
+from fastlin.estimators.inputs import (
+    checked_rows,
+    in_fitted_order,
+    read_dataset,
+    read_features,
+    read_targets,
+)
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.splitting import read_folds
@@ -179,17 +184,11 @@ class Selecting(SelectorMixin, CrossValidating):  # type: ignore[misc]
         if "_levels" in vars(self) or (wants_frame and scipy.sparse.issparse(X)):
             chosen = checked_rows(self._new_rows(X, "coef_"))[:, self.support_]
         else:  # scikit-learn's way keeps the columns' types
-            chosen = super().transform(self._in_fitted_order(X))
+            chosen = super().transform(in_fitted_order(self, X))
         if not scipy.sparse.issparse(chosen):
             return chosen
         matrix = as_configured_csr(chosen)
         return matrix.toarray() if wants_frame else matrix
-
-    def _in_fitted_order(self, X: MatrixLike) -> MatrixLike:
-        names = vars(self).get("feature_names_in_", vars(self).get("_other_names"))
-        if names is None or (frame := frames.as_frame(X)) is None:
-            return X
-        return frames.in_order(frame, names).to_native()
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> AnyArray:
         """The names of the chosen columns."""
