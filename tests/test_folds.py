@@ -296,6 +296,16 @@ def test_the_folds_that_can_be_scored_decide(model, one_standard_error):
         model.set_params(cv=[lone]).fit(X, y)
 
 
+@pytest.mark.parametrize("scoring", ["d2_log_loss_score", "d2_brier_score"])
+def test_a_fold_of_one_class_has_no_share_of_loss_explained(scoring):
+    model = fastlin.LogisticRegressionCV(alphas=3, scoring=scoring)
+    X, y = data_for(model)
+    good, pure = list(KFold(3).split(X)), (np.arange(80), np.flatnonzero(y == 0))
+    expected = model.set_params(cv=good).fit(X, y).best_score_
+    with pytest.warns(UndefinedMetricWarning, match="1 of the 4 folds"):
+        assert model.set_params(cv=[pure, *good]).fit(X, y).best_score_ == pytest.approx(expected)
+
+
 @each(CLASSIFIERS)
 @pytest.mark.parametrize("weights", [[1, 1, 0], [1, 3, 9]])
 @pytest.mark.parametrize("scoring", [None, make_scorer(mean_error)])

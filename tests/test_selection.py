@@ -196,7 +196,8 @@ def test_summary_against_statsmodels(link, sandwich, store):
     model = fastlin.LogisticRegression(C=np.inf, link=link) if link else fastlin.LinearRegression()
     X, y = data_for(model, 200)
     X, counts, kind = X + 3, np.arange(200) % 3, "HC0" if sandwich else "nonrobust"
-    table = model.fit(store(X), y, counts).summary(store(X), y, counts, sandwich=sandwich)
+    model.fit(store(X), y, counts)
+    table = model.summary(store(X), y, counts, sandwich=sandwich, frequency_weights=True)
     arrays = y.repeat(counts), sm.add_constant(X.repeat(counts, axis=0))
     if link:
         names = {

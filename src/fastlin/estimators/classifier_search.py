@@ -165,8 +165,11 @@ class ClassifierSearch(PathSearch):
                     values = np.maximum(logs[np.arange(len(rows)), codes[rows]], np.log(EPSILON))
                 scores.append(np.average(values, weights=weights))
             return np.array(scores)
-        if np.bincount(codes[rows], weights, len(self._labels.classes)).all():
+        totals = np.bincount(codes[rows], weights, len(self._labels.classes))
+        if totals.all():
             return self.scored_by(self._scorer, predictor, fold, models)
+        if np.count_nonzero(totals) == 1 and self._scorer.compares_with_base_rates():
+            return np.full(len(models.coefs), np.nan)
         try:
             return self.scored_by(self._scorer.told_of(predictor.classes_), predictor, fold, models)
         except ValueError:  # a metric may need every class; then the other folds decide

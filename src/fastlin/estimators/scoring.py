@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, d2_brier_score, d2_log_loss_score
 from sklearn.utils import _safe_indexing  # public, despite its name
 
 from fastlin import checks
@@ -58,6 +58,10 @@ class Scorer:
                 return float(self._scorer(model, X, y, **metadata))
 
         return score
+
+    def compares_with_base_rates(self) -> bool:
+        """Whether it is a D² score. On rows of one class, that divides by a loss of zero."""
+        return getattr(self._scorer, "_score_func", None) in (d2_brier_score, d2_log_loss_score)
 
     def told_of(self, classes: AnyArray) -> Scorer:
         """A copy for rows that lack a class, whose metric still knows each column of scores."""
