@@ -106,8 +106,10 @@ def _shuffle_steps(plan: Any) -> frozenset[str]:
             found.add(step._name)
         if "layer" in step._parameters:  # a frame that was made from an array's tasks
             found |= _shuffle_tasks(step.operand("layer"))
+        elif type(step).__name__ == "DelayedsExpr":  # or from delayed partitions
+            found |= _shuffle_tasks(step._layer())
         # A table that every partition consults, such as the means, has no say in their order.
-        has_lookups = step.npartitions > 1 and hasattr(step, "_broadcast_dep")
+        has_lookups = step.npartitions > 1 and hasattr(type(step), "_broadcast_dep")
         waiting += [
             source for source in step.dependencies() if source.npartitions > 1 or not has_lookups
         ]
