@@ -89,7 +89,7 @@ def check_row_order(arguments: Mapping[str, Any]) -> None:
     """
     first_name, first = "", None
     for name in ROW_ARGUMENTS:
-        if (index := row_index(arguments.get(name))) is None:
+        if (values := arguments.get(name)) is None or (index := row_index(values)) is None:
             continue
         if first is None:
             first_name, first = name, index

@@ -209,6 +209,11 @@ class LinearModel(Estimator):
 
     def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:
         """Several fits count as one model, whose objective is the sum of theirs."""
+        if len(fits) == 1:  # a small fit would notice the generators below
+            [fit], [by] = fits, scales
+            self.objective_, self.gap_ = fit.objective * by, fit.gap
+            self.converged_ = bool(fit.converged)
+            return
         self.objective_ = sum(fit.objective * by for fit, by in zip(fits, scales, strict=True))
         self.gap_ = max(fit.gap for fit in fits)
         self.converged_ = all(fit.converged for fit in fits)

@@ -47,7 +47,8 @@ def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
     @functools.wraps(fit)
     def watched(model: Any, X: Any, y: Any, *more: Any, **options: Any) -> Any:
         given, run = vars(model), fit
-        if more or options or type(y) is not np.ndarray:
+        # It takes two indexes to disagree, and a small fit would notice the search for them.
+        if len(more) + len(options) + (type(X) is not np.ndarray) + (type(y) is not np.ndarray) > 1:
             check_row_order({"X": X, "y": y} | dict(zip(names, more, strict=False)) | options)
         if type(X) is not np.ndarray and is_dask(X):
             run = functools.partial(on_dask().fit, fit)  # type: ignore[assignment]
