@@ -206,11 +206,18 @@ def test_a_batch_that_fails_leaves_no_trace(model):
         ([[1], [2], [3], [4], [5]], [0, 0, 0, 0, 1]),
         (np.indices((2, 2, 2)).reshape(3, -1).T, [0] * 7 + [1]),
         ([[0, 0], [1, 0], [0, 1]], [0, 1, 2]),
+        (np.arange(20)[:, None], np.arange(20) > 15),
     ],
 )
 def test_a_few_separable_points_are_separated(loss, X, y):
     for seed in range(5):
         assert fastlin.SGDClassifier(loss, random_state=seed).fit(X, y).score(X, y) == 1
+
+
+def test_a_few_points_that_cannot_be_separated_end_the_fit():
+    model = fastlin.SGDClassifier().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    assert model.converged_
+    assert model.n_iter_ < 300
 
 
 @each(STREAMS)

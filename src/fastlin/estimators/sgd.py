@@ -38,7 +38,7 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     tol : float or None
         The fit stops once `n_iter_no_change` passes in a row improve the objective by less than
         this share of it. With `early_stopping` it follows the score on `validation_fraction` of
-        the rows instead. Under "auto", those passes must also add up to 400 rows.
+        the rows instead.
     average : bool or int
         Whether to return the mean of the models along the way, or from which step.
     shuffle, fit_intercept, warm_start : bool
@@ -179,7 +179,8 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         Multiplies the sample weights.
     multi_class : {"ovr", "ovo"}
     **others
-        As in `SGDRegressor`. Early stopping follows the accuracy.
+        As in `SGDRegressor`. Early stopping follows the accuracy. Under "auto", a fit on under 100
+        rows waits up to 100 passes for a gain while it misclassifies some.
 
     Attributes
     ----------

@@ -6,7 +6,6 @@ are implicit (Toulis and Airoldi, 2017), so none overshoots. A step moves its ro
 the data decide and the penalty does not. Where the penalty decides, the rate becomes 1 / (alpha t).
 """
 
-import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
+from fastlin.designs import Design
 from fastlin.losses import Loss
 from fastlin.stochastic.stream import Moments, spread_out
 
@@ -32,11 +32,20 @@ IMMOVABLE = 1e300  # a stiffness
 SAME_MODEL = 1e-10  # a relative difference that may be rounding, after a move to another processor
 
 
+def _shallow_copy[T](original: T) -> T:
+    """`copy.copy` goes through pickling's protocol, which a small batch would notice."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin
+
+
 class Rows(NamedTuple):
     """A batch that is ready for steps."""
 
     matrix: kernels.Matrix
     table: Floats
+    design: Design
+    """In the caller's coordinates, as `Run.model` is."""
 
 
 class Run:
@@ -55,9 +64,9 @@ class Run:
 
     def copy(self) -> Run:
         """A run that can take steps without changing this one, whose arrays may be read-only."""
-        twin = copy.copy(self)
+        twin = _shallow_copy(self)
         twin._state, twin._sums = np.array(self._state), np.array(self._sums)
-        twin._moments = copy.copy(self._moments)
+        twin._moments = _shallow_copy(self._moments)
         return twin
 
     def widen(self, places: Indices, n_columns: int) -> None:
@@ -73,7 +82,10 @@ class Run:
 
     def continue_from(self, coef: Floats, intercept: float) -> None:
         """Take this model in place of the run's own, if they differ, and restart the average."""
-        own, given = np.append(*self.model(averaged=True)), np.append(coef, intercept)
+        own_coef, own_intercept = self.model(averaged=True)
+        if own_intercept == intercept and (own_coef == coef).all():
+            return
+        own, given = np.append(own_coef, own_intercept), np.append(coef, intercept)
         if (np.abs(given - own) > SAME_MODEL * np.abs(own)).any():
             self._sums = np.zeros(len(self._sums))
             self.set_model(coef, intercept)
@@ -139,9 +151,8 @@ class Run:
         table[:, TARGET], table[:, WEIGHT] = targets, weights
         table[:, OFFSET] = 0.0 if offset is None else offset
         design = data.unshifted_design
-        return Rows(
-            (design.shifted(self._centre) if self._centre.any() else design).by_rows(), table
-        )
+        centred = design.shifted(self._centre) if self._centre.any() else design
+        return Rows(centred.by_rows(), table, design)
 
     def steps(
         self,

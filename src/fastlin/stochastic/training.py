@@ -12,7 +12,8 @@ from fastlin.stochastic.run import OFFSET, SCORE, TARGET, WEIGHT, Rows, Run
 
 DIVERGED = 1e3  # times the loss of scores of zero
 SMALLEST_ADAPTIVE_RATE = 1e-6
-FEWEST_IDLE_STEPS = 400  # a few passes over a handful of rows can stall by chance alone
+FEW_ROWS = 100  # a pass over fewer gains so little that several in a row can stall by chance
+LONG_PATIENCE = 100  # passes without a gain, for a handful of rows that are not yet separated
 SCHEDULES = "auto", "constant", "optimal", "invscaling", "adaptive"
 
 
@@ -38,6 +39,7 @@ class Training:
     tol: float | None = 1e-3
     patience: int = 5
     has_settled: bool = False
+    """Whether `patience` passes in a row have gained too little, at any time so far."""
     is_over: bool = False
 
     def passes(
@@ -46,10 +48,12 @@ class Training:
         """Yield after each pass over the `used` rows, until `patience` in a row gain under `tol`.
 
         The gain is in the score that `validate` gives, or else relative, in the objective. Under
-        the default rule, those passes must also add up to `FEWEST_IDLE_STEPS`.
+        the default rule, a classifier of few rows goes on for longer while it misses some.
         """
         best, n_idle = -math.inf, 0
         schedule = None if self.schedule.name == "auto" else self.schedule
+        is_small = not run.loss.is_of_residual and 0 < len(used) < FEW_ROWS
+        persists = is_small and schedule is None and validate is None
         while True:
             order = used.take(shuffled(self.random, len(used))) if self.shuffle else used
             run.steps(rows, order, schedule, self.average_from)
@@ -58,12 +62,14 @@ class Training:
             if self.tol is not None:
                 merit = validate() if validate else -math.log(_objective(run, rows, used) + 1e-300)
                 best, n_idle = max(best, merit), 0 if merit > best + self.tol else n_idle + 1
-            self.has_settled = n_idle >= self.patience
+            self.has_settled |= n_idle >= self.patience
             if self.has_settled and self.schedule.name == "adaptive":
                 self.has_settled, n_idle = self.schedule.eta0 <= SMALLEST_ADAPTIVE_RATE, 0
                 self.schedule.eta0 /= 5
-            is_long = schedule is not None or not 0 < n_idle * len(used) < FEWEST_IDLE_STEPS
-            self.is_over = self.has_settled and is_long
+            self.is_over = self.has_settled
+            if self.is_over and persists:
+                long = min(self.patience * (FEW_ROWS / len(used)) ** 2, LONG_PATIENCE)
+                self.is_over = n_idle >= long or _separates(run, rows, used)
             yield
             if self.is_over:
                 return
@@ -76,6 +82,12 @@ class Training:
                 f"SGD diverged under learning_rate={self.schedule.name!r}: its mean loss reached "
                 f"{reached:.3g}. Use learning_rate='auto', which needs no scaling, or a lower rate."
             )
+
+
+def _separates(run: Run, rows: Rows, used: Indices) -> bool:
+    coef, intercept = run.model(averaged=True)
+    scores = rows.design.multiply(coef) + intercept + rows.table[:, OFFSET]
+    return bool((rows.table[:, TARGET] * scores)[used].min() > 0)
 
 
 def _mean_loss(run: Run, table: Floats, column: int) -> float:
