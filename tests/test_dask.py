@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
+from lazy_tables import COLUMNS, SHUFFLES, SLOPES, lazy_table
 from models import ALL, data_for, each, scores
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import features, response
@@ -204,6 +205,10 @@ def test_a_cluster_that_loses_a_worker_mid_fit(tmp_path):
         )
         again = fastlin.solve(blocks, y, loss, start=np.full(6, 1e-3) * np.sign(calm.coef))
         assert set(client.run(os.getpid).values()) != before
+        merged = SHUFFLES["merge"](lazy_table())  # by the cluster's own method
+        assert_allclose(fastlin.solve(merged[COLUMNS], merged.y).coef, SLOPES, atol=1e-9)
+        with pytest.raises(ValueError, match="cannot be matched"):
+            fastlin.solve(merged[COLUMNS].values, merged.y.values)
         assert_allclose(
             fastlin.Lasso(0.01).fit(blocks, y).coef_, fastlin.Lasso(0.01).fit(X, y).coef_
         )

@@ -16,8 +16,9 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
+from fastlin.designs import Design
 from fastlin.losses import Loss
-from fastlin.stochastic.stream import Moments
+from fastlin.stochastic.stream import Moments, spread_out
 
 TARGET, WEIGHT, OFFSET, SCORE = range(4)  # the columns of the kernel's table
 PULL, STIFFNESS = range(2)  # and of its state
@@ -28,6 +29,14 @@ LONGEST_STAGE = 100_000  # rows; Ctrl-C is noticed between stages
 LANE_ROWS = 8000  # from here, two lanes take half of a stage each, and are averaged
 CURVATURE_ROWS = 500
 IMMOVABLE = 1e300  # a stiffness
+SAME_MODEL = 1e-10  # a relative difference that may be rounding, after a move to another processor
+
+
+def _shallow_copy[T](original: T) -> T:
+    """`copy.copy` goes through pickling's protocol, which a small batch would notice."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin
 
 
 class Rows(NamedTuple):
@@ -35,6 +44,8 @@ class Rows(NamedTuple):
 
     matrix: kernels.Matrix
     table: Floats
+    design: Design
+    """In the caller's coordinates, as `Run.model` is."""
 
 
 class Run:
@@ -50,6 +61,34 @@ class Run:
         self._moments, self._n_seen = Moments(penalty.size), 0
         self._secant = np.zeros(2)  # a running ratio, which stands in for the loss's curvature
         self._sums = np.zeros(penalty.size + 2)  # of the models so far, and their count
+
+    def copy(self) -> Run:
+        """A run that can take steps without changing this one, whose arrays may be read-only."""
+        twin = _shallow_copy(self)
+        twin._state, twin._sums = np.array(self._state), np.array(self._sums)
+        twin._moments = _shallow_copy(self._moments)
+        return twin
+
+    def widen(self, places: Indices, n_columns: int) -> None:
+        """Move the columns to `places`, among new ones that were zero in every row so far."""
+        state = np.zeros((n_columns + 1, 2))
+        state[:, STIFFNESS] = self._state[0, STIFFNESS]  # a named schedule needs them all equal
+        state[np.append(places, -1)] = self._state
+        self._state = state
+        self._sums = np.append(spread_out(self._sums[:-2], places, n_columns), self._sums[-2:])
+        self._centre = spread_out(self._centre, places, n_columns)
+        self._squares = spread_out(self._squares, places, n_columns)
+        self._moments.widen(places, n_columns)
+
+    def continue_from(self, coef: Floats, intercept: float) -> None:
+        """Take this model in place of the run's own, if they differ, and restart the average."""
+        own_coef, own_intercept = self.model(averaged=True)
+        if own_intercept == intercept and (own_coef == coef).all():
+            return
+        own, given = np.append(own_coef, own_intercept), np.append(coef, intercept)
+        if (np.abs(given - own) > SAME_MODEL * np.abs(own)).any():
+            self._sums = np.zeros(len(self._sums))
+            self.set_model(coef, intercept)
 
     def configure(self, loss: Loss, penalty: kernels.Penalty) -> None:
         """Carry on from the same model, with a loss and a penalty that may have changed."""
@@ -75,6 +114,8 @@ class Run:
 
     def set_model(self, coef: Floats, intercept: float) -> None:
         (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
+        # A column that has not varied yet gets no steps, but must hold a coefficient it is given.
+        stiffness[(stiffness >= IMMOVABLE) & (coef != 0)] = 1.0
         moved = (
             coef * (np.where(stiffness < IMMOVABLE, stiffness, 0) + ridge)
             + np.sign(coef) * threshold
@@ -84,9 +125,13 @@ class Run:
             self._state[-1, PULL] = (intercept + self._centre @ coef) * self._state[-1, STIFFNESS]
 
     def read(
-        self, data: Centred, targets: Floats, weights: Floats, offset: Floats | None, rescales: bool
-    ) -> Rows:
-        """Prepare a batch. If it `rescales`, the columns' spreads so far become the coordinates."""
+        self, data: Centred, targets: Floats, weights: Floats, offset: Floats | None,
+        rescales: bool, is_stream: bool = False,
+    ) -> Rows:  # fmt: skip
+        """Prepare a batch. If it `rescales`, the columns' spreads so far become the coordinates.
+
+        A column that does not vary loses its coefficient, unless later batches may need it.
+        """
         data.columns()  # which checks X
         if rescales and weights.any():
             model = self.model()
@@ -95,15 +140,19 @@ class Run:
             self._moments.add(data, float(weights.sum()))
             self._n_seen += int(np.count_nonzero(weights))
             self._centre, self._squares = self._moments.frame(self.fit_intercept)
-            self._state[:-1, STIFFNESS] = np.where(self._squares > 1e-200, self._squares, IMMOVABLE)
-            self.set_model(*model)
+            varies = self._squares > 1e-200
+            self._state[:-1, STIFFNESS] = np.where(varies, self._squares, IMMOVABLE)
+            coef, intercept = model
+            if not is_stream:
+                intercept += float(self._centre[~varies] @ coef[~varies])
+                coef = coef * varies
+            self.set_model(coef, intercept)
         table = np.zeros((len(targets), 4))
         table[:, TARGET], table[:, WEIGHT] = targets, weights
         table[:, OFFSET] = 0.0 if offset is None else offset
         design = data.unshifted_design
-        return Rows(
-            (design.shifted(self._centre) if self._centre.any() else design).by_rows(), table
-        )
+        centred = design.shifted(self._centre) if self._centre.any() else design
+        return Rows(centred.by_rows(), table, design)
 
     def steps(
         self,
