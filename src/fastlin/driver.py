@@ -129,7 +129,7 @@ class Driver:
         point = self.problem.null_point
         if not is_known:
             solver = choose_solver("auto", self.problem, penalty, tol, 0)
-            found = Safeguard(solver, tol).run(penalty, None, DEFAULT_MAX_ITER)
+            found = Safeguard(solver).run(penalty, None, DEFAULT_MAX_ITER)
             point = solver.starting_point(penalty, found)
         return certify(self.problem, self.penalty(1.0), point, np.inf, None).gradient
 

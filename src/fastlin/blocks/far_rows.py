@@ -110,7 +110,7 @@ class _WithoutFarRows(Solver):
             solver = _SearchingNewton(
                 self.problem, self.tol / 2, self.seed, kept, survey, rounds.recipe
             )
-            guarded = Safeguard(solver, solver.tol)
+            guarded = Safeguard(solver)
             found = guarded.run(penalty, start, MOST_ITERATIONS)
             self.name, model = guarded.current.name, np.append(found.coef, found.intercept)
             n_returns, n_leaves, loss = source.sum(functools.partial(rounds.review, model), np.add)

@@ -65,7 +65,9 @@ class LeastSquaresSearch(PathSearch):
 
     def squared_errors(self, fold: int, models: Models) -> Floats:
         if self._grams is not None:
-            return self._grams.squared_errors(fold, models.coefs, models.intercepts)
+            means = self._grams.squared_errors(fold, models.coefs, models.intercepts)
+            if means is not None:
+                return means
         rows = self.folds[fold].test
         errors = self._data.full_design.take_rows(rows).multiply_block(
             np.ascontiguousarray(models.coefs.T)

@@ -18,6 +18,7 @@ from fastlin.factor import QR_PIVOT, stacked_triangle
 
 ROUNDS_PER_COEFFICIENT = 5  # a guard against cycling in rounding errors
 GRADIENT_ROUNDING = 16 * EPSILON  # of the terms that a gradient is the sum of
+SMALLEST_PIVOT = 64 * EPSILON  # with less, a step would add more error than it removes
 REAL_SAVING = 1e-9  # of the penalty's slopes; a smaller imbalance among them is rounding
 
 
@@ -58,9 +59,13 @@ class _ActiveSet:
         self._slopes, high = self._kinks.subgradients(coef)
         self._floors, self._ceilings = self._pieces(np.sign(coef))
         smooth = np.flatnonzero(self._slopes == high)
+        # A ridge gives a column a part that no other has, however small.
+        self._has_own_part = np.sqrt(ridge) > SMALLEST_PIVOT * self._units
         self._q, r, order = scipy.linalg.qr(self._columns[:, smooth], pivoting=True)
-        rank = int(np.count_nonzero(np.abs(r.diagonal()) > QR_PIVOT))
-        self._r, self._support = r[:, :rank], smooth[order[:rank]]
+        is_kept = (np.abs(r.diagonal()) > QR_PIVOT) | self._has_own_part[smooth[order]]
+        self._r, self._support = r[:, : is_kept.sum()], smooth[order[is_kept]]
+        if not is_kept[: is_kept.sum()].all():
+            self._q, self._r = scipy.linalg.qr(self._columns[:, self._support])
 
     def _pieces(self, signs: Floats) -> tuple[Floats, Floats]:
         """The ends of the smooth piece of the penalty on this side of zero."""
@@ -107,7 +112,7 @@ class _ActiveSet:
 
     def _is_independent(self, j: int) -> bool:
         rest = self._columns[:, j] @ self._q[:, len(self._support) :]
-        return bool(np.linalg.norm(rest) > QR_PIVOT)
+        return bool(self._has_own_part[j] or np.linalg.norm(rest) > QR_PIVOT)
 
     def _exchange(self, j: int, sign: float) -> bool:
         """Shift weight to column j from those of the support that it is a combination of.

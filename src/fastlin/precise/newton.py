@@ -20,6 +20,7 @@ from fastlin.precise.rows import Rows, Sums
 from fastlin.problem import Problem
 
 MOST_STEPS = 200
+SETTLED = 1e-8  # of the objective; a smaller gain that does not shrink comes from rounding
 FLAT = 0.1  # of the first slope along a step; the line search ends where the slope is below it
 LONGEST_STEP = 1024.0  # in Newton steps; it takes any row far beyond where its slope underflows
 SEARCH_LENGTHS = 16  # that one pass tries
@@ -41,17 +42,19 @@ def candidates(
     target: Callable[[float], float],
 ) -> Iterator[Candidate]:
     """The models that may be within `target` of the optimum over the chosen places."""
-    local = penalty.take(chosen)
-    for _ in range(MOST_STEPS):
+    local, last_decrease = penalty.take(chosen), np.inf
+    for count in range(1, MOST_STEPS + 1):
         found = rows.sum(functools.partial(_derivatives, model, chosen), Sums.merged)
         gradient, new, step = found.gradient.sum(axis=0)[chosen], model.copy(), np.zeros(len(model))
         new[chosen], step[chosen] = active_set.minimise(found.root, gradient, local, model[chosen])
         decrease = local.value(model[chosen]) - local.value(new[chosen]) - gradient @ step[chosen]
-        if decrease <= target(float(found.totals[0]) + penalty.value(model)):
+        objective = float(found.totals[0]) + penalty.value(model)
+        is_stuck = last_decrease / 2 < decrease < SETTLED * objective or count == MOST_STEPS
+        if decrease <= target(objective) or is_stuck:
             yield Candidate(new, functools.partial(_predicted_slopes, model, step), decrease)
+        last_decrease = decrease
         length = _step_length(rows, penalty, model, new, step)
         model = new if length == 1 else penalty.project(model + length * step)
-    yield Candidate(model, functools.partial(_predicted_slopes, model, 0 * step), np.inf)
 
 
 def _derivatives(model: Floats, chosen: Indices, problem: Problem, share: float) -> Sums:

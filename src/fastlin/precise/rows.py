@@ -68,9 +68,22 @@ def precise_point(problem: Problem, coef: Floats, intercept: Intercept) -> Point
 def gradient(problem: Problem, dual: Floats) -> Floats:
     """[X, 1]' dual, as `Sums` holds it."""
     transposes = problem.design.T, DenseDesign(np.ones((1, problem.design.n_rows)))
-    by_class = np.ascontiguousarray(dual.reshape(-1, problem.width).T)
+    table = dual.reshape(-1, problem.width)
+    by_class = np.ascontiguousarray((_summing_to_zero(table) if problem.width > 1 else table).T)
     parts = [np.hstack([part.multiply_precisely(own) for part in transposes]) for own in by_class]
     return np.stack(parts, axis=2).reshape(2, -1)
+
+
+def _summing_to_zero(table: Floats) -> Floats:
+    """Each row on a grid so coarse that it adds up exactly, as slopes over the classes must.
+
+    A large column would turn the rounding of that sum into a pull on all the classes at once.
+    """
+    rows, largest = np.arange(len(table)), np.abs(table).argmax(axis=1)
+    coarse = np.ldexp(4.0, np.frexp(table[rows, largest])[1])[:, None]
+    table = (table + coarse) - coarse
+    table[rows, largest] -= table.sum(axis=1)
+    return table
 
 
 def root(problem: Problem, factors: Callable[[slice], Floats], chosen: Indices) -> Floats:

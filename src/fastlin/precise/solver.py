@@ -42,6 +42,7 @@ class Precise(Solver):
     def __init__(self, problem: Problem, tol: float, seed: int, rows: Rows | None = None) -> None:
         """Given `rows`, it solves on those, in the coordinates of `problem`."""
         super().__init__(problem, tol, seed)
+        self._is_in_memory = rows is None
         self._rows = InMemory(problem) if rows is None else rows
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
@@ -57,7 +58,7 @@ class Precise(Solver):
         chosen = chosen if len(chosen) else np.zeros(1, np.intp)
 
         best, least, floor, n_idle = model, math.inf, 0.0, 0  # the optimum is from floor to least
-        candidates = self._candidates(extended, model, chosen)
+        candidates, point = self._candidates(extended, model, chosen), None
         while n_idle < PATIENCE and (candidate := next(candidates, None)) is not None:
             objective, gap, newcomers = certify(
                 self._rows, problem, extended, candidate.model, candidate.dual, chosen
@@ -65,6 +66,8 @@ class Precise(Solver):
             last_gap = least - floor
             if objective <= least:
                 best, least = candidate.model, objective
+                # Whoever goes on from here should not round the scores again.
+                point = sums.point_at(problem, best) if self._is_in_memory else None
             if not problem.loss.is_convex:
                 gap = max(candidate.decrease, 0.0)
             room = min(max(len(chosen), FEWEST_NEWCOMERS), LARGEST_FACTOR - len(chosen))
@@ -80,11 +83,12 @@ class Precise(Solver):
                 least,
                 max(least - floor, 0.0),
                 "duality" if problem.loss.is_convex else "decrement",
+                point,
             )
 
     def _candidates(
         self, penalty: kernels.Penalty, model: Floats, chosen: Indices
     ) -> Iterator[Candidate]:
-        if isinstance(self.problem.kernel, kernels.Piecewise) and isinstance(self._rows, InMemory):
+        if isinstance(self.problem.kernel, kernels.Piecewise) and self._is_in_memory:
             return interior_point.candidates(self.problem, penalty, model, chosen, self.target)
         return newton.candidates(self._rows, penalty, model, chosen, self.target)

@@ -12,6 +12,7 @@ from fastlin.dataset import Dataset
 from fastlin.designs import DenseDesign, Design
 from fastlin.factor import CHOLESKY_PIVOT
 
+CANCELLATION = 1e9  # the terms of a sum over the sum, which then keeps seven digits
 COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
 SHARED_GRAM_COLUMNS = 1000
 FAR_SHIFT = 100  # spreads from a column's mean; centring from there costs its variance four digits
@@ -134,9 +135,11 @@ class FoldGrams:
         assert centred.hessian is not None
         return self._data.with_centred(centred), centred.hessian.products[0]
 
-    def squared_errors(self, fold: int, coefs: Floats, intercepts: Floats) -> Floats:
-        """The mean for each model, on this test fold."""
+    def squared_errors(self, fold: int, coefs: Floats, intercepts: Floats) -> Floats | None:
+        """The mean for each model on this test fold, unless large terms cancel in it."""
         shift = 0.0 if self._whole.shift is None else coefs @ self._whole.shift
         models = np.column_stack([coefs, intercepts + shift - self._y_shift, -np.ones(len(coefs))])
         gram = self._grams[fold]
-        return np.asarray(np.maximum(((models @ gram) * models).sum(axis=1), 0) / gram[-2, -2])
+        sums = ((models @ gram) * models).sum(axis=1)
+        terms = (np.abs(models) @ np.sqrt(gram.diagonal())) ** 2
+        return None if (terms > CANCELLATION * sums).any() else np.asarray(sums / gram[-2, -2])

@@ -72,7 +72,8 @@ class FoldSearch(Search):
         if subset.point is not None:
             middle = problem.null_intercept
             scores = subset.point.scores[self._test]
-            return np.asarray(scores.clip(middle - self._farthest, middle + self._farthest))
+            reach = math.inf if problem.loss.is_quadratic else self._farthest
+            return np.asarray(scores.clip(middle - reach, middle + reach))
         if not len(columns):
             return np.zeros(len(self._test))  # the problem's targets are centred
         coef, rows = subset.coef(), problem.design.take_columns(columns).take_rows(self._test)

@@ -11,7 +11,8 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.centring import Centred
 from fastlin.designs import DenseDesign, Design
-from fastlin.factor import NULL_ENTRY, QR_PIVOT, cholesky
+from fastlin.factor import CHOLESKY_PIVOT, NULL_ENTRY, QR_PIVOT, cholesky
+from fastlin.hessian import Hessian
 from fastlin.problem import Problem
 from fastlin.solvers.least_squares import LeastSquares
 from fastlin.solvers.row_space import RowSpace
@@ -36,14 +37,9 @@ class LeaveOneOut:
             products = data.design.combine_block(
                 np.ascontiguousarray(centred * data.weights[:, None])
             ).T
-        # One basis makes both the Hessian and the ridge diagonal, whatever the columns' units.
         middle = float(np.sqrt(alphas.min() * alphas.max()))
-        scales = 1 / np.sqrt(hessian.matrix.diagonal() + middle)
-        scaled = hessian.matrix * scales * scales[:, None]
-        shares, basis = scipy.linalg.eigh(
-            scaled, scaled + np.diag(np.maximum(middle * scales**2, 1e-14))
-        )
-        self._basis, shares = np.ascontiguousarray(basis * scales[:, None]), np.clip(shares, 0, 1)
+        shares, basis = _common_basis(hessian, middle)
+        self._basis = np.ascontiguousarray(basis)
         self._gains = 1 / (shares + (1 - shares) * alphas[:, None] / middle)
         self._centre = hessian.means @ self._basis
         self._models = ((products @ self._basis)[:, None] * self._gains).reshape(-1, len(basis))
@@ -64,6 +60,25 @@ class LeaveOneOut:
             design.edges(threads.count_blocks(design.n_rows * design.n_columns**2 / 4)),
         )
         return residuals, np.flatnonzero(rooms < WELL_CONDITIONED)
+
+
+def _common_basis(hessian: Hessian, ridge: float) -> tuple[Floats, Floats]:
+    """The Hessian's share of its sum with the ridge, in a basis that makes that sum the identity.
+
+    Both are diagonal in it, whatever the columns' units.
+    """
+    scales = 1 / np.sqrt(hessian.matrix.diagonal() + ridge)
+    ridges, size = ridge * scales**2, len(scales)
+    factor = hessian.factor(np.zeros(size)) if ridges.min() < WELL_CONDITIONED else None
+    if factor is None or factor.smallest_pivot >= CHOLESKY_PIVOT:
+        scaled = hessian.matrix * scales * scales[:, None]
+        shares, basis = scipy.linalg.eigh(scaled, scaled + np.diag(np.maximum(ridges, 1e-14)))
+    else:  # the matrix has lost what close columns differ by, but its root from QR has not
+        own = np.diag(np.maximum(np.sqrt(ridges), QR_PIVOT))
+        q, triangle = np.linalg.qr(np.vstack([factor.root() * scales, own]))
+        shares, turn = np.linalg.eigh(q[:-size].T @ q[:-size])
+        basis = scipy.linalg.solve_triangular(triangle, turn)
+    return np.clip(shares, 0, 1), basis * scales[:, None]
 
 
 def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floats:

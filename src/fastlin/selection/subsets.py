@@ -16,12 +16,13 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
+from fastlin.selection.projection import Projection
 from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.safeguard import Safeguard
 
 type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
 
-COLLINEAR = 1e-12  # of a column's variance; with less left, it adds nothing to those chosen
+COLLINEAR = 1e-12  # of a column's variance; a Gram matrix cannot measure a smaller part of it
 BATCH = 24  # columns of the Gram matrix that one pass fetches, for the likeliest next choices
 WHOLE_GRAM_COLUMNS = 300
 REFIT_TOL, REFIT_ITERATIONS = 1e-9, 60
@@ -95,7 +96,7 @@ def refit(
         first = Iterate.at(reduced.evaluate(start.coef[chosen], start.intercept), penalty, np.inf)
         first = first if first.objective < problem.null_point.loss else None
     solver = choose(reduced, penalty, REFIT_TOL, 0)
-    found = Safeguard(solver, REFIT_TOL).run(penalty, first, REFIT_ITERATIONS)
+    found = Safeguard(solver).run(penalty, first, REFIT_ITERATIONS)
     coef = np.zeros(problem.design.n_columns)
     coef[chosen] = found.coef
     return solver.starting_point(penalty, found).with_coef(coef)
@@ -122,10 +123,44 @@ class Subsets:
         )
         self._store = np.empty((0, n_columns))  # rows shared by a chain of growing subsets
         self._stored: tuple[int, ...] = ()
+        self._is_examined = problem.data.scales == 0  # and found to be exactly dependent
+        self._has_close_columns = False
 
     def on(self, columns: tuple[int, ...], near: Subset | Chosen | None = None) -> Subset:
         """`near` is a subset that differs little, from which to update or start."""
         threads.checkpoint()
+        if not self._has_close_columns:
+            subset = self._by_gram(columns, near)
+            if not self._hides_a_column(subset):
+                return subset
+            self._has_close_columns = True
+        return self._by_projection(columns, near)
+
+    def _hides_a_column(self, subset: Subset) -> bool:
+        """Whether the chosen columns explain some column to six digits, but not to all."""
+        problem, columns = self.problem, list(subset.columns)
+        is_hidden = np.isinf(subset.leftovers) & ~self._is_examined
+        is_hidden[columns] = False
+        if len(columns) >= self.largest or not is_hidden.any():
+            return False
+        hidden = np.flatnonzero(is_hidden)
+        self._is_examined[hidden] = True
+        projection = Projection(problem, columns, problem.weights)
+        return bool(np.isfinite(projection.remainders(hidden, problem.weights)[0]).any())
+
+    def _by_projection(self, columns: tuple[int, ...], near: Subset | Chosen | None) -> Subset:
+        problem, own = self.problem, list(columns)
+        point = refit(problem, columns, self.choose, near.point if near else None)
+        projection = Projection(problem, columns, point.curvatures)
+        rows = projection.rows() if columns else np.empty((0, len(point.coef)))
+        rows[:, own] = projection.triangle
+        others = np.setdiff1d(np.arange(len(point.coef)), own)
+        leftovers, pulls = np.full(len(point.coef), np.inf), np.zeros(len(point.coef))
+        leftovers[others], pulls[others] = projection.remainders(others, -point.slopes)
+        whitened = projection.triangle @ point.coef[own]
+        return Subset(columns, point.loss, pulls, rows, leftovers, whitened, point)
+
+    def _by_gram(self, columns: tuple[int, ...], near: Subset | Chosen | None) -> Subset:
         problem = self.problem
         if not problem.loss.is_quadratic:
             return self._modelled(

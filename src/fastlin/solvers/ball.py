@@ -104,7 +104,7 @@ class MultiplierSearch(Solver):
         problem, limit = self.problem, self._limit
         multiplier = (problem.null_point.loss or 1.0) / limit / WIDENING
         solver = self._make(penalty.scaled(multiplier), self.tol / 20)
-        guarded = Safeguard(solver, solver.tol)
+        guarded = Safeguard(solver)
         sides: dict[bool, tuple[float, float, Point]] = {}  # by whether the point is inside
         lower_bound, found, last_side, n_repeats = 0.0, start, None, 0
         kind: GapKind = "duality"

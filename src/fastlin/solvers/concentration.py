@@ -11,6 +11,7 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.centring import Centred
 from fastlin.losses import Squared
+from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
 from fastlin.robust.table import Table
 from fastlin.robust.trimmed import least_trimmed_squares
@@ -65,11 +66,11 @@ class Concentration(Solver):
                 Problem(data, Squared(), problem.targets, None),
                 penalty.scaled(1 / total),
             )
-            solver = Safeguard(self._choose(inliers, scaled, self.tol, self.seed), self.tol)
+            solver = Safeguard(self._choose(inliers, scaled, self.tol, self.seed))
             found = solver.run(scaled, None, MOST_INNER_ITERATIONS)
             gap = 0.0 if found.gap <= inliers.floor else total * found.gap
             intercept = found.intercept + inliers.intercept_shift(found.coef)
             intercept += problem.target_shift - problem.intercept_shift(found.coef)
-            point = problem.evaluate(found.coef, intercept)
+            point = precise_point(problem, found.coef, intercept)
             is_settled = np.array_equal(point.curvatures, weights)
             yield Iterate.at(point, penalty, gap if is_settled else math.inf, "decrement")

@@ -18,7 +18,6 @@ from fastlin.solvers.base import Iterate, Solver
 from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.traits import is_hinged
 
-FINEST_CHECK = 1e-9  # small problems aim below this only because it is cheap
 MOST_ROUNDS = 50
 DISTANT = 1e3  # a score
 MOST_RETURNS = 3  # of one row, after which it stays unless its score is distant
@@ -100,7 +99,7 @@ class WithoutFarRows(Solver):
         if start is not None:
             start = Iterate.at(rest.evaluate(start.coef, start.intercept), own, np.inf)
             start = start if start.objective < rest.null_point.loss else None
-        solver = Safeguard(self._choose(rest, own, self.tol / 2), max(self.tol / 2, FINEST_CHECK))
+        solver = Safeguard(self._choose(rest, own, self.tol / 2))
         found = solver.run(own, start, MOST_ITERATIONS)
         self.name, point = solver.current.name, precise_point(problem, found.coef, found.intercept)
         if found.point is not None and not problem.loss.is_smooth:

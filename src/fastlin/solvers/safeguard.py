@@ -18,6 +18,7 @@ from fastlin.solvers.base import Iterate, Solver
 
 PATIENCE = 12  # iterations that lower neither the gap nor the objective, before giving up
 EARLY_CHECK = 24  # iterations; most fits have ended by then, and ill-conditioned ones only crawl
+FINEST_CHECK = 1e-9  # the fits within a small one aim below this only because that is cheap
 PRECISE_SHARE = 0.01  # of the tolerance; near the optimum, two more digits cost one step
 RESCUE_WORK = 4e11  # multiply-adds of a precise step where no fast solver can help: half a minute
 PROOF_WORK = 2e9  # the same where a fast solver only lacks a proof: a fifth of a second
@@ -26,10 +27,10 @@ PROOF_WORK = 2e9  # the same where a fast solver only lacks a proof: a fifth of 
 class Safeguard:
     """One solver on one problem, for any number of penalties in turn."""
 
-    def __init__(self, fast: Solver, tol: float) -> None:
-        """`fast` may aim at less than `tol`."""
+    def __init__(self, fast: Solver, tol: float | None = None) -> None:
+        """`fast` may aim at less than `tol`. A fit that is part of another gives none."""
         self.fast = self.current = fast
-        self.tol = tol
+        self.tol = max(fast.tol, FINEST_CHECK) if tol is None else tol
         self.suspects: Suspects | None = None
         """Finds the columns that the fast solver could not tell apart, if there were any."""
 
