@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from fastlin import LogisticRegression
+from fastlin._core import INSTRUCTION_SET
 
 n_documents, n_words, length, n_train = 60_000, 100_000, 100, 50_000
 rng = np.random.default_rng(0)
@@ -25,6 +26,7 @@ model = LogisticRegression(C=1.0, l1_ratio=1.0).fit(X[:n_train], y[:n_train])
 seconds = time.perf_counter() - start
 
 print(f"data               {n_train:,} x {n_words:,}, {X[:n_train].nnz:,} non-zeros")
+print(f"kernels            {INSTRUCTION_SET}")
 print(f"time               {seconds:.2f} s")
 print(f"relative gap       {model.gap_:.1e}")
 print(f"features kept      {np.count_nonzero(model.coef_):,}")
