@@ -212,11 +212,26 @@ def test_overflow_is_an_error(model):
 
 
 @each(KERNEL)
-def test_a_kernel_that_has_lost_its_digits_is_not_certified(model):
+def test_a_precomputed_kernel_that_has_lost_its_digits_is_not_certified(model):
     X = np.random.default_rng(0).normal(size=(500, 2))
+    table = ((X + 1000) @ (X + 1000).T / 2) ** 3
     with pytest.warns(fastlin.ConvergenceWarning, match="scale"):
-        model.set_params(kernel="poly").fit(X + 1000, np.square(X).sum(axis=1) > 1.4)
+        model.set_params(kernel="precomputed").fit(table, np.square(X).sum(axis=1) > 1.4)
     assert not model.converged_
+
+
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.parametrize("store", [sp.csr_matrix, sp.csc_array])
+def test_sparse_attributes_follow_the_configured_interface(interface, store):
+    X, y = curved(40, n_classes=2)
+    with sklearn.config_context(sparse_interface=interface):
+        machines = [kind().fit(store(X), y) for kind in (fastlin.SVC, fastlin.SVR)]
+        found = [model.support_vectors_ for model in machines]
+        found.append(fastlin.KernelRidge().fit(store(X), y).X_fit_)
+    assert {type(rows) for rows in found} == {
+        sp.csr_matrix if interface == "spmatrix" else sp.csr_array
+    }
+    assert_array_equal(found[0].toarray(), X[machines[0].support_])
 
 
 @each(KERNEL)

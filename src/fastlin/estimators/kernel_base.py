@@ -1,9 +1,12 @@
 """What the kernel estimators share: their kernel, the Nyström route, and scoring new rows."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse
+import sklearn
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
@@ -15,7 +18,7 @@ from fastlin.dataset import Dataset
 from fastlin.designs import as_design
 from fastlin.estimators.base import Estimator
 from fastlin.estimators.inputs import checked_rows, read_features
-from fastlin.kernel import nystrom
+from fastlin.kernel import expanded, nystrom
 from fastlin.kernel.points import (
     Formula,
     FormulaPoints,
@@ -24,18 +27,33 @@ from fastlin.kernel.points import (
     TablePoints,
     refuse_overflow,
 )
+from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms
+from fastlin.kernel.stiffness import Stiffness
 from fastlin.prediction import linear_scores
 
 FORMULAS = "linear", "poly", "polynomial", "rbf", "sigmoid"
 OTHERS = "laplacian", "cosine", "chi2", "additive_chi2"
 MOST_COMPONENTS = 5000
 CONVERTED_ENTRIES = 4_000_000  # of new rows at a time
+INDEFINITE = (
+    "A negative coef0 makes the kernel indefinite, so that there is no minimum, and the fit has "
+    "used its positive part. Centre and scale X, or raise coef0 to 0."
+)
+UNFINISHED = (
+    "Unless it was stopped early, the columns' products are collinear beyond the digits of "
+    "float64. Centre and scale X, or lower gamma or degree."
+)
 
 
 class KernelModel(Estimator):
-    """`_basis` holds the rows that have a coefficient, and `support_` their numbers."""
+    """`_basis` holds the rows that have a coefficient, and `support_` their numbers.
+
+    Where `dual_coef_` would cancel too many digits, predictions come from `_linear` or `_expanded`.
+    """
 
     _KERNELS: ClassVar[tuple[str, ...]] = (*FORMULAS, "precomputed")
+    _MOST_STIFFNESS: ClassVar[float]
+    """Up to which its solver reaches the optimum on a polynomial kernel's own matrix."""
     kernel: Any
     gamma: float | str | None
     degree: float
@@ -63,7 +81,8 @@ class KernelModel(Estimator):
             raise ValueError(
                 f"A precomputed kernel must be a square matrix; X has shape {rows.shape}."
             )
-        self.__dict__.pop("_linear", None)
+        for name in "_linear", "_expanded":
+            vars(self).pop(name, None)
         return rows
 
     def _team(self, X: MatrixLike, n_points: int) -> Any:
@@ -94,17 +113,63 @@ class KernelModel(Estimator):
             )
         return None
 
-    def _points(self, X: MatrixLike) -> Points:
+    def _formula(self) -> Formula | None:
         degree = int(checks.check_number("degree", self.degree, high=1000))
         coef0 = checks.check_number("coef0", self.coef0, -np.inf)
+        if self.kernel == "precomputed" or self._function() is not None:
+            return None
+        if self.kernel == "linear":
+            return Formula("poly", 1.0, 1, 0.0)
+        return Formula(self.kernel.replace("polynomial", "poly"), self._gamma, degree, coef0)
+
+    def _points(self, X: MatrixLike) -> Points:
+        if (formula := self._formula()) is not None:
+            return FormulaPoints.of(formula, X)
         if self.kernel == "precomputed":
             return TablePoints(X)
-        if (function := self._function()) is not None:
-            return FunctionPoints(function, X)
-        if self.kernel == "linear":
-            return FormulaPoints.of(Formula("poly", 1.0, 1, 0.0), X)
-        name = self.kernel.replace("polynomial", "poly")
-        return FormulaPoints.of(Formula(name, self._gamma, degree, coef0), X)
+        return FunctionPoints(self._function(), X)
+
+    def _stiffness(self, X: MatrixLike, rows: Indices, total_cost: float) -> Stiffness | None:
+        formula = self._formula()
+        if formula is None or formula.name != "poly":
+            return None
+        return Stiffness(formula, X, rows, total_cost)
+
+    def _expansion(
+        self, X: MatrixLike, rows: Indices, total_cost: float, has_intercept: bool
+    ) -> Expansion | None:
+        """The form in which to fit a polynomial kernel whose matrix has too few digits."""
+        if (stiffness := self._stiffness(X, rows, total_cost)) is None:
+            return None
+        expansion = stiffness.expansion(self.n_components, has_intercept, self._MOST_STIFFNESS)
+        if expansion is None and self.n_components is not None:
+            stiffness.refuse_whitening()
+        return expansion
+
+    def _adopt_expansion(
+        self, X: MatrixLike, expansion: Expansion, solutions: Sequence[expanded.Solution]
+    ) -> str:
+        """Keep the models and their certificate. Returns the complaint, if there is one."""
+        tail_rows = np.unique(np.concatenate([found.tail_rows for found in solutions]))
+        n_features, columns = len(expansion.feature_signs()), []
+        for found in solutions:
+            places = np.r_[:n_features, n_features + tail_rows.searchsorted(found.tail_rows)]
+            columns.append(np.zeros((n_features + len(tail_rows), found.coef.shape[1])))
+            columns[-1][places] = found.coef
+        self._expanded = {
+            "expansion": expansion._asdict(),
+            "tail": X[tail_rows],
+            "coef": np.hstack(columns),
+            "intercept": np.concatenate([found.centred_intercept for found in solutions]),
+        }
+        self.intercept_ = np.concatenate([found.intercept for found in solutions])
+        self.objective_ = sum(found.objective for found in solutions)
+        self.gap_ = max(found.gap for found in solutions)
+        self.converged_ = all(found.converged for found in solutions)
+        if self.converged_:
+            return ""
+        cause = INDEFINITE if expansion.coef0 < 0 else UNFINISHED
+        return f"The fit did not converge, and leaves a relative gap of {self.gap_:.2e}. {cause}"
 
     def _keep(self, X: MatrixLike, rows: Indices) -> None:
         self.support_ = rows.astype(np.int32)
@@ -112,20 +177,30 @@ class KernelModel(Estimator):
             np.empty((0, 0)) if self.kernel == "precomputed" else X[rows].astype(np.float64)
         )
 
-    def _on_nystrom_basis(self, X: MatrixLike, weights: Floats | None) -> tuple[Dataset, Floats]:
-        """The features for a linear model, and what turns its coefficients into dual ones."""
-        used = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    def _public_basis(self) -> MatrixLike:
+        """`_basis`, if it is sparse, in the interface that scikit-learn is configured to give."""
+        wants_matrix = sklearn.get_config()["sparse_interface"] == "spmatrix"
+        if wants_matrix and scipy.sparse.issparse(self._basis):
+            return scipy.sparse.csr_matrix(self._basis)
+        return self._basis
+
+    def _draw_basis(self, X: MatrixLike, used: Indices) -> Indices:
+        """Keep a Nyström basis from among these rows."""
         seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
         count = min(self.n_components or len(used), len(used))
-        rows, points = (
-            np.sort(np.random.default_rng(seed).choice(used, count, False)),
-            self._points(X),
-        )
+        rows = np.sort(np.random.default_rng(seed).choice(used, count, False))
         self._keep(X, rows)
+        return rows
+
+    def _on_nystrom_basis(self, X: MatrixLike, used: Indices) -> tuple[Dataset, Floats]:
+        """The features for a linear model, and what turns its coefficients into dual ones."""
+        rows, points = self._draw_basis(X, used), self._points(X)
         whitening = nystrom.whitening(basis := points.take(rows))
         return Dataset.around(nystrom.features(points, basis, whitening)), whitening
 
-    def _adopt_certificate(self, linear: Any) -> None:
+    def _adopt_linear(self, linear: Any) -> None:
+        """Take the intercept and the certificate of a linear model on features."""
+        self.intercept_ = linear.intercept_
         self.objective_, self.gap_, self.converged_ = (
             linear.objective_,
             linear.gap_,
@@ -139,31 +214,49 @@ class KernelModel(Estimator):
     def _scores(self, X: MatrixLike) -> Floats:
         known = vars(self)
         is_plain = type(X) is np.ndarray and "_basis" in known and "coef_names_" not in known
-        if is_plain and self.kernel == "rbf" and "dual_coef_" in known and "_linear" not in known:
+        is_dual = "_linear" not in known and "_expanded" not in known
+        if is_plain and self.kernel == "rbf" and "dual_coef_" in known and is_dual:
             values = kernels.few_rbf_values(X, self._basis, self._gamma)
             if values is not None:
                 return np.asarray(self._combine(values) + self.intercept_)
         X = self._new_rows(X, "dual_coef_")
         if hasattr(self, "_linear"):
             return linear_scores(X, self._linear, self.intercept_, self._n_threads())
+        if hasattr(self, "_expanded"):
+            return self._expanded_scores(checked_rows(X))
         X, scores = (
             checked_rows(X),
             np.zeros((X.shape[0], *self._combine(np.zeros((1, len(self.support_)))).shape[1:])),
         )
         if len(self.support_):
             with self._team(X, len(self.support_)):
-                self._add_expansion(X, scores)
+                self._add_dual_scores(X, scores)
         return np.asarray(refuse_overflow(scores) + self.intercept_)
 
-    def _add_expansion(self, X: MatrixLike, scores: Floats) -> None:
+    def _add_dual_scores(self, X: MatrixLike, scores: Floats) -> None:
         basis = self._points(self._basis)
         if isinstance(basis, TablePoints):
             basis = TablePoints(X, self.support_.astype(np.intp))
-        width = X.shape[1] if isinstance(self._basis, np.ndarray) else 1 + X.size // X.shape[0]
-        step = max(CONVERTED_ENTRIES // width, 64)
-        for start in range(0, X.shape[0], step):
-            out = scores[start : start + step]
-            basis.alike(X[start : start + step]).map_tiles(
+        for rows in _batches(X, isinstance(self._basis, np.ndarray)):
+            out = scores[rows]
+            basis.alike(X[rows]).map_tiles(
                 basis,
                 lambda a, b, values, out=out: np.copyto(out[a:b], self._combine(values)),  # type: ignore[misc]
             )
+
+    def _expanded_scores(self, X: MatrixLike) -> Floats:
+        model = self._expanded
+        tail = ExpandedPoints.of(Expansion(**model["expansion"]), model["tail"])
+        terms = Terms(tail)
+        with self._team(X, terms.size), np.errstate(over="ignore", invalid="ignore"):
+            parts = [
+                tail.alike(X[rows]).multiply(terms, model["coef"]) for rows in _batches(X, False)
+            ]
+        scores = refuse_overflow(np.concatenate(parts)) + model["intercept"]
+        return np.asarray(scores.reshape(-1, *np.shape(self.intercept_)))
+
+
+def _batches(X: MatrixLike, is_densified: bool) -> list[slice]:
+    width = X.shape[1] if is_densified else 1 + X.size // X.shape[0]
+    step = max(CONVERTED_ENTRIES // width, 64)
+    return [slice(start, start + step) for start in range(0, X.shape[0], step)]

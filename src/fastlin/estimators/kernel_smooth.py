@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
-from fastlin import checks
-from fastlin.arrays import AnyArray, Floats, MatrixLike
+from fastlin import checks, losses
+from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import warn_of
@@ -22,6 +22,8 @@ from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.logistic import LogisticRegression
 from fastlin.kernel import ridge
+from fastlin.kernel.expanded import Span
+from fastlin.kernel.polynomial import Expansion
 from fastlin.kernel.triangle import Triangle, refuse_too_large
 
 ILL_CONDITIONED = (
@@ -66,6 +68,7 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
     """
 
     _KERNELS = (*KernelModel._KERNELS, *OTHERS)
+    _MOST_STIFFNESS = 1e10  # predictions then keep about six digits
 
     def __init__(
         self,
@@ -120,6 +123,8 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
             fit_intercept=checks.check_flag("fit_intercept", self.fit_intercept),
             n_jobs=self.n_jobs,
         )
+        alphas, used = np.broadcast_to(alphas, Y.shape[1]), np.flatnonzero(weights)
+        total_cost = float(weights.sum()) / float(alphas.min()) if alphas.all() else np.inf
         with self._team(X, len(Y)):
             self._choose_gamma(X, sample_weight)
             self._keep(X, np.arange(len(Y)))
@@ -129,22 +134,40 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
                     weights[:, None] * errors / alphas,
                     linear.coef_.reshape(*targets.shape[1:], -1),
                 )
+                self._adopt_linear(linear)
+            elif expansion := self._expansion(X, used, total_cost, self.fit_intercept):
+                coef = self._fit_expanded(X, Y, weights, alphas, expansion)
             elif self.n_components is not None:
-                features, whitening = self._on_nystrom_basis(X, weights)
+                features, whitening = self._on_nystrom_basis(X, used)
                 coef = whitening @ np.atleast_2d(linear.fit(features, Y, weights).coef_).T
+                self._adopt_linear(linear)
             else:
-                coef = self._fit_exactly(X, Y, weights, np.broadcast_to(alphas, Y.shape[1]), linear)
-        self._adopt_certificate(linear)
+                coef = self._fit_exactly(X, Y, weights, alphas)
         self.dual_coef_ = coef.reshape(-1, *targets.shape[1:])
-        self.intercept_ = linear.intercept_.reshape(targets.shape[1:])[()]
+        self.intercept_ = self.intercept_.reshape(targets.shape[1:])[()]
         return self
 
-    def _fit_exactly(
-        self, X: MatrixLike, Y: Floats, weights: Floats, alphas: Floats, report: Any
+    def _fit_expanded(
+        self, X: MatrixLike, Y: Floats, weights: Floats, alphas: Floats, expansion: Expansion
     ) -> Floats:
-        """The coefficients. The rest is noted on `report`, as a linear fit would."""
         used, coef = np.flatnonzero(weights), np.zeros(Y.shape)
-        points, (report.intercept_, objectives, gaps) = (
+        basis = None if self.n_components is None else self._draw_basis(X, used)
+        span = Span(expansion, X, used, basis, self.fit_intercept, bool(alphas.all()))
+        solutions = [
+            span.fit(y, losses.Squared(), weights[used], alpha, RIDGE_TOL)
+            for y, alpha in zip(Y[used].T.copy(), alphas.tolist(), strict=True)
+        ]
+        warn_of(self._adopt_expansion(X, expansion, solutions))
+        self.objective_ *= 2
+        dual_coef = np.hstack([found.dual_coef for found in solutions])
+        if basis is not None:
+            return dual_coef
+        coef[used] = dual_coef
+        return coef
+
+    def _fit_exactly(self, X: MatrixLike, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
+        used, coef = np.flatnonzero(weights), np.zeros(Y.shape)
+        points, (self.intercept_, objectives, gaps) = (
             self._points(X).take(used),
             np.zeros((3, Y.shape[1])),
         )
@@ -153,16 +176,16 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
             found = ridge.solve(
                 points, Y[np.ix_(used, own)], weights[used], alpha, self.fit_intercept
             )
-            coef[np.ix_(used, own)], report.intercept_[own], objectives[own], gaps[own] = found
-        report.objective_, report.gap_ = float(objectives.sum()), float(gaps.max())
-        report.converged_ = report.gap_ <= RIDGE_TOL
-        if not report.converged_:
-            warn_of(ILL_CONDITIONED.format(report.gap_))
+            coef[np.ix_(used, own)], self.intercept_[own], objectives[own], gaps[own] = found
+        self.objective_, self.gap_ = float(objectives.sum()), float(gaps.max())
+        self.converged_ = self.gap_ <= RIDGE_TOL
+        if not self.converged_:
+            warn_of(ILL_CONDITIONED.format(self.gap_))
         return coef
 
     @property
     def X_fit_(self) -> MatrixLike:
-        return self._basis
+        return self._public_basis()
 
     def _combine(self, values: Floats) -> Floats:
         return np.asarray(values @ self.dual_coef_)
@@ -201,6 +224,8 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):  # type: ignore[mi
     >>> model.predict([[1.1], [1.9]]).tolist()
     ['in', 'out']
     """
+
+    _MOST_STIFFNESS = 1e8  # past it, the jitter costs more than the default tolerance
 
     def __init__(
         self,
@@ -243,26 +268,50 @@ class KernelLogisticRegression(ClassifierMixin, KernelModel):  # type: ignore[mi
             C=C,
             tol=checks.check_number("tol", self.tol) / 2,
             max_iter=self.max_iter,
-            fit_intercept=self.fit_intercept,
+            fit_intercept=checks.check_flag("fit_intercept", self.fit_intercept),
             n_jobs=self.n_jobs,
         )
         used = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
+        shares = np.ones(len(used)) if weights is None else weights[used]
         with self._team(X, len(codes)):
             self._choose_gamma(X, sample_weight)
             if self.kernel == "linear":
                 self._linear = linear.fit(X, codes, weights).coef_
                 self._keep(X, used[:0])
                 self.dual_coef_ = self._linear[:, :0]
+            elif expansion := self._expansion(X, used, C * shares.sum(), self.fit_intercept):
+                return self._fit_expanded(X, used, codes[used], shares, expansion)
             elif self.n_components is None and (factor := self._factor(X, used)) is not None:
                 self._keep(X, used)
-                linear.fit(factor.lower(), codes[used], None if weights is None else weights[used])
+                linear.fit(factor.lower(), codes[used], None if weights is None else shares)
                 self.dual_coef_ = factor.solve_upper(linear.coef_.T).T
                 self._recertify(linear, X, codes, weights)
             else:
-                features, whitening = self._on_nystrom_basis(X, weights)
+                if stiffness := self._stiffness(X, used, C * shares.sum()):
+                    stiffness.refuse_whitening()
+                features, whitening = self._on_nystrom_basis(X, used)
                 self.dual_coef_ = linear.fit(features, codes, weights).coef_ @ whitening.T
-        self.intercept_, self.n_iter_ = linear.intercept_, linear.n_iter_
-        self._adopt_certificate(linear)
+        self.n_iter_ = linear.n_iter_
+        self._adopt_linear(linear)
+        return self
+
+    def _fit_expanded(
+        self, X: MatrixLike, used: Indices, codes: Indices, weights: Floats, expansion: Expansion
+    ) -> Self:
+        self._keep(X, used)
+        basis = None if self.n_components is None else self._draw_basis(X, used)
+        is_binary = len(self.classes_) == 2
+        found = Span(expansion, X, used, basis, self.fit_intercept).fit(
+            2.0 * codes - 1 if is_binary else 1.0 * codes,
+            losses.Logistic() if is_binary else losses.Multinomial(),
+            weights,
+            1 / self.C,
+            self.tol,
+            self.max_iter,
+        )
+        self.dual_coef_, self.n_iter_ = found.dual_coef.T, np.array([found.n_iter])
+        warn_of(self._adopt_expansion(X, expansion, [found]))
+        self.objective_ /= float(weights.sum())
         return self
 
     def _recertify(

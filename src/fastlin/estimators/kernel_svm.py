@@ -1,154 +1,23 @@
 """Support vector machines with kernels."""
 
-import math
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastlin import checks, losses, penalties, progress, threads
-from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver, Seed
+from fastlin import checks, losses
+from fastlin.arrays import AnyArray, Floats, MatrixLike
+from fastlin.driver import Seed
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
-from fastlin.estimators.kernel_base import KernelModel
+from fastlin.estimators.kernel_machine import Machine
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
-from fastlin.kernel import decomposition
-from fastlin.kernel.cache import Cache
-from fastlin.kernel.decomposition import Box, Solution
-
-SMALL_PAIR = 4000  # rows
-NEGLIGIBLE_DUAL = 1e-6  # of the largest; an interior point leaves no exact zeros
 
 
-class _Machine(KernelModel):
-    C: float
-    tol: float
-    shrinking: bool
-    cache_size: float
-    max_iter: int
-
-    def _solve(
-        self,
-        X: MatrixLike,
-        weights: Floats | None,
-        groups: Sequence[Indices],
-        problems: Sequence[tuple[tuple[int, ...], Floats]],
-        loss: losses.Loss,
-    ) -> list[tuple[Indices, Floats]]:
-        """Fit each problem, on some of the groups of rows and with its y. Returns who has a
-        coefficient in each, and those coefficients.
-        """
-        C, tol = (
-            checks.check_number("C", self.C, is_open=True),
-            checks.check_number("tol", self.tol),
-        )
-        most = math.inf if self.max_iter == -1 else checks.check_count("max_iter", self.max_iter)
-        megabytes, shrinks = (
-            checks.check_number("cache_size", self.cache_size),
-            checks.check_flag("shrinking", self.shrinking),
-        )
-        if checks.check_number("degree", self.degree) % 1:
-            raise ValueError(f"degree must be an integer; got {self.degree!r}.")
-        costs = np.full(X.shape[0], C) if weights is None else C * weights
-        whitening, is_linear = None, self.kernel == "linear"
-        if is_linear:
-            data, models = Dataset.deferred(X), np.empty((len(problems), X.shape[1]))
-        elif self.n_components is not None:
-            data, whitening = self._on_nystrom_basis(X, weights)
-            models = np.empty((len(problems), data.shape[1]))
-        # Many small problems have fewer rows than the linear solvers' set-up is worth.
-        is_exact = whitening is None and not (
-            is_linear and (len(problems) == 1 or 2 * max(map(len, groups)) > SMALL_PAIR)
-        )
-        if is_exact:
-            cache = Cache(self._points(X), groups, megabytes)
-
-        def by_decomposition(k: int) -> tuple[Indices, Solution]:
-            gram, rows = cache.gram(problems[k][0])
-            y, limits = problems[k][1][rows], costs[rows]
-            box = Box(-limits, limits, getattr(loss, "epsilon", 0.0))
-            if not loss.is_of_residual:
-                box = Box(-limits * (y < 0), limits * (y > 0), 0.0)
-            if not is_linear:
-                return rows, decomposition.solve(gram, y, box, tol, shrinks, most)
-            solution = decomposition.solve(gram, y, box, tol, shrinks, min(most, 100 * len(rows)))
-            models[k] = solution.coef @ X[rows]
-            return (rows, solution) if solution.converged else on_features(k)
-
-        def on_features(k: int) -> tuple[Indices, Solution]:
-            rows = np.sort(np.concatenate([groups[group] for group in problems[k][0]]))
-            total, part = (
-                float(costs[rows].sum()),
-                data if len(rows) == X.shape[0] else data.on_rows(rows),
-            )
-            driver = Driver(
-                part, problems[k][1][rows], loss, penalties.L2(1 / total), costs[rows], tol=tol,
-                max_iter=None if most == math.inf else self.max_iter,
-            )  # fmt: skip
-            fit, found = driver.fit(driver.alpha, None)
-            assert found.point is not None
-            dual, models[k] = -total * found.point.slopes, fit.coef
-            dual[np.abs(dual) <= NEGLIGIBLE_DUAL * np.abs(dual).max()] = 0
-            return rows, Solution(
-                dual, fit.intercept, total * fit.objective, fit.gap, fit.converged, fit.n_iter
-            )
-
-        progress.expect(len(problems))
-        solve = by_decomposition if is_exact else on_features
-        if 2 * max(map(len, groups)) <= decomposition.SMALL_POINTS:  # they would queue for the GIL
-            found = list(map(solve, range(len(problems))))
-        else:
-            found = threads.map_tasks(solve, len(problems))
-        self._describe([solution for _, solution in found], X.shape)
-        if whitening is not None:
-            self.dual_coef_ = models @ whitening.T
-            return []
-        if is_linear:
-            self._linear = models
-        return [
-            (rows[solution.coef != 0], solution.coef[solution.coef != 0])
-            for rows, solution in found
-        ]
-
-    def _describe(self, solutions: Sequence[Solution], shape: tuple[int, int]) -> None:
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
-        self.n_iter_: Any = np.array([solution.n_steps for solution in solutions])
-        self.objective_ = sum(solution.objective for solution in solutions)
-        self.gap_ = max(solution.gap for solution in solutions)
-        self.converged_ = all(solution.converged for solution in solutions)
-        self.fit_status_, self.shape_fit_ = int(not self.converged_), shape
-
-    def _complaint(self) -> str:
-        if self.converged_:
-            return ""
-        cause = (
-            "max_iter was reached"
-            if 0 < self.max_iter <= np.max(self.n_iter_)
-            else "it stalled or was stopped"
-        )
-        return (
-            f"The fit did not converge: {cause}, with a relative gap of {self.gap_:.2e} "
-            f"against tol={self.tol:g}. A polynomial kernel needs centred and scaled columns."
-        )
-
-    @property
-    def support_vectors_(self) -> MatrixLike:
-        return self._basis
-
-    @property
-    def coef_(self) -> Floats:
-        if not hasattr(self, "_linear"):
-            raise AttributeError("coef_ is only available when using a linear kernel.")
-        return self._linear
-
-
-class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
+class SVC(ClassifierMixin, Machine):  # type: ignore[misc]
     """Minimises ``C Σ sᵢ max(0, 1 - yᵢ (f(xᵢ) + b)) + ‖f‖² / 2``, for each pair of classes.
 
     Parameters
@@ -205,7 +74,7 @@ class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
         gamma: float | str = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool = False,
+        probability: bool | str = "deprecated",
         tol: float = 1e-4,
         cache_size: float = 200,
         class_weight: ClassWeight = None,
@@ -260,7 +129,7 @@ class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
         problems = [(pair, signs[pair[len(pairs) == 1]]) for pair in pairs]
         with self._team(X, X.shape[0]):
             self._choose_gamma(X, sample_weight)
-            found = self._solve(X, labels.weights, groups, problems, losses.Hinge())
+            found, complaint = self._solve(X, labels.weights, groups, problems, losses.Hinge())
         if found:
             support = np.unique(np.concatenate([rows for rows, _ in found]))
             self._keep(X, support[codes[support].argsort(kind="stable")])
@@ -272,7 +141,7 @@ class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
                     coef
                 )
         self.n_support_ = np.bincount(codes[self.support_], minlength=len(groups)).astype(np.int32)
-        warn_of(self._complaint())
+        warn_of(complaint)
         return self
 
     def _combine(self, values: Floats) -> Floats:
@@ -307,7 +176,7 @@ class SVC(ClassifierMixin, _Machine):  # type: ignore[misc]
         return multiclass.labels(self.classes_, tally)
 
 
-class SVR(RegressorMixin, _Machine):  # type: ignore[misc]
+class SVR(RegressorMixin, Machine):  # type: ignore[misc]
     """Minimises ``C Σ sᵢ max(0, |yᵢ - f(xᵢ) - b| - epsilon) + ‖f‖² / 2``.
 
     Its other parameters and its attributes are those of `SVC`.
@@ -361,7 +230,7 @@ class SVR(RegressorMixin, _Machine):  # type: ignore[misc]
         used = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
         with self._team(X, X.shape[0]):
             self._choose_gamma(X, weights)
-            found = self._solve(
+            found, complaint = self._solve(
                 X, weights, [used], [((0,), targets)], losses.EpsilonInsensitive(self.epsilon)
             )
         for rows, coef in found:
@@ -371,7 +240,7 @@ class SVR(RegressorMixin, _Machine):  # type: ignore[misc]
             np.array([len(self.support_)], np.int32),
             int(self.n_iter_[0]),
         )
-        warn_of(self._complaint())
+        warn_of(complaint)
         return self
 
     @predicting

@@ -1,0 +1,280 @@
+"""Fitting a polynomial kernel's model as a linear one, on its expansion's features. It minimises
+
+    Σ sᵢ loss(yᵢ, f(xᵢ) + b) + alpha ‖f‖² / 2
+
+f lies in the span of the basis rows' features. In a graded orthonormal basis of that span, the
+columns differ vastly in size but are far from collinear, which suits the linear solvers. They give
+the lower bound. The objective is measured again, on the scores that `predict` gives.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+from fastlin import losses, penalties
+from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
+from fastlin.dataset import Dataset
+from fastlin.driver import SMALLEST_OBJECTIVE, Driver
+from fastlin.kernel import nystrom
+from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms, graded_basis
+from fastlin.problem import ROUNDING_FLOOR
+from fastlin.results import Fit
+
+SAMPLED_PER_FEATURE = 8  # rows; where they outnumber the features, a sample orients the basis
+MOST_MAGNIFICATIONS = 50  # each gains about six digits, and float64 spans 300
+MARGIN_SLACK = 1e-10  # clear of the rounding errors in a score, and far within any tolerance
+
+
+class Solution(NamedTuple):
+    """Arrays have a last axis for the scores of a row."""
+
+    coef: Floats
+    """Of the expansion's features, and then of its tail at `tail_rows`."""
+    tail_rows: Indices
+    centred_intercept: Floats
+    """Goes with `coef`, as `intercept` goes with `dual_coef`."""
+    dual_coef: Floats
+    intercept: Floats
+    objective: float
+    gap: float
+    """Relative."""
+    converged: bool
+    n_iter: int
+
+
+class _Problem(NamedTuple):
+    y: Floats
+    loss: losses.Loss
+    weights: Floats
+    alpha: float
+
+    def total_loss(self, scores: Floats) -> float:
+        return float(self.weights @ self.losses(scores))
+
+    def losses(self, scores: Floats) -> Floats:
+        y, z = self.y, scores[:, 0]
+        match self.loss:
+            case losses.Hinge():
+                return np.maximum(1 - y * z, 0)
+            case losses.EpsilonInsensitive(epsilon=epsilon):
+                return np.maximum(np.abs(y - z) - epsilon, 0)
+            case losses.Logistic():
+                return np.logaddexp(0, -y * z)
+            case losses.Multinomial():
+                own = np.take_along_axis(scores, y.astype(np.intp)[:, None], 1)
+                return np.asarray(scipy.special.logsumexp(scores - own, axis=1))
+        return (y - z) ** 2 / 2
+
+    def handicaps(self, magnification: float) -> Floats | None:
+        """Offsets that multiply a tiny logistic loss by at most this much."""
+        if isinstance(self.loss, losses.Multinomial):
+            return -math.log(magnification) * np.equal.outer(self.y, np.arange(self.y.max() + 1))
+        return -math.log(magnification) * self.y if self.loss == losses.Logistic() else None
+
+
+class Span:
+    """The functions that a model on `rows` may take: those of the `basis` rows, or else of all."""
+
+    def __init__(
+        self,
+        expansion: Expansion,
+        X: MatrixLike,
+        rows: Indices,
+        basis: Indices | None,
+        fit_intercept: bool,
+        is_penalised: bool = True,
+    ) -> None:
+        self._is_exact, self._fit_intercept = basis is None, fit_intercept
+        self._points = ExpandedPoints.of(expansion, X[rows])
+        self._shaken = ExpandedPoints.of(expansion, X[rows], is_shaken=True)
+        self._signs = expansion.feature_signs()
+        n_features, basis = len(self._signs), rows if basis is None else basis
+        self._basis = ExpandedPoints.of(expansion, X[basis])
+        step = len(basis) // (SAMPLED_PER_FEATURE * n_features)
+        if step > 1 and self._is_exact and is_penalised and not expansion.has_tail:
+            basis = basis[::step]  # its directions span every feature, whatever its rank
+        else:
+            basis = basis[_distinct_rows(X[basis])]
+        self._tail_rows = basis if expansion.has_tail else basis[:0]
+        tail = ExpandedPoints.of(expansion, X[self._tail_rows])
+        self._terms = Terms(tail)
+        self._whitening = nystrom.whitening(tail) if tail.size else np.empty((0, 0))
+        self._signs = np.append(self._signs, np.ones(self._whitening.shape[1]))
+        self._constants = np.pad(expansion.constants, (0, len(self._signs)))[: len(self._signs)]
+        self._vectors = self._features(ExpandedPoints.of(expansion, X[basis])).T
+        self._drops_dependent = not (self._is_exact and is_penalised)
+
+    def _features(self, points: ExpandedPoints) -> Floats:
+        """The tail's features, after the expansion's own, are those of Nyström's method."""
+        explicit, tail = np.hsplit(points.matrix(self._terms), [self._n_explicit])
+        return np.hstack([explicit, tail @ self._whitening])
+
+    @property
+    def _n_explicit(self) -> int:
+        return self._terms.size - len(self._tail_rows)
+
+    def _as_terms(self, coef: Floats) -> Floats:
+        explicit, tail = np.split(coef, [self._n_explicit])
+        return np.vstack([explicit, self._whitening @ tail])
+
+    def _directions(self, is_kept: AnyArray) -> tuple[Floats, float]:
+        """The `graded_basis` of the span, among the features that are kept."""
+        vectors, last = self._vectors[is_kept], None
+        if self._fit_intercept:
+            # The optimum combines differences of rows, but a Nyström basis needs its whole span.
+            last = None if self._is_exact else vectors[:, 0] + self._constants[is_kept]
+            vectors = vectors[:, 1:] - vectors[:, :1]
+        found, hidden = graded_basis(vectors, self._drops_dependent, last)
+        directions = np.zeros((len(is_kept), max(found.shape[1], 1)))
+        directions[is_kept, : found.shape[1]] = found
+        # Of degree 1 there are no products, whose cancellation alone can hide a direction.
+        return directions, hidden * (self._terms.expansion.degree > 1)
+
+    def fit(
+        self,
+        y: Floats,
+        loss: losses.Loss,
+        weights: Floats,
+        alpha: float,
+        tol: float,
+        max_iter: int | None = None,
+    ) -> Solution:
+        """Labels are ±1, or for the multinomial loss count from 0."""
+        problem, total = _Problem(y, loss, weights, alpha), float(weights.sum())
+        if self._is_exact and alpha and loss == losses.Squared() and self._signs.min() < 0:
+            return self._fit_indefinite(problem, tol)
+        directions, hidden = self._directions(self._signs > 0)
+        design = nystrom.features(self._points, self._terms, self._as_terms(directions))
+        fit, dual, bound, floor = _solve(
+            Dataset.around(design), problem, self._fit_intercept, tol / 2, max_iter
+        )
+        coef, intercept = directions @ np.atleast_2d(fit.coef).T, np.atleast_1d(fit.intercept)
+        bound = total * bound - self._neglected(dual, alpha, hidden)
+        return self._report(problem, coef, intercept, dual, bound, total * floor, tol, fit.n_iter)
+
+    def _neglected(self, dual: Floats, alpha: float, hidden: float) -> float:
+        """The dual objective's share in the directions that were left out: those that rounding
+        hid among the features or in the tail, and those in which the kernel is negative.
+        """
+        eigenvalue = hidden**2
+        if self._whitening.shape[1] < len(self._tail_rows) and self._whitening.any():
+            largest = 1 / np.square(self._whitening).sum(axis=0).min()
+            is_definite = self._terms.expansion.coef0 >= 0
+            eigenvalue += largest * (nystrom.SMALLEST_EIGENVALUE if is_definite else 1.0)
+        squares = eigenvalue * float(np.square(dual).sum())
+        if (negative := np.flatnonzero(self._signs < 0)).size:
+            picks = 1.0 * np.equal.outer(np.arange(self._terms.size), negative)
+            pulls = nystrom.features(self._points, self._terms, picks).combine_block(dual)
+            squares += float(np.square(pulls).sum())
+        return squares and (squares / (2 * alpha) if alpha else math.inf)
+
+    def _fit_indefinite(self, problem: _Problem, tol: float) -> Solution:
+        """Kernel ridge's linear system has a solution even where its objective has no minimum.
+
+        With features F and directions Q, the kernel matrix is F Q J Q' F', for J = Q' signs Q. So
+        this is ridge regression on F Q, with the inverse of J in the penalty.
+        """
+        y, _, weights, alpha = problem
+        directions, features = self._directions(self._signs != 0)[0], self._features(self._points)
+        signed = self._signs[:, None] * directions
+        metric = np.linalg.inv(directions.T @ signed)
+        means, shift = (np.average(a, 0, weights) * self._fit_intercept for a in (features, y))
+        columns, y = (features - means) @ directions, y - shift
+        scales = np.sqrt(weights @ columns**2 + alpha)
+        system = (columns.T * weights @ columns + alpha * metric) / np.outer(scales, scales)
+        found = np.linalg.solve(system, weights * y @ columns / scales) / scales
+        coef, errors = signed @ (metric @ found)[:, None], y - columns @ found
+        value = (weights @ errors**2 + alpha * found @ metric @ found) / 2
+        dual, floor = (weights * errors)[:, None], ROUNDING_FLOOR * weights @ y**2 / 2
+        return self._report(problem, coef, shift - means @ coef, dual, value, floor, tol, 1)
+
+    def _report(
+        self,
+        problem: _Problem,
+        coef: Floats,
+        intercept: Floats,
+        dual: Floats,
+        bound: float,
+        floor: float,
+        tol: float,
+        n_iter: int,
+    ) -> Solution:
+        """Measure the model. What changes when the rows' last bits are shaken counts as gap."""
+        terms = self._as_terms(coef)
+        scores, shaken = (
+            points.multiply(self._terms, terms) + intercept
+            for points in (self._points, self._shaken)
+        )
+        penalty = problem.alpha * float(self._signs @ np.square(coef).sum(axis=1)) / 2
+        objective = problem.total_loss(scores) + penalty
+        gap = abs(objective - bound) + float(
+            problem.weights @ np.abs(problem.losses(shaken) - problem.losses(scores))
+        )
+        is_stationary = self._is_exact and problem.alpha
+        return Solution(
+            terms,
+            self._tail_rows,
+            intercept,
+            dual / problem.alpha if is_stationary else self._on_basis_rows(coef),
+            intercept - self._constants @ coef,
+            objective,
+            min(gap / max(abs(objective), SMALLEST_OBJECTIVE * floor, 1e-300), 1.0),
+            bool(gap <= max(tol * abs(objective), floor)),
+            n_iter,
+        )
+
+    def _on_basis_rows(self, coef: Floats) -> Floats:
+        """The coefficients of the basis rows whose features add up to `coef`."""
+        vectors = self._features(self._basis).T + self._constants[:, None]
+        sizes = np.abs(vectors).max(axis=1, keepdims=True)
+        sizes[sizes == 0] = np.inf
+        return np.asarray(np.linalg.lstsq(vectors / sizes, coef / sizes)[0])
+
+
+def _solve(
+    data: Dataset, problem: _Problem, fit_intercept: bool, tol: float, max_iter: int | None
+) -> tuple[Fit, Floats, float, float]:
+    """The linear fit, and minus its weighted slopes; then, for a mean loss, a bound on the optimum
+    and the smallest gap that can be told from zero.
+
+    Huge features are hardly penalised. Where they fit every row, the optimum is too near zero for a
+    solver to tell which of the perfect fits it is. The penalty is then magnified until it can. That
+    leaves the optimum where it was, and dividing the bound by the same factor keeps it a bound.
+    """
+    y, loss, weights, alpha = problem
+    total, magnification, fit = float(weights.sum()), 1.0, None
+    for _ in range(MOST_MAGNIFICATIONS):
+        driver = Driver(
+            data, y, loss, penalties.L2(magnification * alpha / total), weights,
+            None if fit is None else problem.handicaps(magnification), fit_intercept,
+            tol=tol if fit is None else 0.0, max_iter=max_iter,
+        )  # fmt: skip
+        if fit is None:
+            floor = driver.problem.floor
+            # Past half the lightest weight, it would pay to let a row into the margin.
+            visible = min(SMALLEST_OBJECTIVE * floor, weights.min() / total / 2)
+        fit, found = driver.fit(driver.alpha, None)
+        used = magnification
+        if not (alpha and 0 < fit.objective < visible / 10) or loss == losses.Squared():
+            break
+        magnification *= visible / fit.objective
+    point = found.point or driver.problem.evaluate(found.coef, found.intercept)
+    dual = -total / used * point.slopes.reshape(len(y), -1)
+    gap = fit.gap * max(fit.objective, SMALLEST_OBJECTIVE * driver.problem.floor)
+    if used > 1 and loss == losses.Hinge():
+        # The least slip into the margin would outweigh the rest of the objective.
+        margin = float((y * (data.full_design.multiply(fit.coef) + fit.intercept)).min())
+        stretch = (1 + MARGIN_SLACK) / margin if margin > 0.5 else 1.0
+        fit = fit._replace(coef=stretch * fit.coef, intercept=stretch * fit.intercept)
+    return fit, dual, max(fit.objective - gap, 0.0) / used, floor
+
+
+def _distinct_rows(X: MatrixLike) -> Indices:
+    if isinstance(X, np.ndarray):
+        return np.sort(np.unique(X, axis=0, return_index=True)[1])
+    parts = (np.split(array, X.indptr[1:-1]) for array in (X.indices, X.data))
+    keys = [(columns.tobytes(), entries.tobytes()) for columns, entries in zip(*parts, strict=True)]
+    return np.sort(list({key: row for row, key in enumerate(keys)}.values()))
