@@ -5,16 +5,14 @@ changes a bit of the result. Each fit has its own pool, because a global one han
 """
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from threadpoolctl import ThreadpoolController
-
+from fastlin import resources, serial_blas
 from fastlin.arrays import Floats
 
 # Work is counted in dense entries read, at about 0.2 ns each.
@@ -24,87 +22,56 @@ LONGEST_BLOCK_WORK = 300_000_000  # Ctrl-C is noticed between blocks
 BLAS_THREADED_ENTRIES = 4096  # BLAS starts no threads of its own on a smaller X
 
 
-class _Team(NamedTuple):
+class _Helpers(NamedTuple):
     pool: ThreadPoolExecutor
-    size: int
     idle: threading.Semaphore
     """Counts the free helpers. Work queued behind busy ones would keep its arrays alive."""
-    abandoned: threading.Event
-    """Set when the fit has failed or been interrupted, so that its helpers stop too."""
+
+
+class _Team:
+    """It counts the cores and starts its pool only once there is work to share."""
+
+    def __init__(self, n_threads: int | None, allowed: int | None) -> None:
+        self._n_threads, self._allowed = n_threads, allowed
+        self._helpers: _Helpers | None = None
+        self.abandoned = threading.Event()
+        """Set when the fit has failed or been interrupted, so that its helpers stop too."""
+
+    @functools.cached_property
+    def size(self) -> int:
+        if self._n_threads is None:
+            cores = resources.usable_cores()
+            return min(cores, self._allowed or cores)
+        if self._n_threads < 0:
+            return max(resources.usable_cores() + 1 + self._n_threads, 1)
+        return self._n_threads
+
+    def helpers(self) -> _Helpers:
+        """The first call needs no lock, as the fit has only one thread until then."""
+        if self._helpers is None:
+            pool = ThreadPoolExecutor(max(self.size - 1, 1), "fastlin", serial_blas.hold_for_life)
+            self._helpers = _Helpers(pool, threading.Semaphore(self.size - 1))
+        return self._helpers
+
+    def disband(self) -> None:
+        self.abandoned.set()
+        if self._helpers is not None:
+            self._helpers.pool.shutdown()
 
 
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 _NO_TEAM = nullcontext()
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs, as its idle workers would spin on our cores."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.n_holders = 0
-        self.usual_threads: list[int] = []
-
-    @staticmethod
-    @functools.cache
-    def libraries() -> list[Any]:
-        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-    def __enter__(self) -> int | None:
-        """Return how many threads BLAS was allowed, which reflects joblib and OMP_NUM_THREADS."""
-        with self.lock:
-            if self.n_holders == 0:
-                self.usual_threads = [library.num_threads for library in self.libraries()]
-                self.allow([1] * len(self.usual_threads))
-            self.n_holders += 1
-            return min(self.usual_threads, default=None)
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.n_holders -= 1
-            if self.n_holders == 0:
-                self.allow(self.usual_threads)
-
-    def allow(self, counts: list[int]) -> None:
-        for library, count in zip(self.libraries(), counts, strict=True):
-            # threadpoolctl 3.8 obeys only the first thread that asks, but any may end a hold.
-            release = getattr(library, "clear_controlling_thread", lambda force: None)
-            release(force=True)
-            library.set_num_threads(count)
-            release(force=True)
-
-    def forget_parent(self) -> None:
-        """In a forked child, drop the holds of threads that did not come along."""
-        self.lock = threading.Lock()
-        if self.n_holders and _team.get() is None:
-            self.n_holders = 0
-            self.allow(self.usual_threads)
-
-
-_serial_blas = _SerialBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_serial_blas.forget_parent)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def _new_team(n_threads: int | None) -> Iterator[None]:
-    with _serial_blas as allowed:
-        if n_threads is None:
-            n_threads = min(_usable_cores(), allowed or _usable_cores())
-        elif n_threads < 0:
-            n_threads = max(_usable_cores() + 1 + n_threads, 1)
-        with ThreadPoolExecutor(max(n_threads - 1, 1), "fastlin") as pool:
-            members = _Team(pool, n_threads, threading.Semaphore(n_threads - 1), threading.Event())
-            token = _team.set(members)
-            try:
-                yield
-            finally:
-                members.abandoned.set()
-                _team.reset(token)
+    with serial_blas.hold() as allowed:
+        token = _team.set(members := _Team(n_threads, allowed))
+        try:
+            yield
+        finally:
+            _team.reset(token)
+            members.disband()
 
 
 def team(n_threads: int | None, n_entries: int) -> AbstractContextManager[None]:
@@ -152,7 +119,7 @@ def map_tasks[T](function: Callable[[int], T], count: int) -> list[T]:
         return [function(task) for task in range(count)]
     waiting = list(range(count))[::-1]
     results: dict[int, T] = {}
-
+    pool, idle = current.helpers()
     helpers: list[Future[None]] = []
 
     def work(before_task: Callable[[], None]) -> None:
@@ -172,17 +139,17 @@ def map_tasks[T](function: Callable[[int], T], count: int) -> list[T]:
         try:
             work(lambda: None)
         finally:
-            current.idle.release()
+            idle.release()
 
     def recruit() -> None:
         for _ in range(min(len(waiting), current.size - 1)):
-            if current.idle.acquire(blocking=False):
-                helpers.append(current.pool.submit(copy_context().run, assist))
+            if idle.acquire(blocking=False):
+                helpers.append(pool.submit(copy_context().run, assist))
 
     work(recruit)
     for helper in helpers:
         if helper.cancel():
-            current.idle.release()
+            idle.release()
         else:
             helper.result()
     return [results[task] for task in range(count)]

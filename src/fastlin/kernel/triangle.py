@@ -1,19 +1,19 @@
 """A symmetric kernel matrix in half the memory, as panels of rows of its lower triangle."""
 
 import numpy as np
-import psutil
 import scipy.linalg
 
-from fastlin import threads
+from fastlin import resources, threads
 from fastlin.arrays import Floats
 from fastlin.kernel.points import Points, refuse_overflow
 
 PANEL_ROWS = 384
+SURELY_FREE = 10_000_000  # bytes; asking would slow so small a fit
 
 
 def refuse_too_large(n_rows: int, n_matrices: float) -> None:
-    needed, free = 8 * n_matrices * n_rows**2, psutil.virtual_memory().available
-    if needed > free:
+    needed = 8 * n_matrices * n_rows**2
+    if needed > SURELY_FREE and needed > (free := resources.free_memory()):
         raise ValueError(
             f"An exact fit on {n_rows:,} rows needs {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} "
             "GB are free. Set n_components, say to 1000, to fit on a Nyström basis instead."
