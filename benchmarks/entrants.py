@@ -1,12 +1,10 @@
 """How each library is called. An entrant takes a task, a tolerance and a number of threads."""
 
 import importlib
-import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,10 +24,6 @@ class Entrant(NamedTuple):
     run: Callable[..., Any]
     tolerances: tuple = TOLERANCES
     threads: tuple = (2,)
-
-    @property
-    def is_installed(self):
-        return bool(shutil.which(self.needs) if self.needs == "Rscript" else find_spec(self.needs))
 
 
 class SelfTimed(NamedTuple):

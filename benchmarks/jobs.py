@@ -113,7 +113,7 @@ def lasso_cv(**options):
 
 def logistic_cv():
     def read(model):
-        return model.coef_.T, model.intercept_, {"C": model.C_[0]}
+        return model.coef_.T, model.intercept_, {"C": np.ravel(model.C_)[0]}
 
     options = {"scoring": "neg_log_loss", "Cs": np.geomspace(1e-4, 1, 10)}
     return [

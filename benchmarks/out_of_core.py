@@ -8,20 +8,20 @@ import argparse
 import multiprocessing
 import os
 import resource
+import subprocess
+import sys
 import tempfile
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
 import fastlin
+from benchmarks.dask_peer import timer
 from benchmarks.data import correlated
-from benchmarks.task import l2
 
 CAP = 1_100_000_000
 FILE_ROWS, N_COLUMNS, N_FILES = 25_000, 150, 150
@@ -85,39 +85,24 @@ def under_the_cap(folder):
         )
 
 
-def against_dask_ml():
+def against_dask_ml(folder, peers_python):
     """On blocks that are held in memory, which spares the peer's many passes the reading."""
-    from dask_ml.linear_model import LogisticRegression
-
     X, y = map(np.concatenate, zip(*(part(k, 50) for k in range(40)), strict=True))
-    task, blocks = (
-        l2("logistic")(X, 2 * y - 1),
-        [da.from_array(a, (100_000, *a.shape[1:])).persist() for a in (X, y)],
-    )
-
-    def run(model):
-        start = time.perf_counter()
-        model.fit(*blocks)
-        return time.perf_counter() - start, task.objective((model.coef_.T, model.intercept_))[0]
-
+    run, file = timer(X, y), folder.absolute() / "race.npz"
     seconds, best = min(run(fastlin.LogisticRegression()) for _ in range(3))
-    print(f"fastlin: {seconds:.2f} s")
-    for solver in "lbfgs", "newton":  # its default, ADMM, takes minutes
-        for tol in 10.0 ** np.arange(4, -7, -1):
-            with warnings.catch_warnings(action="ignore"):
-                taken, reached = run(LogisticRegression(solver=solver, tol=tol))
-            if reached <= best * (1 + 1e-6) or taken > 15:
-                break
-        print(
-            f"dask-ml {solver}: {taken:.2f} s, {taken / seconds:.1f}×, {reached / best - 1:.0e} "
-            "above"
-        )
+    print(f"fastlin: {seconds:.2f} s", flush=True)
+    np.savez(file, X=X, y=y, seconds=seconds, best=best)
+    subprocess.run([peers_python, "-m", "benchmarks.dask_peer", file], check=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    with tempfile.TemporaryDirectory(dir=parser.parse_args().folder) as scratch:
+    parser.add_argument(
+        "--peers", default=sys.executable, metavar="PYTHON", help="a Python that has dask-ml"
+    )
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
         write(Path(scratch))
         under_the_cap(Path(scratch))
-    against_dask_ml()
+        against_dask_ml(Path(scratch), options.peers)

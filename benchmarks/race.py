@@ -12,10 +12,11 @@ import multiprocessing
 import os
 import pickle
 import re
+import shutil
+import subprocess
+import sys
 import tempfile
-import time
 import timeit
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,64 +24,42 @@ import numpy as np
 
 from benchmarks import report
 from benchmarks.data import Setup
-from benchmarks.entrants import SelfTimed
 from benchmarks.jobs import JOBS
 
-REPEAT_SECONDS = 1.5  # spent on repeats of the winning setting
 PATIENCE = 1.3  # a peer is dropped once a run takes this many times the fastest peer's time
+ROOT = Path(__file__).parents[1]
+BESIDE_FASTLIN = "fastlin", "sklearn", "Rscript"  # so that scikit-learn races at its latest release
 
 
-def timed(entrant, task, tol, n_threads):
-    start = time.perf_counter()
-    result = entrant.run(task, tol, n_threads)
-    seconds = time.perf_counter() - start
-    return result if isinstance(result, SelfTimed) else SelfTimed(result, seconds)
+def python_for(entrant, peers_python):
+    """The Python that runs this entrant, or None if it is not installed."""
+    python = sys.executable if entrant.needs in BESIDE_FASTLIN else peers_python
+    return python if is_installed(entrant.needs, python) else None
 
 
-def compete(job_index, entrant_index, task_file, goal, limit, pipe):
-    """Send (seconds, objective) for each run that reaches `goal`, and None for any other."""
-    warnings.simplefilter("ignore")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    entrant, task = JOBS[job_index].entrants[entrant_index], pickle.loads(task_file.read_bytes())
-    task.X = task.X.copy()  # into memory of NumPy's own, which gets huge pages
-    timed(entrant, task, entrant.tolerances[0], entrant.threads[0])  # imports and JIT
-    for tol in entrant.tolerances:
-        pipe.send(None)
-        model, seconds = timed(entrant, task, tol, entrant.threads[0])
-        objective = task.objective(model)
-        if (objective <= goal).all():
-            break
-        if seconds > limit:
-            return
-    else:
-        return
-    pipe.send((seconds, objective))
-    for n_threads in entrant.threads if seconds < 1.5 * limit else ():
-        deadline = time.perf_counter() + REPEAT_SECONDS / len(entrant.threads)
-        while time.perf_counter() < deadline:
-            model, repeat_seconds = timed(entrant, task, tol, n_threads)
-            if repeat_seconds < seconds and ((objective := task.objective(model)) <= goal).all():
-                seconds = repeat_seconds
-                pipe.send((seconds, objective))
-        pipe.send(None)
+@functools.cache
+def is_installed(needs, python):
+    if needs == "Rscript":
+        return bool(shutil.which(needs))
+    code = f"import importlib.util; print(bool(importlib.util.find_spec({needs!r})))"
+    return subprocess.check_output([python, "-c", code], text=True).strip() == "True"
 
 
-def best_run(job_index, entrant_index, task_file, goal, limit):
+def best_run(python, job_index, entrant_index, task_file, goal, limit):
     """The fastest (seconds, objective) that reached the goal, or None."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    arguments = job_index, entrant_index, task_file, goal, limit, sender
-    process = context.Process(target=compete, args=arguments)
-    process.start()
-    sender.close()
-    best, wait = None, 60 + 2 * limit
-    try:
-        while receiver.poll(wait):
-            best, wait = receiver.recv() or best, 5 + 2 * limit
-    except EOFError:
-        pass
-    process.kill()
-    process.join()
+    ours, theirs = multiprocessing.Pipe()
+    command = [python, "-m", "benchmarks.contestant", str(theirs.fileno())]
+    with ours, theirs, subprocess.Popen(command, cwd=ROOT, pass_fds=[theirs.fileno()]) as process:
+        theirs.close()
+        best, wait = None, 60 + 2 * limit
+        try:
+            ours.send((job_index, entrant_index, str(task_file), goal, limit))
+            while ours.poll(wait):
+                best, wait = ours.recv() or best, 5 + 2 * limit
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            process.kill()
     return best
 
 
@@ -92,19 +71,20 @@ def bandwidth():
         return halves.nbytes / min(timeit.repeat(lambda: list(pool.map(np.max, halves)), number=1))
 
 
-def race(job_index, setup, limit, with_peers):
+def race(job_index, setup, limit, peers_python):
+    """Without `peers_python`, fastlin runs alone."""
     job = JOBS[job_index]
     task = job.task(*job.data(setup))
     with tempfile.TemporaryDirectory() as folder:
         task_file = Path(folder, "task")
         task_file.write_bytes(pickle.dumps(task))
-        seconds, objective = best_run(job_index, 0, task_file, math.inf, 600)
+        seconds, objective = best_run(sys.executable, job_index, 0, task_file, math.inf, 600)
         goal, best_known, peers = objective * (1 + job.accuracy), objective, {}
         goal = math.inf if job.is_search else goal
-        for index, peer in enumerate(job.entrants[1:] if with_peers else [], 1):
-            if peer.is_installed:
+        for index, peer in enumerate(job.entrants[1:] if peers_python else [], 1):
+            if python := python_for(peer, peers_python):
                 fastest = min(filter(None, peers.values()), default=limit)
-                run = best_run(job_index, index, task_file, goal, PATIENCE * fastest)
+                run = best_run(python, job_index, index, task_file, goal, PATIENCE * fastest)
                 peers[peer.name] = run and run[0]
                 best_known = np.minimum(best_known, run[1]) if run else best_known
     X = task.X
@@ -129,17 +109,25 @@ def main():
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the generated rows")
     parser.add_argument("--width", type=float, default=1.0, help="and the generated columns")
     parser.add_argument("--limit", type=float, default=15.0, help="seconds for a peer's run")
+    parser.add_argument(
+        "--peers",
+        type=os.path.abspath,
+        default=sys.executable,
+        metavar="PYTHON",
+        help="the Python of the peers' environment",
+    )
     parser.add_argument("--alone", action="store_true", help="time fastlin without its peers")
     parser.add_argument("--write", type=Path, metavar="DOCS", help="update the table and chart")
     options = parser.parse_args()
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # they would slow the peers' BLAS
         os.environ.pop(name, None)
 
+    peers_python = None if options.alone else options.peers
     setup, rows = Setup(options.seed, options.scale, options.data, options.width), {}
     for index, job in enumerate(JOBS):
         if re.search(options.pattern, job.name, re.IGNORECASE):
             try:
-                rows[job.name] = race(index, setup, options.limit, not options.alone)
+                rows[job.name] = race(index, setup, options.limit, peers_python)
             except FileNotFoundError as error:
                 print(f"{job.name}: skipped, as {error}")
             else:
