@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
 import fastlin
-from fastlin.kernel import nystrom, polynomial
+from fastlin.kernel import decimals, nystrom, polynomial
 
 N_NEW = 8
 MODELS = [*KERNEL, fastlin.KernelRidge()]
@@ -181,7 +181,7 @@ def test_separable_classes_get_the_widest_margin():
 
 def test_separable_classes_get_the_logistic_optimum():
     model = fastlin.KernelLogisticRegression(kernel="poly", degree=5, gamma=1.0, coef0=1)
-    X, y, _, new = far_rows(model, [1e5, 1e5], noise=0)
+    X, y, _, _ = far_rows(model, [1e5, 1e5], noise=0)
     signs, z = 2 * y - 1, model.fit(X, y).decision_function(X)
     pulls = signs * scipy.special.expit(-signs * z)
     # At the optimum the gradient vanishes along the model itself: pulls·z = ‖f‖².
@@ -212,20 +212,51 @@ def test_many_classes_match_the_kernel_matrix_where_it_has_digits(kind, n_compon
 
 @each(MODELS)
 def test_unstored_features_of_an_expansion(model, monkeypatch):
-    X, y, _, new = far_rows(model, [2020, 100, 0], n=6000)
+    X, y, _, _ = far_rows(model, [2020, 100, 0], n=6000)
     model.set_params(kernel="poly", gamma=1.0, n_components=8)
     stored = clone(model).fit(X, y)
     monkeypatch.setattr(nystrom, "STORED_ENTRIES", 40_000)
     assert model.fit(X, y).objective_ == pytest.approx(stored.objective_, rel=1e-4)
 
 
+def huge_beside_a_dummy(model):
+    X, y, weights, new = far_rows(model, [1e9, 0, 0], n=120, noise=3)
+    for rows in X, new:
+        rows[:, 1] = rows[:, 1] > 0  # its powers are all alike, yet huge
+    model.set_params(kernel="poly", degree=4, gamma=1.0, coef0=1)
+    return X, y, weights, new
+
+
 @each(MODELS)
-@pytest.mark.parametrize("n_components", [None, 15])
-def test_digits_that_are_truly_lost_are_not_certified(model, n_components):
-    X, y, _, _ = far_rows(model.set_params(n_components=n_components), [1e9, 0, 0], n=200)
-    X[:, 1] = X[:, 1] > 0  # its powers are all alike, yet huge
+@pytest.mark.parametrize(("n_components", "store"), [(None, np.asarray), (15, sp.csr_array)])
+def test_products_that_are_collinear_beyond_float64(model, n_components, store, tmp_path):
+    X, y, weights, new = huge_beside_a_dummy(model.set_params(n_components=n_components))
+    assert_optimal(model, X, y, weights, new, store)
+    fastlin.save(model, tmp_path / "model")
+    assert_array_equal(scores(fastlin.load(tmp_path / "model"), new), scores(model, new))
+
+
+@pytest.mark.parametrize("kind", [fastlin.SVC, fastlin.KernelLogisticRegression])
+@pytest.mark.parametrize("n_components", [None, 6])
+def test_many_classes_in_decimals_match_the_expansion(kind, n_components, monkeypatch):
+    X, y, weights, new = far_rows(fastlin.SVR(), [2020, 100], n=90, noise=2)
+    labels = np.digitize(y, [-1, 1])
+    model = kind(kernel="poly", degree=3, gamma=1.0, coef0=1, n_components=n_components)
+    expanded = clone(model).fit(X, labels, weights - 1)
+    monkeypatch.setattr("fastlin.kernel.expanded.Span._neglected", lambda *_: np.inf)
+    assert all(model.fit(X, labels, weights - 1)._expanded["in_decimals"])
+    assert model.objective_ == pytest.approx(expanded.objective_, rel=1e-5)
+    assert_allclose(model.intercept_, expanded.intercept_, rtol=1e-2)
+    # A constant that is added to every class's score changes no probability.
+    assert_allclose(np.diff(scores(model, new)), np.diff(scores(expanded, new)), atol=1e-3)
+
+
+@each(MODELS)
+def test_too_much_for_long_decimals_is_not_certified(model, monkeypatch):
+    monkeypatch.setattr(decimals, "MOST_PRODUCTS", 0)
+    X, y, _, _ = huge_beside_a_dummy(model)
     with pytest.warns(fastlin.ConvergenceWarning, match="float64"):
-        model.set_params(kernel="poly", degree=5, gamma=1.0, coef0=1).fit(X, y)
+        model.fit(X, y)
     assert not model.converged_
 
 

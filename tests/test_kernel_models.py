@@ -1,5 +1,6 @@
 """Kernel models against libsvm, cvxpy and closed forms."""
 
+import pkgutil
 import warnings
 
 import cvxpy as cp
@@ -218,6 +219,24 @@ def test_a_precomputed_kernel_that_has_lost_its_digits_is_not_certified(model):
     with pytest.warns(fastlin.ConvergenceWarning, match="scale"):
         model.set_params(kernel="precomputed").fit(table, np.square(X).sum(axis=1) > 1.4)
     assert not model.converged_
+
+
+@pytest.mark.filterwarnings("ignore:Attribute `prob:FutureWarning")
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("name", ["svm.SVC", "svm.SVR", "kernel_ridge.KernelRidge"])
+def test_parameters_and_attributes_of_scikit_learn(name, kernel):
+    theirs = pkgutil.resolve_name(f"sklearn.{name}")(kernel=kernel)
+    ours = getattr(fastlin, type(theirs).__name__)(kernel=kernel)
+    defaults = theirs.get_params()
+    defaults.pop("tol", None)  # ours is a duality gap
+    assert defaults.items() <= ours.get_params().items()
+    X, y = curved(40, n_classes=3)
+    theirs.fit(X, y)
+    ours.fit(X, y)
+    fitted = [key for key in dir(theirs) if key.endswith("_") and not key.startswith("_")]
+    for key in fitted:
+        if hasattr(theirs, key):
+            assert np.ndim(getattr(ours, key)) == np.ndim(getattr(theirs, key)), key
 
 
 @pytest.mark.parametrize("interface", ["spmatrix", "sparray"])

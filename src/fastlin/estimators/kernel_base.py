@@ -19,6 +19,7 @@ from fastlin.designs import as_design
 from fastlin.estimators.base import Estimator
 from fastlin.estimators.inputs import checked_rows, read_features
 from fastlin.kernel import expanded, nystrom
+from fastlin.kernel.decimals import DecimalModel
 from fastlin.kernel.points import (
     Formula,
     FormulaPoints,
@@ -41,7 +42,7 @@ INDEFINITE = (
 )
 UNFINISHED = (
     "Unless it was stopped early, the columns' products are collinear beyond the digits of "
-    "float64. Centre and scale X, or lower gamma or degree."
+    "float64, and too many for long decimals. Centre and scale X, or lower gamma or degree."
 )
 
 
@@ -161,6 +162,7 @@ class KernelModel(Estimator):
             "tail": X[tail_rows],
             "coef": np.hstack(columns),
             "intercept": np.concatenate([found.centred_intercept for found in solutions]),
+            "in_decimals": [each.in_decimals and each.in_decimals._asdict() for each in solutions],
         }
         self.intercept_ = np.concatenate([found.intercept for found in solutions])
         self.objective_ = sum(found.objective for found in solutions)
@@ -180,9 +182,10 @@ class KernelModel(Estimator):
     def _public_basis(self) -> MatrixLike:
         """`_basis`, if it is sparse, in the interface that scikit-learn is configured to give."""
         wants_matrix = sklearn.get_config()["sparse_interface"] == "spmatrix"
-        if wants_matrix and scipy.sparse.issparse(self._basis):
-            return scipy.sparse.csr_matrix(self._basis)
-        return self._basis
+        basis: MatrixLike = self._basis
+        if wants_matrix and not isinstance(basis, np.ndarray):
+            return scipy.sparse.csr_matrix(basis)
+        return basis
 
     def _draw_basis(self, X: MatrixLike, used: Indices) -> Indices:
         """Keep a Nyström basis from among these rows."""
@@ -252,8 +255,12 @@ class KernelModel(Estimator):
             parts = [
                 tail.alike(X[rows]).multiply(terms, model["coef"]) for rows in _batches(X, False)
             ]
-        scores = refuse_overflow(np.concatenate(parts)) + model["intercept"]
-        return np.asarray(scores.reshape(-1, *np.shape(self.intercept_)))
+        scores = np.concatenate(parts) + model["intercept"]
+        blocks = np.hsplit(scores, len(model["in_decimals"]))
+        for block, stored in zip(blocks, model["in_decimals"], strict=True):
+            if stored is not None:
+                block[:] = DecimalModel(**stored).scores(tail.expansion.formula, X)
+        return np.asarray(refuse_overflow(scores).reshape(-1, *np.shape(self.intercept_)))
 
 
 def _batches(X: MatrixLike, is_densified: bool) -> list[slice]:

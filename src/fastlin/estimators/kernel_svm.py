@@ -56,7 +56,10 @@ class SVC(ClassifierMixin, Machine):  # type: ignore[misc]
     classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
         As in scikit-learn. With `n_components`, the support is the basis, and `dual_coef_` has a
         row for each pair of classes.
+        The coefficients are dense arrays, also for sparse X.
     objective_, gap_, converged_, n_iter_, fit_status_, shape_fit_
+    probA_, probB_
+        Empty, as scikit-learn's are without `probability`.
 
     Examples
     --------
@@ -143,6 +146,12 @@ class SVC(ClassifierMixin, Machine):  # type: ignore[misc]
         self.n_support_ = np.bincount(codes[self.support_], minlength=len(groups)).astype(np.int32)
         warn_of(complaint)
         return self
+
+    @property
+    def probA_(self) -> Floats:
+        return self.intercept_[:0].copy()  # like any fitted attribute, it is absent before a fit
+
+    probB_ = probA_
 
     def _combine(self, values: Floats) -> Floats:
         if len(self.dual_coef_) == len(self.intercept_):

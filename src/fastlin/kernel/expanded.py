@@ -4,9 +4,11 @@
 
 f lies in the span of the basis rows' features. In a graded orthonormal basis of that span, the
 columns differ vastly in size but are far from collinear, which suits the linear solvers. They give
-the lower bound. The objective is measured again, on the scores that `predict` gives.
+the lower bound. The objective is measured again, on the scores that `predict` gives. If that
+leaves a gap, the fit is repeated on features that were computed in long decimals.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -18,10 +20,12 @@ from fastlin import losses, penalties
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import SMALLEST_OBJECTIVE, Driver
-from fastlin.kernel import nystrom
+from fastlin.kernel import decimals, nystrom
+from fastlin.kernel.decimals import DecimalFactor, DecimalModel
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms, graded_basis
 from fastlin.problem import ROUNDING_FLOOR
 from fastlin.results import Fit
+from fastlin.solvers.base import Iterate
 
 SAMPLED_PER_FEATURE = 8  # rows; where they outnumber the features, a sample orients the basis
 MOST_MAGNIFICATIONS = 50  # each gains about six digits, and float64 spans 300
@@ -43,6 +47,8 @@ class Solution(NamedTuple):
     """Relative."""
     converged: bool
     n_iter: int
+    in_decimals: DecimalModel | None = None
+    """If there is one, it gives the scores, and `coef` and `centred_intercept` are zero."""
 
 
 class _Problem(NamedTuple):
@@ -88,6 +94,7 @@ class Span:
         is_penalised: bool = True,
     ) -> None:
         self._is_exact, self._fit_intercept = basis is None, fit_intercept
+        self._X, self._rows, self._basis_rows = X, rows, basis
         self._points = ExpandedPoints.of(expansion, X[rows])
         self._shaken = ExpandedPoints.of(expansion, X[rows], is_shaken=True)
         self._signs = expansion.feature_signs()
@@ -143,9 +150,20 @@ class Span:
         max_iter: int | None = None,
     ) -> Solution:
         """Labels are ±1, or for the multinomial loss count from 0."""
-        problem, total = _Problem(y, loss, weights, alpha), float(weights.sum())
+        problem, expansion = _Problem(y, loss, weights, alpha), self._terms.expansion
         if self._is_exact and alpha and loss == losses.Squared() and self._signs.min() < 0:
             return self._fit_indefinite(problem, tol)
+        found = self._fit_in_floats(problem, tol, max_iter)
+        if found.converged or expansion.coef0 < 0 or found.n_iter == max_iter:
+            return found
+        if not decimals.is_affordable(
+            expansion.degree, (len(y), self._X.shape[1]), self._basis.size
+        ):
+            return found
+        return self._fit_in_decimals(problem, tol, max_iter, found)
+
+    def _fit_in_floats(self, problem: _Problem, tol: float, max_iter: int | None) -> Solution:
+        total, alpha = float(problem.weights.sum()), problem.alpha
         directions, hidden = self._directions(self._signs > 0)
         design = nystrom.features(self._points, self._terms, self._as_terms(directions))
         fit, dual, bound, floor = _solve(
@@ -154,6 +172,39 @@ class Span:
         coef, intercept = directions @ np.atleast_2d(fit.coef).T, np.atleast_1d(fit.intercept)
         bound = total * bound - self._neglected(dual, alpha, hidden)
         return self._report(problem, coef, intercept, dual, bound, total * floor, tol, fit.n_iter)
+
+    @functools.cached_property
+    def _decimal_factor(self) -> DecimalFactor:
+        rows = self._rows if self._basis_rows is None else np.append(self._basis_rows, self._rows)
+        formula, n_basis = self._terms.expansion.formula, self._basis.size
+        return DecimalFactor(
+            formula, self._X[rows], n_basis, self._fit_intercept, not self._is_exact
+        )
+
+    def _fit_in_decimals(
+        self, problem: _Problem, tol: float, max_iter: int | None, failed: Solution
+    ) -> Solution:
+        factor, total = self._decimal_factor, float(problem.weights.sum())
+        data = Dataset.deferred(factor.features()[-len(self._rows) :])
+        fit, dual, bound, floor = _solve(data, problem, self._fit_intercept, tol / 2, max_iter)
+        coef = np.atleast_2d(fit.coef).T
+        model, places = factor.model(coef, np.atleast_1d(fit.intercept))
+        scores = model.scores(self._terms.expansion.formula, self._X[self._rows])
+        objective = problem.total_loss(scores) + problem.alpha * float(np.square(coef).sum()) / 2
+        rounded = np.array(model.coef, object).astype(np.float64)
+        on_basis = np.zeros((self._basis.size, coef.shape[1]))
+        on_basis[places] = rounded[:-1]
+        return Solution(
+            np.zeros_like(failed.coef),
+            self._tail_rows,
+            np.zeros_like(failed.intercept),
+            dual / problem.alpha if self._is_exact and problem.alpha else on_basis,
+            rounded[-1],
+            objective,
+            *_verdict(objective, abs(objective - total * bound), total * floor, tol),
+            failed.n_iter + fit.n_iter,
+            model,
+        )
 
     def _neglected(self, dual: Floats, alpha: float, hidden: float) -> float:
         """The dual objective's share in the directions that were left out: those that rounding
@@ -221,8 +272,7 @@ class Span:
             dual / problem.alpha if is_stationary else self._on_basis_rows(coef),
             intercept - self._constants @ coef,
             objective,
-            min(gap / max(abs(objective), SMALLEST_OBJECTIVE * floor, 1e-300), 1.0),
-            bool(gap <= max(tol * abs(objective), floor)),
+            *_verdict(objective, gap, floor, tol),
             n_iter,
         )
 
@@ -232,6 +282,12 @@ class Span:
         sizes = np.abs(vectors).max(axis=1, keepdims=True)
         sizes[sizes == 0] = np.inf
         return np.asarray(np.linalg.lstsq(vectors / sizes, coef / sizes)[0])
+
+
+def _verdict(objective: float, gap: float, floor: float, tol: float) -> tuple[float, bool]:
+    """The relative gap, and whether it is small enough."""
+    relative = min(gap / max(abs(objective), SMALLEST_OBJECTIVE * floor, 1e-300), 1.0)
+    return relative, bool(gap <= max(tol * abs(objective), floor))
 
 
 def _solve(
@@ -245,31 +301,38 @@ def _solve(
     leaves the optimum where it was, and dividing the bound by the same factor keeps it a bound.
     """
     y, loss, weights, alpha = problem
-    total, magnification, fit = float(weights.sum()), 1.0, None
-    for _ in range(MOST_MAGNIFICATIONS):
+    total = float(weights.sum())
+
+    def fit_with(
+        magnification: float, tol: float, start: Fit | None
+    ) -> tuple[Driver, Fit, Iterate]:
+        offset = None if start is None else problem.handicaps(magnification)
+        penalty = penalties.L2(magnification * alpha / total)
         driver = Driver(
-            data, y, loss, penalties.L2(magnification * alpha / total), weights,
-            None if fit is None else problem.handicaps(magnification), fit_intercept,
-            tol=tol if fit is None else 0.0, max_iter=max_iter,
-        )  # fmt: skip
-        if fit is None:
-            floor = driver.problem.floor
-            # Past half the lightest weight, it would pay to let a row into the margin.
-            visible = min(SMALLEST_OBJECTIVE * floor, weights.min() / total / 2)
-        fit, found = driver.fit(driver.alpha, None)
-        used = magnification
-        if not (alpha and 0 < fit.objective < visible / 10) or loss == losses.Squared():
+            data, y, loss, penalty, weights, offset, fit_intercept, tol=tol, max_iter=max_iter
+        )
+        # Handicaps saturate the null model, which leaves Newton's method no curvature to start on.
+        first = None if offset is None else driver.starting_iterate(start, driver.alpha)
+        return driver, *driver.fit(driver.alpha, first)
+
+    (driver, fit, found), magnification = fit_with(1.0, tol, None), 1.0
+    floor = driver.problem.floor
+    # Past half the lightest weight, it would pay to let a row into the margin.
+    visible = min(SMALLEST_OBJECTIVE * floor, weights.min() / total / 2)
+    for _ in range(MOST_MAGNIFICATIONS if alpha and loss != losses.Squared() else 0):
+        if not 0 < fit.objective < visible / 10:
             break
         magnification *= visible / fit.objective
+        driver, fit, found = fit_with(magnification, 0.0, fit)
     point = found.point or driver.problem.evaluate(found.coef, found.intercept)
-    dual = -total / used * point.slopes.reshape(len(y), -1)
+    dual = -total / magnification * point.slopes.reshape(len(y), -1)
     gap = fit.gap * max(fit.objective, SMALLEST_OBJECTIVE * driver.problem.floor)
-    if used > 1 and loss == losses.Hinge():
+    if magnification > 1 and loss == losses.Hinge():
         # The least slip into the margin would outweigh the rest of the objective.
         margin = float((y * (data.full_design.multiply(fit.coef) + fit.intercept)).min())
         stretch = (1 + MARGIN_SLACK) / margin if margin > 0.5 else 1.0
         fit = fit._replace(coef=stretch * fit.coef, intercept=stretch * fit.intercept)
-    return fit, dual, max(fit.objective - gap, 0.0) / used, floor
+    return fit, dual, max(fit.objective - gap, 0.0) / magnification, floor
 
 
 def _distinct_rows(X: MatrixLike) -> Indices:

@@ -90,7 +90,7 @@ class Expansion(NamedTuple):
         constants = polynomials[0][0] * has_intercept
         polynomials[0][0] -= constants
         return bare._replace(
-            axes=graded_basis(_dense(u).T)[0] if n_levels > 1 else empty,
+            axes=graded_basis(dense(u).T)[0] if n_levels > 1 else empty,
             polynomials=list(polynomials),
             signs=list(signs),
             constants=constants,
@@ -100,7 +100,7 @@ class Expansion(NamedTuple):
         """s and u. Shaking the last bits shows how much a result owes to rounding errors."""
         is_sparse, root = scipy.sparse.issparse(X), math.sqrt(self.gamma)
         X = X.astype(np.float64, copy=False)
-        moved = root * (_dense(X[:, self.far]) - self.centre)
+        moved = root * (dense(X[:, self.far]) - self.centre)
         others = root * X[:, np.delete(np.arange(X.shape[1]), self.far)]
         if is_shaken:
             rng = np.random.default_rng(0)
@@ -111,6 +111,10 @@ class Expansion(NamedTuple):
             parts = scipy.sparse.csr_array(moved[:, 1:]), others
             return moved[:, 0], scipy.sparse.hstack(parts, "csr")
         return moved[:, 0], np.hstack([moved[:, 1:], others])
+
+    @property
+    def formula(self) -> Formula:
+        return Formula("poly", self.gamma, self.degree, self.coef0)
 
     @property
     def has_tail(self) -> bool:
@@ -145,7 +149,7 @@ class Expansion(NamedTuple):
         return total
 
 
-def _dense(X: MatrixLike) -> Floats:
+def dense(X: MatrixLike) -> Floats:
     return X if isinstance(X, np.ndarray) else np.asarray(X.toarray())
 
 
@@ -234,7 +238,7 @@ class ExpandedPoints(Points):
         return lambda points: lambda a, b: self._values(points.s[a:b], points.u[a:b])
 
     def _values(self, s: Floats, u: MatrixLike) -> Floats:
-        return self.expansion.tail(s, self.s, _dense(u @ self.u.T))
+        return self.expansion.tail(s, self.s, dense(u @ self.u.T))
 
 
 class Terms(ExpandedPoints):
