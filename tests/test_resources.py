@@ -42,6 +42,16 @@ def test_a_quota_of_cores_is_honoured(monkeypatch, request):
         assert [team_size(n) for n in (None, -1, -2, 5)] == [3, 3, 2, 5]
 
 
+def test_a_blas_without_threads_is_no_limit():
+    code = "import {}; from fastlin import threads\n"
+    code += "with threads.team(None, 10**6): print(threads.team_size())"
+    alone, beside = (  # SCS, which comes with cvxpy, brings such a BLAS
+        subprocess.check_output([sys.executable, "-c", code.format(name)])
+        for name in ("numpy", "scs")
+    )
+    assert beside == alone
+
+
 def test_small_fits_import_neither_joblib_nor_psutil():
     code = "import sys, numpy, fastlin; X = numpy.random.default_rng(0).random((1000, 10))\n"
     code += "fastlin.solve(X, X[:, 0]); assert not {'joblib', 'psutil'} & sys.modules.keys()"

@@ -19,7 +19,10 @@ type Limits = list[tuple[Any, int]]
 
 @functools.cache
 def _libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    """Without the builds that have no threads, whose count of 1 is nobody's limit."""
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    serial = "disabled", "sequential"
+    return [library for library in found if getattr(library, "threading_layer", "") not in serial]
 
 
 def _is_per_thread(library: Any) -> bool:
