@@ -29,7 +29,7 @@ from fastlin.kernel.points import (
     refuse_overflow,
 )
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms
-from fastlin.kernel.stiffness import Stiffness
+from fastlin.kernel.stiffness import Stiffness, is_mild
 from fastlin.prediction import linear_scores
 
 FORMULAS = "linear", "poly", "polynomial", "rbf", "sigmoid"
@@ -83,7 +83,7 @@ class KernelModel(Estimator):
                 f"A precomputed kernel must be a square matrix; X has shape {rows.shape}."
             )
         for name in "_linear", "_expanded":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return rows
 
     def _team(self, X: MatrixLike, n_points: int) -> Any:
@@ -132,7 +132,7 @@ class KernelModel(Estimator):
 
     def _stiffness(self, X: MatrixLike, rows: Indices, total_cost: float) -> Stiffness | None:
         formula = self._formula()
-        if formula is None or formula.name != "poly":
+        if formula is None or formula.name != "poly" or is_mild(formula, X, len(rows), total_cost):
             return None
         return Stiffness(formula, X, rows, total_cost)
 

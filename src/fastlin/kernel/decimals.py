@@ -90,7 +90,8 @@ class DecimalFactor:
 
     def _factor(self, n_basis: int, spans_zero: bool) -> None:
         at_origin = self._at_origin
-        rest = np.append(_values(self._formula, (self._rows**2).sum(axis=1)), Decimal(0))
+        rest: Decimals = np.full(self._zero + 1, Decimal(0))
+        rest[:-1] = _values(self._formula, (self._rows**2).sum(axis=1))
         noise = rest.max().scaleb(NOISY_DIGITS - self._digits)
         rest += at_origin[self._origin] - 2 * at_origin
         self._columns: Decimals = np.full((len(rest), 0), Decimal(0))

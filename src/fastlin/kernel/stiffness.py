@@ -25,6 +25,14 @@ CHEAP_STIFFNESS = 1e8  # half the digits are gone
 UNSCALED_STIFFNESS = 1e11  # columns near zero lose less, and their solvers say when it is too much
 
 
+def is_mild(formula: Formula, X: MatrixLike, n_rows: int, total_cost: float) -> bool:
+    """A quick bound on the stiffness of `n_rows` of the rows, which spares small fits the rest."""
+    _, gamma, degree, coef0 = formula
+    entries = (X if isinstance(X, np.ndarray) else X.data).astype(np.float64, copy=False)
+    base = gamma * float(np.vdot(entries, entries)) / n_rows + abs(coef0)
+    return not degree or bool(base * total_cost ** (1 / degree) < NYSTROM_STIFFNESS ** (1 / degree))
+
+
 class Stiffness:
     def __init__(self, formula: Formula, X: MatrixLike, rows: Indices, total_cost: float) -> None:
         self._formula, self._X, self._rows = formula, X, rows
