@@ -121,7 +121,7 @@ def solve_many(
     if targets.ndim != 2 or not targets.shape[1]:
         raise ValueError(f"Y must have a column for each target; its shape is {targets.shape}.")
     checks.refuse_dask("X", X)
-    call = Call(X, None, loss, penalty, options)
+    call = Call(X, Y, loss, penalty, options)
     with call.team(n_threads), progress.bar("solve_many", verbose):
         fits, complaint = solve_each(
             lambda k: call.driver(targets[:, k]), [None] * targets.shape[1]

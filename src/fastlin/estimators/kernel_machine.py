@@ -10,6 +10,7 @@ from fastlin import checks, losses, penalties, progress, threads
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import Driver
+from fastlin.estimators.coefficients import Coefficients
 from fastlin.estimators.kernel_base import KernelModel
 from fastlin.kernel import decomposition
 from fastlin.kernel.cache import Cache
@@ -172,7 +173,7 @@ class Machine(KernelModel):
     def support_vectors_(self) -> MatrixLike:
         return self._public_basis()
 
-    @property
+    @Coefficients
     def coef_(self) -> Floats:
         if not hasattr(self, "_linear"):
             raise AttributeError("coef_ is only available when using a linear kernel.")

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
@@ -14,7 +13,7 @@ from fastlin import checks, losses
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators import multiclass
-from fastlin.estimators.base import warn_of
+from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
 from fastlin.estimators.kernel_base import OTHERS, KernelModel
@@ -34,7 +33,7 @@ RIDGE_TOL = 1e-6
 JITTER = 1e-12  # of each diagonal entry, so that equal rows can be factored
 
 
-class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
+class KernelRidge(RegressorScore, KernelModel):
     """Minimises ``Σ sᵢ (yᵢ - f(xᵢ) - b)² + alpha ‖f‖²``.
 
     An exact fit holds about 5 n² bytes, and is refused if they are not free.
@@ -196,7 +195,7 @@ class KernelRidge(RegressorMixin, KernelModel):  # type: ignore[misc]
         return self._scores(X)
 
 
-class KernelLogisticRegression(ClassifierMixin, KernelModel):  # type: ignore[misc]
+class KernelLogisticRegression(ClassifierScore, KernelModel):
     """Minimises ``(Σ sᵢ lossᵢ + ‖f‖² / (2 C)) / Σ sᵢ``, for the logistic or multinomial loss.
 
     An exact fit holds up to 24 n² bytes, and is refused if they are not free.

@@ -4,20 +4,19 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastlin import checks, losses
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.driver import Seed
 from fastlin.estimators import multiclass
-from fastlin.estimators.base import warn_of
+from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
 from fastlin.estimators.kernel_machine import Machine
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
 
 
-class SVC(ClassifierMixin, Machine):  # type: ignore[misc]
+class SVC(ClassifierScore, Machine):
     """Minimises ``C Σ sᵢ max(0, 1 - yᵢ (f(xᵢ) + b)) + ‖f‖² / 2``, for each pair of classes.
 
     Parameters
@@ -185,7 +184,7 @@ class SVC(ClassifierMixin, Machine):  # type: ignore[misc]
         return multiclass.labels(self.classes_, tally)
 
 
-class SVR(RegressorMixin, Machine):  # type: ignore[misc]
+class SVR(RegressorScore, Machine):
     """Minimises ``C Σ sᵢ max(0, |yᵢ - f(xᵢ) - b| - epsilon) + ‖f‖² / 2``.
 
     Its other parameters and its attributes are those of `SVC`.
