@@ -24,6 +24,7 @@ def start_and_end(rng, X, signal, digits):
     """Two timestamps, whose difference is `digits` smaller than their spread."""
     duration = rng.integers(0, 300, len(X))
     start = 1.7e12 + rng.integers(0, int(300 * 10.0**digits), len(X))
+    X = np.c_[X, duration] if rng.random() < 0.2 else X  # which makes the dependence exact
     return np.c_[start, start + duration, X], signal + duration / 100 - 1.5
 
 
@@ -53,26 +54,33 @@ def rare_dummies(rng, X, signal, _):
     return np.c_[X, dummies], signal
 
 
+def one_hot(rng, X, signal, _):
+    codes = rng.integers(0, 4, len(X))
+    return np.c_[X, np.eye(4)[codes]], signal + codes / 2
+
+
 def extreme_scales(rng, X, signal, _):
     return X * 2.0 ** rng.integers(-30, 30, X.shape[1]), signal
 
 
-def random_case(seed):
+def random_case(seed, digits=(5, 10.5)):
     rng = np.random.default_rng(seed)
     n_rows = int(rng.choice([40, 150, 400]))
-    X = rng.normal(size=(n_rows, rng.integers(3, 7)))
-    signal, traits = X @ rng.normal(size=X.shape[1]) / 2, []
+    is_wide = n_rows == 40 and rng.random() < 0.4
+    X = rng.normal(size=(n_rows, rng.integers(3, 7) + is_wide * rng.integers(25, 80)))
+    signal, traits = X[:, :3] @ rng.normal(size=3), []
     for change, chance in [
         (huge_codes, 0.3),
         (near_duplicate, 0.2),
         (start_and_end, 0.5),
         (parts_and_total, 0.2),
         (rare_dummies, 0.3),
+        (one_hot, 0.2),
         (extreme_scales, 0.2),
     ]:
         if rng.random() < chance and not (change is near_duplicate and traits):
-            X, signal = change(rng, X, signal, digits := rng.uniform(5, 10.5))
-            traits.append(f"{change.__name__} {digits:.1f}")
+            X, signal = change(rng, X, signal, own := rng.uniform(*digits))
+            traits.append(f"{change.__name__} {own:.1f}")
     loss = LOSSES[rng.integers(len(LOSSES))]
     y = signal + rng.normal(size=n_rows)
     y = y if loss.is_of_residual else np.where(y > np.median(y), 1.0, -1.0)
@@ -86,25 +94,31 @@ def random_case(seed):
         options["bounds"] = [(-0.3, 0.4), (0.0, np.inf), (-1e20, 1e20)][rng.integers(3)]
     weights = rng.integers(0, 3, n_columns).astype(float) if rng.random() < 0.2 else None
     alpha, l1_ratio = 10 ** rng.uniform(-5, -1), rng.choice([0, 0.5, 1, 1])
-    penalty = penalties.ElasticNet(alpha, l1_ratio, weights=weights) if rng.random() < 0.8 else None
+    penalty = (
+        penalties.ElasticNet(alpha, l1_ratio, weights=weights)
+        if rng.random() < 0.8 or is_wide
+        else None
+    )
     return Case(X, y, loss, penalty, options, traits)
 
 
-def _orthonormal_form(X, shares):
-    """Q and T with [1, X] T = Q, by Gram and Schmidt's method in extended precision."""
+def _orthonormal_basis(X, shares):
+    """T for which the columns of [1, X] T are orthonormal or zero, in extended precision."""
     Q = np.c_[np.ones(len(X)), X].astype(np.longdouble)
     T, kept = np.eye(Q.shape[1], dtype=np.longdouble), []
     for j in range(Q.shape[1]):
         size = np.sqrt(shares @ Q[:, j] ** 2)
-        for k in kept * 2:
-            part = shares @ (Q[:, j] * Q[:, k])
-            Q[:, j] -= part * Q[:, k]
-            T[:, j] -= part * T[:, k]
+        for _ in range(2):
+            parts = (shares * Q[:, j]) @ Q[:, kept]
+            Q[:, j] -= Q[:, kept] @ parts
+            T[:, j] -= T[:, kept] @ parts
         if (norm := np.sqrt(shares @ Q[:, j] ** 2)) > 1e-17 * size:
             Q[:, j] /= norm
             T[:, j] /= norm
             kept.append(j)
-    return Q[:, kept], T[:, kept]
+        else:
+            T[:, j] /= np.abs(T[1:, j]).max()
+    return T
 
 
 def _witness(case, measured):
@@ -112,7 +126,7 @@ def _witness(case, measured):
     X, y, loss, penalty, options, _ = case
     shares = options.get("sample_weight", np.ones(len(y)))
     shares = shares / shares.sum()
-    _, T = _orthonormal_form(X[measured], shares[measured] / shares[measured].sum())
+    T = _orthonormal_basis(X[measured], shares[measured] / shares[measured].sum())
     Q = (np.c_[np.ones(len(X)), X].astype(np.longdouble) @ T).astype(float)
     position = cp.Variable(T.shape[1])
     coef = T[1:].astype(float) @ position

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin.arrays import Floats, Indices
-from fastlin.factor import CHOLESKY_PIVOT, ENTRY_ROUNDING, NULL_RESIDUAL
+from fastlin.factor import ENTRY_ROUNDING, NULL_RESIDUAL
 from fastlin.hessian import Hessian
 from fastlin.problem import Problem
 
@@ -26,12 +26,12 @@ class Conditioning:
         weights: Floats | None,
     ) -> None:
         """`weights` are those of all the rows, or None if the problem has only a sample of them."""
-        self._problem, self._columns, self._weights = problem, columns, weights
+        self._problem, self.columns, self._weights = problem, columns, weights
         self._hessian, self._factor = hessian, hessian.factor(ridge)
         self._scales = problem.data.scales[columns]
 
     def least_singular_value(self) -> float:
-        """Roughly, for unit columns. Exact dependence does not count, as it hides nothing."""
+        """Roughly, for unit columns. Exact dependence does not count."""
         factor, scales = self._factor, self._scales
         probe, residual = factor.null_probe, factor.null_residual
         is_unseen = (factor.inverse_scales == 0) & (scales > 0)  # constant on the Hessian's rows
@@ -46,9 +46,24 @@ class Conditioning:
                 return 0.0
         return factor.smallest_pivot / max(float((factor.inverse_scales * scales).max()), 1e-100)
 
+    def cost_of_dependence(self, costs: Floats, penalties: Floats) -> float:
+        """What rounding may hide along exact dependence, where only the penalty changes.
+
+        Each column has its penalty, and the cost of an error in its gradient alone. The column
+        that the penalty holds most firmly limits a move along a null vector.
+        """
+        if self._factor.null_probe is None:
+            return 0.0
+        parts = np.abs(self._factor.null_space().T) * self._scales
+        limits = np.divide(
+            costs[self.columns], parts, np.full(parts.shape, np.inf), where=parts > 0
+        )
+        hidden = parts.sum(axis=1) * limits.min(axis=1, initial=1e300).clip(max=1e100)
+        return float(np.minimum(hidden, (parts > 0) @ penalties[self.columns]).max(initial=0))
+
     def _residual_on_all_rows(self, vector: Floats, weights: Floats) -> float:
         design = self._problem.design
-        scores = design.multiply(np.bincount(self._columns, vector, design.n_columns))
+        scores = design.multiply(np.bincount(self.columns, vector, design.n_columns))
         for _ in range(2 * self._problem.fit_intercept):  # the first mean leaves its own rounding
             scores -= weights @ scores / weights.sum()
         return float(np.sqrt(weights @ scores**2))
@@ -57,23 +72,24 @@ class Conditioning:
         """Whether the rounding of the entries of X explains what they leave of this vector."""
         hessian, shift = self._hessian, self._problem.data.shift
         share = 1.0 if self._weights is None else float(self._weights.sum()) / hessian.total
-        means = np.abs(hessian.means) + (0.0 if shift is None else np.abs(shift[self._columns]))
+        means = np.abs(hessian.means) + (0.0 if shift is None else np.abs(shift[self.columns]))
         spread = np.sqrt(share * vector**2 @ hessian.matrix.diagonal())
         size = spread + np.sqrt(share * hessian.total) * np.linalg.norm(vector * means)
         return bool(residual <= min(ENTRY_ROUNDING * size, NULL_RESIDUAL * spread))
 
     def suspects(self) -> Indices:
         """The columns that are dependent to many digits, but not exactly."""
-        factor = self._factor
-        refined = (factor.refined(self._hessian, v) for v in factor.null_space().T[:MOST_TRACED])
-        directions = [vector for vector, left in refined if not self._is_rounding(vector, left)]
-        if factor.smallest_pivot < CHOLESKY_PIVOT:  # solving magnifies the weakest direction
-            directions.append(factor.solve(self._scales * np.linspace(1, 2, len(self._scales))))
-        is_suspect = np.zeros(len(self._scales), bool)
-        for direction in directions:
-            parts = np.abs(direction) * self._scales
-            is_suspect |= parts > NOTABLE * parts.max()
-        return self._columns[is_suspect]
+        factor, hessian = self._factor, self._hessian
+        directions = [self._main_parts(vector) for vector in factor.weak_directions()]
+        for vector in factor.null_space().T[:MOST_TRACED].copy():
+            main = self._main_parts(factor.refined(hessian, vector)[0])
+            if not self._is_rounding(main, hessian.residual(main)[0]):
+                directions.append(main)
+        return self.columns[np.any(directions, axis=0)] if directions else self.columns[:0]
+
+    def _main_parts(self, direction: Floats) -> Floats:
+        parts = np.abs(direction) * self._scales
+        return np.where(parts > NOTABLE * parts.max(), direction, 0.0)
 
 
 def examine(

@@ -1,5 +1,6 @@
 """Running a solver: checking the caller's options, deciding when to stop, and reporting."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -129,7 +130,9 @@ class Driver:
         point = self.problem.null_point
         if not is_known:
             solver = choose_solver("auto", self.problem, penalty, tol, 0)
-            found = Safeguard(solver).run(penalty, None, DEFAULT_MAX_ITER)
+            found = Safeguard(solver, functools.partial(choose_solver, "auto")).run(
+                penalty, None, DEFAULT_MAX_ITER
+            )
             point = solver.starting_point(penalty, found)
         return certify(self.problem, self.penalty(1.0), point, np.inf, None).gradient
 
@@ -155,7 +158,8 @@ class Driver:
         """
         penalty = self.penalty(alpha)
         if self._solver is None or alpha == 0:
-            self._solver = Safeguard(self._choose_solver(penalty), self._tol)
+            choose = functools.partial(choose_solver, self._solver_name)
+            self._solver = Safeguard(self._choose_solver(penalty), choose, self._tol)
             # Only now, as making the solver may have measured X.
             diagnosis.refuse_underflow(self.problem, penalty, self.layout)
         solver, separable_loss, is_cut_short = self._solver, self._separable_loss(penalty), False
@@ -211,7 +215,7 @@ class Driver:
             found.kind,
             converged,
             n_iter,
-            self._solver.current.name,
+            self._solver.name,
         )
 
 

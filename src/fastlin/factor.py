@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fastlin.hessian import Hessian
 
 CHOLESKY_PIVOT = 1e-5  # above it, each round of refinement still gains four digits or more
+WEAK_PIVOT = 1e-4  # below it, a Gram matrix keeps under half the digits of a column's own part
 QR_PIVOT = 1e-13  # below it, a unit column is a combination of the others plus rounding
 NULL_RESIDUAL = 1e-12  # the most that X may leave of a unit vector of its null space
 ENTRY_ROUNDING = 4 * EPSILON  # relative; the error of a column that was computed from others
@@ -144,11 +145,7 @@ class Factor:
         """This null vector without the Gram matrix's rounding, and what X then leaves of it."""
         rounding = ENTRY_ROUNDING * np.sqrt(vector**2 @ hessian.matrix.diagonal())
         for count in range(NULL_REFINEMENTS + 1):
-            scores = hessian.scores(vector)
-            if hessian.fit_intercept:  # the means carry the rounding of their long sums
-                scores -= hessian.curvatures @ scores / hessian.total
-            weighted = hessian.curvatures * scores
-            residual = float(np.sqrt(weighted @ scores))
+            residual, weighted = hessian.residual(vector)
             if residual <= rounding or count == NULL_REFINEMENTS:
                 break
             vector = vector - self.solve(hessian.design.combine(weighted))
@@ -178,6 +175,15 @@ class Factor:
     def null_space(self) -> Floats:
         """A basis, as columns. It leaves out the columns of X that are zero."""
         return np.empty((len(self.ridge), 0)) if self._null_space is None else self._null_space
+
+    def weak_directions(self) -> Floats:
+        """For each column that those before it nearly explain, a row that takes them from it."""
+        weak = np.flatnonzero(np.abs(self.triangle.diagonal()) < WEAK_PIVOT)
+        directions = np.zeros((len(weak), len(self.ridge)))
+        if len(weak):
+            units = np.eye(self.rank)[:, weak]
+            directions[:, self.kept] = scipy.linalg.solve_triangular(self.triangle, units).T
+        return np.asarray(directions * self.inverse_scales)
 
     def root(self) -> Floats:
         """The `rank` rows R, in the original units and order, for which R' R is the matrix."""

@@ -63,6 +63,14 @@ class Hessian:
         scores -= self.means @ step
         return scores
 
+    def residual(self, vector: Floats) -> tuple[float, Floats]:
+        """The weighted norm of this vector's scores, and those scores times the curvatures."""
+        scores = self.scores(vector)
+        if self.fit_intercept:  # the means carry the rounding of their long sums
+            scores -= self.curvatures @ scores / self.total
+        weighted = self.curvatures * scores
+        return float(np.sqrt(weighted @ scores)), weighted
+
     def times(self, step: Floats) -> Floats:
         """`matrix @ step`, but from X itself once a factor has shown that its digits are lost."""
         if self._factor is None or self._factor.smallest_pivot >= CHOLESKY_PIVOT:

@@ -59,46 +59,62 @@ def allowance(
     curvature = problem.total_curvature(point or problem.null_point)
     dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * claim.objective * curvature)
     measures = coef, scales, dual_norm, curvature, claim.objective, claim.gap
-    # Where large terms cancel in the scores, the objective itself is uncertain.
-    blur = EPSILON * dual_norm * float(np.abs(coef).dot(scales))
-    cost, noise = penalty.rounding_costs(*measures, None)
-    if cost + blur <= budget:
-        return Allowance(cost + blur)
+    greatest, noise, reach = penalty.rounding_costs(*measures, None)
+    blur = EPSILON * dual_norm * reach  # large terms that cancel make the objective uncertain
+    if greatest + blur <= budget:
+        return Allowance(greatest + blur)
     if not problem.design.is_stored:
         return Allowance(blur, False)
 
-    costs = np.empty(penalty.size)
+    costs, weights = np.empty(penalty.size), problem.weights
     penalty.rounding_costs(*measures, costs)
-    weights = problem.weights
+    is_held = np.zeros(penalty.size, bool)
     if not (problem.loss.is_quadratic and problem.data.hessian is not None):
         point = point or problem.evaluate(coef, claim.intercept)
         weights = _row_weights(problem, point)
         if not (penalty.is_smooth or is_sample):
             # A gap also limits how far the gradient can be from that at the optimum.
             margin = CLEAR_MARGIN * dual_norm + 3 * math.sqrt(claim.gap * curvature)
-            costs[_is_held(problem, penalty, point, margin * scales)] = 0
-    costs = costs.reshape(-1, problem.width).max(axis=1)
-    is_loose = costs > NEARLY_LOOSE * budget
-    loose, rest = np.flatnonzero(is_loose), blur + float(costs[~is_loose].max(initial=0))
-    if not (len(loose) and weights.any()):
-        return Allowance(blur + float(costs.max()))
-    most = max(min(LARGEST_GRAM * claim.is_factored, len(weights)), MOST_EXAMINED)
-    if not (is_bound := len(loose) <= most):
-        # Measurements are what nearly coincide, and they have larger scales than counts or dummies.
-        order = np.argsort(-problem.data.scales[loose], kind="stable")
-        loose = np.sort(loose[order[: min(MOST_EXAMINED, len(weights) // 2 + 1)]])
+            is_held = _is_held(problem, penalty, point, margin * scales)
+    open_costs = _by_column(problem, np.where(is_held, 0.0, costs))
+    by_penalty = blur + float(open_costs.max())
+    loose, is_bound = _loose_columns(problem, open_costs, budget, claim.is_factored)
+    if by_penalty <= budget or not (len(loose) and weights.any()):
+        return Allowance(by_penalty)
 
     ridge = penalty.strengths(penalty.l2 * problem.loss.is_smooth)[:: problem.width]
+    terms = penalty.strengths(1.0) * np.abs(coef) * (penalty.l1 + penalty.l2 * np.abs(coef) / 2)
     for look in conditioning.examine(problem, loose, ridge, weights, is_sample):
-        # The size of the correction that would make the dual point exactly feasible.
-        size = noise * math.sqrt(len(loose)) / max(look.least_singular_value(), 1e-100 * noise)
+        # The correction that would make the dual point exactly feasible, in rounding errors.
+        gain = math.sqrt(len(loose)) / max(look.least_singular_value(), 1e-100)
+        size = gain * noise
         if problem.loss.is_smooth:
-            cost = rest + size * (size / 2 + math.sqrt(2 * claim.gap))
+            cost = blur + size * (size / 2 + math.sqrt(2 * claim.gap))
         else:
-            cost = rest + size * claim.objective
+            cost = blur + size * claim.objective
+        cost += look.cost_of_dependence(_by_column(problem, costs), _by_column(problem, terms))
+        if is_bound:  # the correction disturbs the gradients of the other columns too
+            cost += gain * float(np.delete(open_costs, look.columns).max(initial=0))
         if cost <= budget:
             return Allowance(cost, is_bound)
-    return Allowance(min(cost, blur + float(costs.max())), is_bound, look.suspects)
+    return Allowance(min(cost, by_penalty), is_bound, look.suspects)
+
+
+def _by_column(problem: Problem, values: Floats) -> Floats:
+    """The largest over the classes."""
+    return values if problem.width == 1 else values.reshape(-1, problem.width).max(axis=1)
+
+
+def _loose_columns(
+    problem: Problem, costs: Floats, budget: float, is_factored: bool
+) -> tuple[Indices, bool]:
+    """The columns to examine, and whether those are all that the penalty holds too loosely."""
+    loose, n_rows = np.flatnonzero(costs > NEARLY_LOOSE * budget), len(problem.weights)
+    if len(loose) <= max(min(LARGEST_GRAM * is_factored, n_rows), MOST_EXAMINED):
+        return loose, True
+    # Measurements are what nearly coincide, and they have larger scales than counts or dummies.
+    order = np.argsort(-problem.data.scales[loose], kind="stable")
+    return np.sort(loose[order[: min(MOST_EXAMINED, n_rows // 2 + 1)]]), False
 
 
 def _is_held(problem: Problem, penalty: kernels.Penalty, point: Point, margins: Floats) -> AnyArray:

@@ -95,7 +95,7 @@ cdef class ColumnQuadratic(Quadratic):
         with nogil:
             decrease = self.descend(
                 penalty, w, count, visits,
-                gradient_noise(self.size, w, self.scales, dual_norm, 1) / 8,
+                gradient_noise(reach_of(self.size, w, self.scales), dual_norm, 1) / 8,
             )
         return decrease
 

@@ -99,7 +99,7 @@ cdef class GramQuadratic(Quadratic):
             while n_solves < MAX_SOLVES:
                 decrease = self.descend(
                     penalty, w, self.size, NULL,
-                    gradient_noise(self.size, w, self.scales, dual_norm, 1) / 8,
+                    gradient_noise(reach_of(self.size, w, self.scales), dual_norm, 1) / 8,
                 )
                 if self.n_moves == 0 or decrease <= goal:
                     break

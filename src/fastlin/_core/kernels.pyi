@@ -74,7 +74,7 @@ class Penalty:
         objective: float,
         gap: float,
         costs: Floats | None,
-    ) -> tuple[float, float]: ...
+    ) -> tuple[float, float, float]: ...
     def gaps(
         self,
         coef: Floats,

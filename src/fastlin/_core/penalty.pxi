@@ -42,15 +42,18 @@ cdef inline double nudged_pull(Term term, double w, double gradient, double slac
     return clip(clip(-gradient, optimal.low, optimal.high), -gradient - slack, -gradient + slack)
 
 
-cdef inline double gradient_noise(
-    Py_ssize_t n, const double* w, const double* scales, double dual_norm, double curvature
-) noexcept nogil:
-    """The rounding error in the gradient of a unit column: from its long sum, and from w."""
+cdef inline double reach_of(Py_ssize_t n, const double* w, const double* scales) noexcept nogil:
+    """The size of the terms that a score is the sum of."""
     cdef double reach = 0
     cdef Py_ssize_t j
     for j in range(n):
         if w[j] != 0:
             reach += fabs(w[j]) * scales[j]
+    return reach
+
+
+cdef inline double gradient_noise(double reach, double dual_norm, double curvature) noexcept nogil:
+    """The rounding error in the gradient of a unit column: from its long sum, and from w."""
     return 1e-12 * dual_norm + 32 * DBL_EPSILON * curvature * reach
 
 
@@ -150,13 +153,15 @@ cdef class Penalty:
         """What `gaps` may have missed by forgiving each gradient its rounding error.
 
         An error e in a coefficient's gradient hides e times its distance from the optimum, and the
-        penalty limits that distance. Returns the greatest cost, and the error for a unit column.
-        `costs`, unless it is None, gets each column's as if all columns were like it.
+        penalty limits that distance. Returns the greatest cost, the error for a unit column, and
+        the `reach_of` the model. `costs`, unless it is None, gets each column's cost as if all
+        columns were like it.
         """
         cdef const double* w = doubles(coef, self.size)
         cdef const double* scales = doubles(column_scales, self.size)
         cdef double* out = doubles(costs, self.size)
-        cdef double noise = gradient_noise(self.size, w, scales, dual_norm, curvature)
+        cdef double reach = reach_of(self.size, w, scales)
+        cdef double noise = gradient_noise(reach, dual_norm, curvature)
         cdef double greatest = 0, error, cost, by_ridge
         cdef Term term
         cdef Py_ssize_t j
@@ -171,7 +176,7 @@ cdef class Penalty:
             greatest = max(greatest, cost)
             if out:
                 out[j] = cost
-        return greatest, noise
+        return greatest, noise, reach
 
     def scaled(self, double factor):
         arrays = self.weights, self.lower, self.upper
@@ -190,7 +195,7 @@ cdef class Penalty:
         cdef Py_ssize_t* unsettled = <Py_ssize_t*> scratch.start
         # Coefficients so large that rounding hides the gradient must not pass as optimal.
         cdef double noise = min(
-            gradient_noise(self.size, w, scales, dual_norm, curvature), 1e-3 * dual_norm
+            gradient_noise(reach_of(self.size, w, scales), dual_norm, curvature), 1e-3 * dual_norm
         )
         cdef double plain = 0, shrunken = 0, factor = 1, distance = 0, pull, excess
         cdef Py_ssize_t j, k, count = 0

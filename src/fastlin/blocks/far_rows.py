@@ -110,9 +110,9 @@ class _WithoutFarRows(Solver):
             solver = _SearchingNewton(
                 self.problem, self.tol / 2, self.seed, kept, survey, rounds.recipe
             )
-            guarded = Safeguard(solver)
+            guarded = Safeguard(solver, None)
             found = guarded.run(penalty, start, MOST_ITERATIONS)
-            self.name, model = guarded.current.name, np.append(found.coef, found.intercept)
+            self.name, model = guarded.name, np.append(found.coef, found.intercept)
             n_returns, n_leaves, loss = source.sum(functools.partial(rounds.review, model), np.add)
             objective = float(loss) + penalty.value(found.coef)
             is_repeat = objective in seen

@@ -67,6 +67,10 @@ class Design(ABC):
         """The columns and the values of about so many stored entries, evenly spaced."""
 
     @abstractmethod
+    def with_columns(self, columns: Indices, values: Floats) -> Self:
+        """A copy that has these values in these columns."""
+
+    @abstractmethod
     def with_ones(self) -> Self:
         """A copy with a last column of ones."""
 

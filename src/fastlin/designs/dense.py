@@ -100,6 +100,11 @@ class DenseDesign(Design):
         values = np.subtract(rows, 0.0 if self.shift is None else self.shift, dtype=np.float64)
         return np.arange(values.size) % self.n_columns, values.ravel()
 
+    def with_columns(self, columns: Indices, values: Floats) -> Self:
+        array = self.to_array(0, self.n_rows)
+        array[:, columns] = values
+        return type(self)(array)
+
     def with_ones(self) -> Self:
         return type(self)(np.column_stack([self.array, np.ones(self.n_rows, self.array.dtype)]))
 

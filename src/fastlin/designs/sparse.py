@@ -175,6 +175,12 @@ class SparseDesign(Design):
         )
         return columns.astype(np.intp), values[places].astype(np.float64)
 
+    def with_columns(self, columns: Indices, values: Floats) -> Self:
+        order = np.arange(self.n_columns)
+        order[columns] = self.n_columns + np.arange(len(columns))
+        both = scipy.sparse.hstack([self.to_scipy(), scipy.sparse.csr_array(values)], format="csc")
+        return self.from_scipy(both[:, order].tocsr())
+
     def with_ones(self) -> Self:
         ones = scipy.sparse.csr_array(np.ones((self.n_rows, 1)))
         return self.from_scipy(scipy.sparse.hstack([self._form().to_scipy(), ones], format="csr"))

@@ -5,7 +5,7 @@ A subset holds a quadratic model of the loss over all columns: `pulls` is minus 
 model is exact, and adding a column updates it. For other losses its predictions are score tests.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,8 @@ from fastlin.arrays import Floats
 from fastlin.hessian import Hessian
 from fastlin.problem import Point, Problem
 from fastlin.selection.projection import Projection
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Chooser, Iterate
 from fastlin.solvers.safeguard import Safeguard
-
-type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
 
 COLLINEAR = 1e-12  # of a column's variance; a Gram matrix cannot measure a smaller part of it
 BATCH = 24  # columns of the Gram matrix that one pass fetches, for the likeliest next choices
@@ -96,7 +94,7 @@ def refit(
         first = Iterate.at(reduced.evaluate(start.coef[chosen], start.intercept), penalty, np.inf)
         first = first if first.objective < problem.null_point.loss else None
     solver = choose(reduced, penalty, REFIT_TOL, 0)
-    found = Safeguard(solver).run(penalty, first, REFIT_ITERATIONS)
+    found = Safeguard(solver, choose).run(penalty, first, REFIT_ITERATIONS)
     coef = np.zeros(problem.design.n_columns)
     coef[chosen] = found.coef
     return solver.starting_point(penalty, found).with_coef(coef)

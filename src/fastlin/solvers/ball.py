@@ -5,7 +5,7 @@ multiplier * limit is a lower bound.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastlin.certificate import GapKind, certify
 from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
 from fastlin.rounding import Suspects
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Chooser, Iterate, Solver
 from fastlin.solvers.prox_grad import ProxGrad
 from fastlin.solvers.safeguard import Safeguard
 
@@ -90,10 +90,10 @@ class MultiplierSearch(Solver):
         tol: float,
         seed: int,
         limit: float,
-        make: Callable[[kernels.Penalty, float], Solver],
+        choose: Chooser,
     ) -> None:
         super().__init__(problem, tol, seed)
-        self._limit, self._make, self.name = limit, make, "auto"
+        self._limit, self._choose, self.name = limit, choose, "auto"
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
         """The lower bound comes from verified fits, but a mixture of two has its own rounding."""
@@ -103,14 +103,14 @@ class MultiplierSearch(Solver):
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, limit = self.problem, self._limit
         multiplier = (problem.null_point.loss or 1.0) / limit / WIDENING
-        solver = self._make(penalty.scaled(multiplier), self.tol / 20)
-        guarded = Safeguard(solver)
+        solver = self._choose(problem, penalty.scaled(multiplier), self.tol / 20, self.seed)
+        guarded = Safeguard(solver, self._choose)
         sides: dict[bool, tuple[float, float, Point]] = {}  # by whether the point is inside
         lower_bound, found, last_side, n_repeats = 0.0, start, None, 0
         kind: GapKind = "duality"
         while True:
             found = guarded.run(penalty.scaled(multiplier), found, MOST_INNER_ITERATIONS)
-            self.name, point = guarded.current.name, solver.starting_point(penalty, found)
+            self.name, point = guarded.name, solver.starting_point(penalty, found)
             if (bound := found.objective - found.gap - multiplier * limit) > lower_bound:
                 lower_bound, kind = bound, found.kind
             size = penalty.value(found.coef)

@@ -101,6 +101,10 @@ class Solver(ABC):
         return problem.evaluate(coef, problem.intercept_for(coef))
 
 
+type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
+"""Gives a solver for a problem, a penalty, a tolerance and a seed."""
+
+
 class Relay(Solver):
     """Runs one solver until it gives up or has had `patience` iterations, and then another."""
 

@@ -9,8 +9,8 @@ from fastlin._core import kernels
 from fastlin.problem import Problem
 from fastlin.selection import l0
 from fastlin.selection.criteria import Criterion
-from fastlin.selection.subsets import Chooser, Subsets, refit
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.selection.subsets import Subsets, refit
+from fastlin.solvers.base import Chooser, Iterate, Solver
 
 
 class BestSubset(Solver):

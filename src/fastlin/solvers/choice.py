@@ -1,5 +1,6 @@
 """The solvers that a caller can name, and what each needs of a problem."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ def choose_solver(
     """The solver of this name, for penalties of the same form as `penalty`."""
     make = _NAMED[_checked(name, problem, penalty)].make
     if may_leave_out_far_rows(problem) and name != "sgd" and len(problem.data.far_rows()):
-        return WithoutFarRows(problem, tol, seed, lambda rest, own, aim: make(rest, own, aim, seed))
+        return WithoutFarRows(problem, tol, seed, make)
     solver = make(problem, penalty, tol, seed)
     if problem.loss.is_convex or not problem.loss.is_of_margin or name == "sgd":
         return solver
@@ -48,13 +49,7 @@ def choose_ball_solver(
         return ProjectedGradient(problem, tol, seed, limit)
     if name == "sgd":
         raise ValueError("Solver 'sgd' cannot keep to a ball; use 'auto' or 'prox_grad'.")
-    return MultiplierSearch(
-        problem,
-        tol,
-        seed,
-        limit,
-        lambda penalty, aim: choose_solver(name, problem, penalty, aim, seed),
-    )
+    return MultiplierSearch(problem, tol, seed, limit, functools.partial(choose_solver, name))
 
 
 def choose_subset_solver(

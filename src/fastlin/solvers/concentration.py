@@ -4,7 +4,7 @@ No round raises the objective. The start is least trimmed squares, and the end a
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
 from fastlin.robust.table import Table
 from fastlin.robust.trimmed import least_trimmed_squares
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Chooser, Iterate, Solver
 from fastlin.solvers.safeguard import Safeguard
 
 MOST_INNER_ITERATIONS = 200
@@ -29,7 +29,7 @@ class Concentration(Solver):
         problem: Problem,
         tol: float,
         seed: int,
-        choose: Callable[[Problem, kernels.Penalty, float, int], Solver],
+        choose: Chooser,
     ) -> None:
         super().__init__(problem, tol, seed)
         self._choose = choose
@@ -66,7 +66,7 @@ class Concentration(Solver):
                 Problem(data, Squared(), problem.targets, None),
                 penalty.scaled(1 / total),
             )
-            solver = Safeguard(self._choose(inliers, scaled, self.tol, self.seed))
+            solver = Safeguard(self._choose(inliers, scaled, self.tol, self.seed), self._choose)
             found = solver.run(scaled, None, MOST_INNER_ITERATIONS)
             gap = 0.0 if found.gap <= inliers.floor else total * found.gap
             intercept = found.intercept + inliers.intercept_shift(found.coef)

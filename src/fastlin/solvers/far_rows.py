@@ -5,7 +5,7 @@ solvers measure by. So far rows are left out, and are in only while the fit give
 loss is negative, so a bound on the optimum without them is also one with them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.centring import Centred
 from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Chooser, Iterate, Solver
 from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.traits import is_hinged
 
@@ -63,7 +63,7 @@ class WithoutFarRows(Solver):
         problem: Problem,
         tol: float,
         seed: int,
-        choose: Callable[[Problem, kernels.Penalty, float], Solver],
+        choose: Chooser,
     ) -> None:
         super().__init__(problem, tol, seed)
         self._choose = choose
@@ -99,9 +99,9 @@ class WithoutFarRows(Solver):
         if start is not None:
             start = Iterate.at(rest.evaluate(start.coef, start.intercept), own, np.inf)
             start = start if start.objective < rest.null_point.loss else None
-        solver = Safeguard(self._choose(rest, own, self.tol / 2))
+        solver = Safeguard(self._choose(rest, own, self.tol / 2, self.seed), self._choose)
         found = solver.run(own, start, MOST_ITERATIONS)
-        self.name, point = solver.current.name, precise_point(problem, found.coef, found.intercept)
+        self.name, point = solver.name, precise_point(problem, found.coef, found.intercept)
         if found.point is not None and not problem.loss.is_smooth:
             point.slopes = share * found.point.slopes
         excess = point.loss + penalty.value(point.coef) - share * found.objective

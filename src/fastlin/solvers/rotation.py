@@ -1,0 +1,90 @@
+"""A change of variables that gives nearly dependent columns back to the fast solvers, at any size.
+
+Those columns are replaced by uncorrelated combinations of them, which are summed in twice the usual
+precision. A rotation keeps a ridge as it is, so under a ridge or no penalty this is the same problem.
+
+An L1 term on those columns becomes one on their sum with certain signs, and their bounds are
+dropped. That can only lower the optimum, so the gap still holds. It closes if the signs are right.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.centring import AFFORDABLE_FILL, Centred
+from fastlin.hessian import Hessian
+from fastlin.precise.rows import precise_point
+from fastlin.problem import Problem
+from fastlin.solvers.base import Iterate
+
+
+class Rotation:
+    """`problem` is `original` in new variables v, where w = `basis` v on the `columns`."""
+
+    def __init__(self, original: Problem, columns: Indices, basis: Floats, weights: Floats) -> None:
+        """`weights` are the penalty's on the new columns."""
+        self._original, self._columns = original, columns
+        self._basis, self._weights = basis, weights
+        design, vectors = original.design, np.zeros((len(columns), original.design.n_columns))
+        vectors[:, columns] = basis.T
+        combined = np.column_stack([design.multiply_precisely(v).sum(axis=0) for v in vectors])
+        data = Centred(
+            design.with_columns(columns, combined),
+            None if original.data.is_uniform else original.weights,
+            original.fit_intercept,
+        )
+        self.problem = original.on_rows(data, np.arange(design.n_rows))
+
+    @classmethod
+    def of(
+        cls, problem: Problem, penalty: kernels.Penalty, columns: Indices, guess: Floats | None
+    ) -> Rotation | None:
+        """None if some of the columns are dependent in all their digits, or too many to fill in.
+
+        The signs are those of the coefficients `guess`, or else of the weakest direction.
+        """
+        design, size = problem.design, len(columns)
+        if not 0 < design.n_rows * size <= design.n_stored + AFFORDABLE_FILL:
+            return None
+        strengths = penalty.strengths(1.0)[:: problem.width][columns]
+        hessian = Hessian(design.take_columns(columns), problem.weights, problem.fit_intercept)
+        factor = hessian.factor(penalty.l2 * strengths)
+        if factor.rank < size:
+            return None
+        basis = np.empty((size, size))
+        basis[factor.kept] = np.triu(scipy.linalg.lapack.dtrtri(factor.triangle)[0])
+        basis *= factor.inverse_scales[:, None]
+
+        # Each row of `penalised` is a combination of w that will be a variable with a penalty.
+        if not (penalty.l1 + penalty.l2 and strengths.any()):
+            return cls(problem, columns, basis, np.zeros(size))
+        if penalty.l1:
+            table = basis[:, -1:] if guess is None else guess.reshape(-1, problem.width)[columns]
+            signs, weight = np.sign(table[:, np.abs(table).sum(axis=0).argmax()]), strengths.sum()
+            penalised = (strengths * np.where(signs, signs, 1) / weight)[None]
+        else:
+            penalised, weight = np.diag(np.sqrt(strengths))[strengths > 0], 1.0
+        basis, count = basis @ np.linalg.svd(penalised @ basis)[2].T, len(penalised)
+        basis[:, :count] /= np.linalg.norm(penalised @ basis[:, :count], axis=0)
+        return cls(problem, columns, basis, weight * (np.arange(size) < count))
+
+    def penalty(self, original: kernels.Penalty) -> kernels.Penalty:
+        width, weights = self.problem.width, original.strengths(1.0)
+        weights.reshape(-1, width)[self._columns] = self._weights[:, None]
+        bounds = []
+        if original.lower is not None and original.upper is not None:
+            bounds = [original.lower.copy(), original.upper.copy()]
+            for bound, none in zip(bounds, (-np.inf, np.inf), strict=True):
+                bound.reshape(-1, width)[self._columns] = none
+        uneven = None if (weights == 1).all() else weights
+        return kernels.Penalty(original.size, original.l1, original.l2, uneven, *bounds)
+
+    def undone(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
+        """The same model in the original variables, with its objective and gap there."""
+        table = found.coef.reshape(-1, self.problem.width).copy()
+        table[self._columns] = self._basis @ table[self._columns]
+        intercept = found.intercept + self.problem.intercept_shift(found.coef)
+        point = precise_point(self._original, penalty.project(table.ravel()), intercept)
+        excess = point.loss + penalty.value(point.coef) - found.objective
+        return Iterate.at(point, penalty, found.gap + excess, found.kind)
