@@ -11,6 +11,7 @@ from fastlin.problem import Problem
 
 SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 2000, 4  # enough for columns that are not rare
 NOTABLE = 1e-3  # of the largest part of a direction, for unit columns
+SLIGHT = 1e-7  # the same; a column with so small a part stands for the difference of others
 MOST_TRACED = 100  # null vectors, each of which takes a few passes
 
 
@@ -46,20 +47,21 @@ class Conditioning:
                 return 0.0
         return factor.smallest_pivot / max(float((factor.inverse_scales * scales).max()), 1e-100)
 
-    def cost_of_dependence(self, costs: Floats, penalties: Floats) -> float:
-        """What rounding may hide along exact dependence, where only the penalty changes.
+    def cost_of_dependence(self, costs: Floats, gains: Floats, has_bounds: bool) -> float:
+        """What rounding may hide along exact dependence, where no score changes.
 
-        Each column has its penalty, and the cost of an error in its gradient alone. The column
-        that the penalty holds most firmly limits a move along a null vector.
+        Each column has the cost of an error in its gradient alone, and the most that its penalty
+        has to gain. Of a null vector's main columns, the most firmly held one limits the move.
         """
         if self._factor.null_probe is None:
             return 0.0
         parts = np.abs(self._factor.null_space().T) * self._scales
-        limits = np.divide(
-            costs[self.columns], parts, np.full(parts.shape, np.inf), where=parts > 0
-        )
-        hidden = parts.sum(axis=1) * limits.min(axis=1, initial=1e300).clip(max=1e100)
-        return float(np.minimum(hidden, (parts > 0) @ penalties[self.columns]).max(initial=0))
+        parts /= parts.max(axis=1, keepdims=True)
+        if has_bounds and ((parts > 0) & (parts < SLIGHT)).any():
+            return np.inf  # a long move could then take the place of a column that a bound holds
+        limits = np.where(parts > NOTABLE, costs[self.columns] / np.maximum(parts, NOTABLE), np.inf)
+        possible = np.where(parts > 0, gains[self.columns], 0.0).sum(axis=1)
+        return float(np.minimum(parts.sum(axis=1) * limits.min(axis=1), possible).max())
 
     def _residual_on_all_rows(self, vector: Floats, weights: Floats) -> float:
         design = self._problem.design

@@ -21,6 +21,7 @@ from fastlin.problem import Point, Problem
 NEARLY_LOOSE = 1e-3  # of the budget; such columns are examined too, as they may lean on loose ones
 LARGEST_GRAM = 5000  # columns to examine, where the solver has factored as many
 MOST_EXAMINED = 500  # columns, where it has not; their factor takes a few milliseconds
+OFF_THE_KINK = 1e-10  # of the mean dual value; a row with less is clearly on its own side
 CLEAR_MARGIN = 1e-4  # of the gradient's usual size; no correction within a budget is that large
 
 type Suspects = Callable[[], Indices]
@@ -83,7 +84,9 @@ def allowance(
         return Allowance(by_penalty)
 
     ridge = penalty.strengths(penalty.l2 * problem.loss.is_smooth)[:: problem.width]
-    terms = penalty.strengths(1.0) * np.abs(coef) * (penalty.l1 + penalty.l2 * np.abs(coef) / 2)
+    # At a kink of the penalty, a cheaper way to the same scores lets the loss fall too.
+    gains = np.where(penalty.strengths(penalty.l1), np.inf, penalty.strengths(penalty.l2) * coef**2)
+    dependence = _by_column(problem, costs), _by_column(problem, gains), penalty.lower is not None
     for look in conditioning.examine(problem, loose, ridge, weights, is_sample):
         # The correction that would make the dual point exactly feasible, in rounding errors.
         gain = math.sqrt(len(loose)) / max(look.least_singular_value(), 1e-100)
@@ -92,7 +95,7 @@ def allowance(
             cost = blur + size * (size / 2 + math.sqrt(2 * claim.gap))
         else:
             cost = blur + size * claim.objective
-        cost += look.cost_of_dependence(_by_column(problem, costs), _by_column(problem, terms))
+        cost += look.cost_of_dependence(*dependence)
         if is_bound:  # the correction disturbs the gradients of the other columns too
             cost += gain * float(np.delete(open_costs, look.columns).max(initial=0))
         if cost <= budget:
@@ -137,4 +140,6 @@ def _row_weights(problem: Problem, point: Point) -> Floats:
         room = room.reshape(-1, problem.width).max(axis=1)
     elif loss.is_smooth:
         room = np.minimum(room, point.curvatures)
+    elif not loss.is_of_residual:  # an interior point never quite reaches the limit of zero
+        room[room < OFF_THE_KINK * problem.weights * (room.sum() / problem.weights.sum())] = 0
     return np.asarray(room * (room / np.maximum(problem.weights, 1e-300)))

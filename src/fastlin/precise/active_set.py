@@ -103,7 +103,7 @@ class _ActiveSet:
         self._slopes[j] = high[j] if sign > 0 else low[j]
         floors, ceilings = self._pieces(np.full(len(low), np.sign(self.coef[j]) or sign))
         self._floors[j], self._ceilings[j] = floors[j], ceilings[j]
-        if self._is_independent(j) or self._exchange(j, sign):
+        if self._is_independent(j) or self._exchange(j, sign, urges[j] / self._units[j]):
             self._q, self._r = scipy.linalg.qr_insert(
                 self._q, self._r, self._columns[:, j], len(self._support), "col"
             )
@@ -114,7 +114,7 @@ class _ActiveSet:
         rest = self._columns[:, j] @ self._q[:, len(self._support) :]
         return bool(self._has_own_part[j] or np.linalg.norm(rest) > QR_PIVOT)
 
-    def _exchange(self, j: int, sign: float) -> bool:
+    def _exchange(self, j: int, sign: float, urge: float) -> bool:
         """Shift weight to column j from those of the support that it is a combination of.
 
         That changes no score, so it pays only if it lowers the penalty, and goes on up to a kink.
@@ -127,8 +127,10 @@ class _ActiveSet:
         direction = sign * np.append(-parts, 1.0) / self._units[moving]
         changes = self._slopes[moving] * direction
         length, place = self._first_kink(moving, direction)
-        # A kink beyond all the weight that there is to shift comes from rounding in `parts`.
-        is_real = length <= 2 * np.abs(self.coef[moving]) @ self._units[moving]
+        # A kink beyond all the weight that there is to shift may come from rounding in `parts`.
+        # It does not if the gradient, which is precise, promises the same saving.
+        is_near = length <= 2 * np.abs(self.coef[moving]) @ self._units[moving]
+        is_real = is_near or (length < np.inf and abs(changes.sum() + urge) < urge / 10)
         if not (is_real and changes.sum() < -REAL_SAVING * np.abs(changes).sum()):
             self._is_refused[j] = True
             return False

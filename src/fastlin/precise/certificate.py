@@ -7,7 +7,7 @@ how far its value can move and surely stay feasible. If the correction has the l
 units, the corrected point, shrunk by a share of 2t, is feasible. By convexity, that costs the gap
 about t times the objective.
 
-The one exception is a column that is a combination of the others up to the rounding of their
+The one exception is a free column that is a combination of the others up to the rounding of their
 entries. It counts as exactly dependent.
 """
 
@@ -20,12 +20,14 @@ import numpy as np
 import scipy.linalg
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.factor import ENTRY_ROUNDING, QR_PIVOT
 from fastlin.precise import rows as sums
 from fastlin.precise.rows import Rows, Sums
 from fastlin.problem import Problem
 
+SMALL_MISS = 1e-9  # of a unit column's pull; a correction leaves no larger one near the optimum
+QR_ERROR = 3  # times the rounding of the entries; what a factor leaves of a dependent column
 MOST_ROUNDS = 5  # of adding the equations that a correction turns out to break
 
 type Dual = Callable[[Problem], Floats]
@@ -56,11 +58,19 @@ def certify(
 
     shift = np.zeros(problem.design.n_columns) if problem.data.shift is None else problem.data.shift
     magnitudes = norms + np.outer(np.abs(np.append(shift, 0)), norms[-problem.width :]).ravel()
-    length, corrected = _correct(
-        found.root, pulls[chosen], local, model[chosen], magnitudes[chosen]
-    )
-    penalty_gap = local.gaps(model[chosen], -corrected, norms[chosen], 0.0, 0.0)[0]
-    gap = float(loss_gap + penalty_gap + length * (3 * problem.width * objective + slack_gap))
+    coef, magnitudes = model[chosen], magnitudes[chosen]
+    price = 3 * problem.width * objective + slack_gap  # of shrinking the dual point, per share
+
+    def corrected_gap(is_soft: AnyArray) -> tuple[float, float]:
+        length, new = _correct(found.root, pulls[chosen], local, coef, magnitudes, is_soft)
+        plain, factor, shrunken, _ = local.gaps(coef, -new, norms[chosen], 0.0, 0.0)
+        return loss_gap + length * price + min(plain, shrunken + (1 - factor) * price), length
+
+    gap, length = corrected_gap(np.zeros(len(chosen), bool))
+    # A ridge charges for the square of a miss, which may be less than it costs to correct it.
+    is_soft = min(length, SMALL_MISS) * squares[chosen] < local.strengths(local.l2) * objective
+    if is_soft.any():
+        gap, length = min((gap, length), corrected_gap(is_soft))
 
     # The correction moves the other pulls by at most its length times their column's norm.
     low, high = penalty.subgradients(model)
@@ -68,7 +78,7 @@ def certify(
     excess += min(length, 1.0) * (norms > 0)
     excess[chosen] = excess[-problem.width :] = 0
     newcomers = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]
-    return Verdict(objective, gap if gap < objective else math.inf, newcomers)
+    return Verdict(objective, float(gap) if gap < objective else math.inf, newcomers)
 
 
 def _measure(model: Floats, dual: Dual, chosen: Indices, problem: Problem, share: float) -> Sums:
@@ -89,13 +99,22 @@ def _measure(model: Floats, dual: Dual, chosen: Indices, problem: Problem, share
 
 
 def _correct(
-    root: Floats, pulls: Floats, penalty: kernels.Penalty, coef: Floats, magnitudes: Floats
+    root: Floats,
+    pulls: Floats,
+    penalty: kernels.Penalty,
+    coef: Floats,
+    magnitudes: Floats,
+    is_soft: AnyArray,
 ) -> tuple[float, Floats]:
-    """The length of the least correction that makes the pulls optimal, and the pulls after it."""
+    """The length of the least correction that makes the pulls optimal, and the pulls after it.
+
+    `magnitudes` are the columns' norms before centring. Pulls that are `is_soft` may be anything.
+    """
     norms = np.linalg.norm(root, axis=0)
     units = np.where(norms > 0, norms, 1.0)
     root, (low, high) = root / units, penalty.subgradients(coef)
-    is_tied, wanted = low == high, np.clip(pulls, low, high)
+    is_tied, wanted = (low == high) & ~is_soft, np.clip(pulls, low, high)
+    sizes, is_free = magnitudes / units, penalty.strengths(penalty.l1 + penalty.l2) == 0
     for _ in range(MOST_ROUNDS):
         tied = np.flatnonzero(is_tied)
         q, r, order = scipy.linalg.qr(root[:, tied], pivoting=True)
@@ -107,14 +126,14 @@ def _correct(
         corrected = pulls + correction @ turned[:rank] * units
         corrected[basis] = wanted[basis]
 
-        is_dependent = np.linalg.norm(turned[rank:], axis=0) <= QR_PIVOT
-        parts = scipy.linalg.solve_triangular(triangle, turned[:rank, is_dependent])
-        sizes = (magnitudes + np.abs(pulls)) / units
-        forgiven = np.zeros(len(coef))
-        forgiven[is_dependent] = ENTRY_ROUNDING * (sizes[is_dependent] + sizes[basis] @ abs(parts))
+        parts = np.abs(scipy.linalg.solve_triangular(triangle, turned[:rank]))
+        rounding = ENTRY_ROUNDING * (sizes + sizes[basis] @ parts)
+        residuals = np.linalg.norm(turned[rank:], axis=0)
+        is_dependent = residuals <= np.minimum(QR_ERROR * rounding, QR_PIVOT)
+        forgiven = np.where(is_dependent & is_free, rounding, 0.0)
         optimal = np.clip(corrected, low, high)
         corrected = np.clip(optimal, corrected - forgiven * units, corrected + forgiven * units)
-        is_broken = (corrected != optimal) & ~is_tied
+        is_broken = (corrected != optimal) & ~(is_tied | is_soft)
         if not is_broken.any():
             break
         is_tied |= is_broken

@@ -16,7 +16,7 @@ from fastlin.precise import active_set
 from fastlin.precise import rows as sums
 from fastlin.precise.newton import Candidate
 from fastlin.problem import Problem
-from fastlin.solvers.kinked.program import Program
+from fastlin.solvers.kinked.program import DRAG, Program
 
 MOST_ITERATIONS = 100
 STIFFEST = 100  # times a typical row's weight; a factor would lose the digits of heavier ones
@@ -52,11 +52,14 @@ class _Path:
         self._problem, self._penalty, self._chosen = problem, penalty.take(chosen), chosen
         self.model, self._rows = model, np.flatnonzero(problem.weights)
         loss = sums.point_at(problem, model).loss
-        typical_loss = max(loss, problem.floor) or 1.0
+        typical_loss = max(loss, problem.null_point.loss / 10) or 1.0
         unpenalised = kernels.Penalty(problem.design.n_columns, 0.0, 0.0)
         program = Program(problem, unpenalised, self._rows, typical_loss + penalty.value(model))
         self._program, self._widths = program, program.high - program.low
         self._typical = 2 * typical_loss * program.shares / self._widths  # the size of a residual
+        self._drag = DRAG * self._widths / self._typical * (not problem.loss.is_of_residual)
+        if not problem.loss.is_of_residual:  # a huge row has to be free to go far
+            self._drag[np.isin(self._rows, problem.data.far_rows())] = 0
         self.barrier = kernels.Barrier(
             program.low, program.high, program.smoothing, program.shares, False,
             self._apply(model) - program.targets, self._typical,
@@ -92,7 +95,7 @@ class _Path:
         """Mehrotra's predictor and corrector."""
         barrier = self.barrier
         weights = barrier.weigh()
-        root = self._root(weights)
+        root = self._root(weights + self._drag)
         lead = self._apply(self.model) - self._program.targets - barrier.residuals
         for corrects in False, True:
             dual = barrier.aim(corrects) + weights * lead

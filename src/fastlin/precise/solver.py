@@ -1,12 +1,16 @@
 """The outer loop of the precise solver: a working set, which grows until the gap is proven."""
 
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Iterator
 
 import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
+from fastlin.factor import QR_PIVOT
 from fastlin.precise import interior_point, newton
 from fastlin.precise import rows as sums
 from fastlin.precise.certificate import certify
@@ -17,6 +21,8 @@ from fastlin.solvers.base import Iterate, Solver
 
 FEWEST_NEWCOMERS = 100  # a factor of so many columns costs no more than the passes around it
 LARGEST_FACTOR = 3000  # coefficients; the active-set method keeps a few matrices of 72 MB
+COARSE = 1e-3  # of the largest term of a score; the rounding of larger ones is what counts
+SMALL_GAP = 1e-3  # relative; rounding the coefficients explains no larger one
 PATIENCE = 12  # candidates in a row that do not halve the gap
 
 
@@ -36,6 +42,10 @@ def _smooth_places(penalty: kernels.Penalty, coef: Floats) -> Indices:
     return np.flatnonzero(low == high)
 
 
+def _loss(model: Floats, problem: Problem, share: float) -> float:
+    return share * sums.point_at(problem, model).loss
+
+
 class Precise(Solver):
     name = "precise"
 
@@ -47,9 +57,7 @@ class Precise(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, extended = self.problem, penalty.with_free(self.problem.width)
-        null = Iterate.at(self.starting_point(penalty, None), penalty, math.inf)
-        # A solver that rounding has misled may end anywhere, even at NaN.
-        first = start if start is not None and start.objective <= null.objective else null
+        first = self._trusted(penalty, start)
         model = np.append(first.coef, first.intercept)
         is_live = np.append(problem.scales > 0, np.full(problem.width, problem.fit_intercept))
         chosen = np.flatnonzero(is_live)
@@ -57,8 +65,9 @@ class Precise(Solver):
             chosen = np.intersect1d(chosen, _smooth_places(extended, model))
         chosen = chosen if len(chosen) else np.zeros(1, np.intp)
 
-        best, least, floor, n_idle = model, math.inf, 0.0, 0  # the optimum is from floor to least
-        candidates, point = self._candidates(extended, model, chosen), None
+        best, least = model, self._objective(extended, model)
+        floor, n_idle = 0.0, 0  # the optimum is from `floor` to `least`
+        candidates = self._candidates(extended, model, chosen)
         while n_idle < PATIENCE and (candidate := next(candidates, None)) is not None:
             objective, gap, newcomers = certify(
                 self._rows, problem, extended, candidate.model, candidate.dual, chosen
@@ -66,8 +75,6 @@ class Precise(Solver):
             last_gap = least - floor
             if objective <= least:
                 best, least = candidate.model, objective
-                # Whoever goes on from here should not round the scores again.
-                point = sums.point_at(problem, best) if self._is_in_memory else None
             if not problem.loss.is_convex:
                 gap = max(candidate.decrease, 0.0)
             room = min(max(len(chosen), FEWEST_NEWCOMERS), LARGEST_FACTOR - len(chosen))
@@ -78,17 +85,54 @@ class Precise(Solver):
                 chosen, n_idle = np.union1d(chosen, newcomers[:room]), -1
                 candidates = self._candidates(extended, best, chosen)
             n_idle = 0 if least - floor < last_gap / 2 else n_idle + 1
+            if n_idle == PATIENCE // 2 and least - floor < SMALL_GAP * least:
+                best, least = self._polished(extended, best, least, chosen)
             yield Iterate(
                 *sums.split(problem, best),
                 least,
                 max(least - floor, 0.0),
                 "duality" if problem.loss.is_convex else "decrement",
-                point,
+                # Whoever goes on from here should not round the scores again.
+                sums.point_at(problem, best) if self._is_in_memory else None,
             )
+
+    def _trusted(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
+        """The start, or the null model. A solver that rounding has misled may end anywhere."""
+        null = Iterate.at(self.starting_point(penalty, None), penalty, math.inf)
+        if start is None or not start.objective <= null.objective:
+            return null
+        size = np.abs(self.problem.targets).max() + np.abs(null.coef) @ self.problem.scales
+        return start if np.abs(start.coef) @ self.problem.scales * QR_PIVOT <= size else null
+
+    def _objective(self, penalty: kernels.Penalty, model: Floats) -> float:
+        return self._rows.sum(functools.partial(_loss, model), operator.add) + penalty.value(model)
+
+    def _polished(
+        self, penalty: kernels.Penalty, model: Floats, objective: float, chosen: Indices
+    ) -> tuple[Floats, float]:
+        """Let the other coefficients make up for the rounding of those that cancel.
+
+        At a kink, that rounding can cost more than the tolerance.
+        """
+        terms = np.abs(model) * np.append(self.problem.scales, np.zeros(self.problem.width))
+        fine = chosen[terms[chosen] < COARSE * terms.max()]
+        for candidate in itertools.islice(
+            self._candidates(penalty, model, fine), 4 * len(fine[:1])
+        ):
+            if (own := self._objective(penalty, candidate.model)) < objective:
+                model, objective = candidate.model, own
+        return model, objective
 
     def _candidates(
         self, penalty: kernels.Penalty, model: Floats, chosen: Indices
     ) -> Iterator[Candidate]:
         if isinstance(self.problem.kernel, kernels.Piecewise) and self._is_in_memory:
-            return interior_point.candidates(self.problem, penalty, model, chosen, self.target)
-        return newton.candidates(self._rows, penalty, model, chosen, self.target)
+            found = interior_point.candidates(self.problem, penalty, model, chosen, self.target)
+            if not self.problem.loss.is_smooth:
+                yield from found
+                return
+            # Once each row is on its piece of the loss, Newton's method is exact.
+            for candidate in itertools.islice(found, 2):
+                yield candidate
+                model = candidate.model
+        yield from newton.candidates(self._rows, penalty, model, chosen, self.target)

@@ -28,7 +28,9 @@ class Rotation:
         self._basis, self._weights = basis, weights
         design, vectors = original.design, np.zeros((len(columns), original.design.n_columns))
         vectors[:, columns] = basis.T
-        combined = np.column_stack([design.multiply_precisely(v).sum(axis=0) for v in vectors])
+        highs, lows = np.stack([design.multiply_precisely(v) for v in vectors], axis=2)
+        self._means = original.weights @ highs * original.fit_intercept
+        combined = (highs - self._means) + lows  # in this order, far means round nothing away
         data = Centred(
             design.with_columns(columns, combined),
             None if original.data.is_uniform else original.weights,
@@ -83,8 +85,9 @@ class Rotation:
     def undone(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
         """The same model in the original variables, with its objective and gap there."""
         table = found.coef.reshape(-1, self.problem.width).copy()
-        table[self._columns] = self._basis @ table[self._columns]
         intercept = found.intercept + self.problem.intercept_shift(found.coef)
+        intercept = intercept - (self._means @ table[self._columns]).reshape(np.shape(intercept))
+        table[self._columns] = self._basis @ table[self._columns]
         point = precise_point(self._original, penalty.project(table.ravel()), intercept)
         excess = point.loss + penalty.value(point.coef) - found.objective
         return Iterate.at(point, penalty, found.gap + excess, found.kind)

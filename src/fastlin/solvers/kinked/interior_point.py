@@ -22,6 +22,7 @@ MOST_ITERATIONS = 150
 FEASIBLE = 1e-7  # of the first dual residual
 ROUGH_TOL = 0.01  # enough to tell which columns matter
 LOST_DRIFT = 1e-2  # of a typical residual; the steps by rows have then run out of digits
+RUNAWAY = 1e6  # times the size of a model; no vertex beside it is so far away
 SNAPPING_STEPS = 6
 HARMLESS_SNAP = 1e-7  # of the objective; exact zeros are worth so much under any tolerance
 SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
@@ -145,6 +146,8 @@ def to_vertex(program: Program, theta: Floats) -> Floats:
         <= 1e-13 * np.abs(vertex) @ scales
     )
     vertex[program.term_columns[is_tight]] = kinks[is_tight]
+    if np.abs(vertex) @ scales > RUNAWAY * (np.abs(theta) @ scales + np.abs(program.targets).sum()):
+        return theta  # it followed a direction that only rounding had left
     before, after = (program.value(t, rows @ t - program.targets) for t in (theta, vertex))
     return (
         vertex
