@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin.arrays import Floats, Indices
-from fastlin.factor import ENTRY_ROUNDING, NULL_RESIDUAL
+from fastlin.factor import ENTRY_ROUNDING, NULL_RESIDUAL, WEAK_PIVOT
 from fastlin.hessian import Hessian
 from fastlin.problem import Problem
 
@@ -85,7 +85,9 @@ class Conditioning:
         directions = [self._main_parts(vector) for vector in factor.weak_directions()]
         for vector in factor.null_space().T[:MOST_TRACED].copy():
             main = self._main_parts(factor.refined(hessian, vector)[0])
-            if not self._is_rounding(main, hessian.residual(main)[0]):
+            residual, size = hessian.residual(main)[0], np.linalg.norm(main * self._scales)
+            is_close = residual < WEAK_PIVOT * size * np.sqrt(hessian.total)
+            if is_close and not self._is_rounding(main, residual):
                 directions.append(main)
         return self.columns[np.any(directions, axis=0)] if directions else self.columns[:0]
 

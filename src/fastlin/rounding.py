@@ -6,6 +6,7 @@ of two close columns. So before a gap is reported, that distance is bounded too.
 bounds it, at no cost. For the columns that it holds too loosely, their conditioning does.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -100,7 +101,7 @@ def allowance(
             cost += gain * float(np.delete(open_costs, look.columns).max(initial=0))
         if cost <= budget:
             return Allowance(cost, is_bound)
-    return Allowance(min(cost, by_penalty), is_bound, look.suspects)
+    return Allowance(min(cost, by_penalty), is_bound, functools.cache(look.suspects))
 
 
 def _by_column(problem: Problem, values: Floats) -> Floats:

@@ -164,4 +164,4 @@ def _outcomes(model: Any, block: Block) -> Spread:
         table = np.hstack([Y := compression.targets_of(block), Y - guesses])
     means = table[0] + np.average(table - table[0], 0, block.weights)
     spreads = np.sqrt(np.average((table - means) ** 2, 0, block.weights))
-    return Spread(float(block.weights.sum()), means, spreads[None])
+    return Spread(float(block.weights.sum()), 0 * means, means, spreads[None])

@@ -92,7 +92,8 @@ def _step_length(
         for k, length in enumerate(lengths):
             at = end if length == 1 else local.project(start + length * direction)
             low, high = local.subgradients(at)
-            slopes[k] += direction @ np.where((direction > 0) == (length > 0), low, high)
+            own = np.where((direction > 0) == (length > 0), low, high)
+            slopes[k] += direction @ np.where(np.isfinite(own), own, 0.0)  # a bound stops the move
         return np.asarray(slopes)
 
     first, last = slopes_at(np.array([0.0, 1.0]))

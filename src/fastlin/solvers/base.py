@@ -13,6 +13,7 @@ from fastlin.precise.rows import Rows
 from fastlin.problem import Point, Problem
 
 ROUNDING_SHARE = 0.05  # of the tolerance, that rounding may take before it is looked into
+USUAL_ROUNDING = 1e-11  # of the objective; every gap holds up to this, so that tol=0 can be met
 
 
 class Iterate(NamedTuple):
@@ -47,11 +48,10 @@ def allowing_for_rounding(
     coef, intercept, objective, gap, kind, point = found[:6]
     target = max(tol * objective, problem.floor)
     claim = rounding.Claim(coef, intercept, objective, min(gap, target), point, kind != "gradient")
-    cost, is_bound, suspects = rounding.allowance(
-        problem, penalty, claim, ROUNDING_SHARE * target, is_sample
-    )
+    budget = ROUNDING_SHARE * target + (usual := USUAL_ROUNDING * objective)
+    cost, is_bound, suspects = rounding.allowance(problem, penalty, claim, budget, is_sample)
     kind = kind if is_bound else "gradient"
-    gap = min(gap + cost, objective)
+    gap = min(gap + max(cost - usual, 0.0), objective)
     return Iterate(coef, intercept, objective, gap, kind, point, found.exact_intercept, suspects)
 
 

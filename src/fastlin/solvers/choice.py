@@ -18,7 +18,7 @@ from fastlin.solvers.automatic import (
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Solver
 from fastlin.solvers.best_subset import BestSubset
-from fastlin.solvers.custom_penalty import CustomProxGrad
+from fastlin.solvers.custom_penalty import custom_solver
 from fastlin.solvers.dual_cd import DualCD
 from fastlin.solvers.far_rows import WithoutFarRows, may_leave_out_far_rows
 from fastlin.solvers.nonconvex import FromLogit
@@ -78,7 +78,7 @@ def choose_custom_solver(
 ) -> Solver:
     needs = _SMOOTH, _ONE_SCORE, _DEFINED_EVERYWHERE, _UNBOUNDED, _UNWEIGHTED
     _require("a penalty in Python", needs, ["auto", "prox_grad"], name, problem, penalty)
-    return CustomProxGrad(problem, tol, seed, custom, layout)
+    return custom_solver(problem, tol, seed, custom, layout)
 
 
 def _require(

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices
+from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.centring import AFFORDABLE_FILL, Centred
 from fastlin.hessian import Hessian
 from fastlin.precise.rows import precise_point
@@ -24,8 +24,8 @@ class Rotation:
 
     def __init__(self, original: Problem, columns: Indices, basis: Floats, weights: Floats) -> None:
         """`weights` are the penalty's on the new columns."""
-        self._original, self._columns = original, columns
-        self._basis, self._weights = basis, weights
+        self._original, self.columns = original, columns
+        self.basis, self._weights = basis, weights
         design, vectors = original.design, np.zeros((len(columns), original.design.n_columns))
         vectors[:, columns] = basis.T
         highs, lows = np.stack([design.multiply_precisely(v) for v in vectors], axis=2)
@@ -73,21 +73,28 @@ class Rotation:
 
     def penalty(self, original: kernels.Penalty) -> kernels.Penalty:
         width, weights = self.problem.width, original.strengths(1.0)
-        weights.reshape(-1, width)[self._columns] = self._weights[:, None]
+        weights.reshape(-1, width)[self.columns] = self._weights[:, None]
         bounds = []
         if original.lower is not None and original.upper is not None:
             bounds = [original.lower.copy(), original.upper.copy()]
             for bound, none in zip(bounds, (-np.inf, np.inf), strict=True):
-                bound.reshape(-1, width)[self._columns] = none
+                bound.reshape(-1, width)[self.columns] = none
         uneven = None if (weights == 1).all() else weights
         return kernels.Penalty(original.size, original.l1, original.l2, uneven, *bounds)
 
+    def original_coef(self, coef: Floats) -> Floats:
+        table = coef.reshape(-1, self.problem.width).copy()
+        table[self.columns] = self.basis @ table[self.columns]
+        return table.ravel()
+
+    def original_model(self, found: Iterate) -> tuple[Floats, Intercept]:
+        table = found.coef.reshape(-1, *np.shape(found.intercept))
+        shift = self.problem.intercept_shift(found.coef) - self._means @ table[self.columns]
+        return self.original_coef(found.coef), found.intercept + shift
+
     def undone(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
         """The same model in the original variables, with its objective and gap there."""
-        table = found.coef.reshape(-1, self.problem.width).copy()
-        intercept = found.intercept + self.problem.intercept_shift(found.coef)
-        intercept = intercept - (self._means @ table[self._columns]).reshape(np.shape(intercept))
-        table[self._columns] = self._basis @ table[self._columns]
-        point = precise_point(self._original, penalty.project(table.ravel()), intercept)
+        coef, intercept = self.original_model(found)
+        point = precise_point(self._original, penalty.project(coef), intercept)
         excess = point.loss + penalty.value(point.coef) - found.objective
         return Iterate.at(point, penalty, found.gap + excess, found.kind)

@@ -96,7 +96,7 @@ class Safeguard:
         """Returns whether it has found the answer."""
         fast, least_gap, least_objective, n_idle = self.fast, math.inf, math.inf, 0
         has_kinks = not (fast.problem.loss.is_smooth and penalty.is_smooth)
-        if has_kinks and self._is_new and not fast.problem.is_small:
+        if has_kinks and self._is_new and self._can_rotate and not fast.problem.is_small:
             # With kinks an iteration is a long inner solve, which close columns make endless.
             self._is_new = False
             null = Iterate.at(fast.starting_point(penalty, None), penalty, math.inf)
@@ -178,7 +178,8 @@ class Safeguard:
 
     def _is_hopeless(self, penalty: kernels.Penalty) -> bool:
         """Whether the fast solver should give way, as it cannot tell some columns apart."""
-        return self.result(penalty).suspects is not None and self._can_improve(penalty)
+        suspects = self.result(penalty).suspects
+        return suspects is not None and len(suspects()) > 0 and self._can_improve(penalty)
 
     def _can_improve(self, penalty: kernels.Penalty) -> bool:
         """Whether the fast solver's last iterate lacks something that the others could give."""
