@@ -206,8 +206,11 @@ def test_unpenalised_hinge_on_wide_data_reaches_zero(seed):
     assert fastlin.solve(X, y, losses.Hinge(), sample_weight=weights).objective < 1e-12
 
 
-def test_a_huge_row_that_merges_the_columns_is_not_certified():
-    X, y = problem(losses.SquaredHinge(), 100, 3)
-    X[0] = -y[0] * 1e11 * fastlin.solve(X, y, losses.SquaredHinge()).coef
-    with pytest.warns(fastlin.ConvergenceWarning):
-        assert not fastlin.solve(X, y, losses.SquaredHinge(), PENALTIES["l1"]).converged
+def test_a_huge_row_on_the_wrong_side_acts_as_a_constraint():
+    loss, penalty = losses.SquaredHinge(), PENALTIES["l1"]
+    X, y = problem(loss, 100, 3)
+    direction = -y[0] * fastlin.solve(X, y, loss).coef
+    X[0] = 1e6 * direction
+    expected = oracle.optimum(X, y, loss, penalty)
+    X[0] = 1e11 * direction
+    assert fastlin.solve(X, y, loss, penalty).objective == pytest.approx(expected, rel=1e-5)

@@ -45,7 +45,8 @@ class Conditioning:
                 residual = self._residual_on_all_rows(probe, self._weights)
             if not self._is_rounding(probe, residual):
                 return 0.0
-        return factor.smallest_pivot / max(float((factor.inverse_scales * scales).max()), 1e-100)
+        shrinkage = max(float((factor.inverse_scales * scales).max()), 1e-100)
+        return float(factor.smallest_pivot / shrinkage)
 
     def cost_of_dependence(self, costs: Floats, gains: Floats, has_bounds: bool) -> float:
         """What rounding may hide along exact dependence, where no score changes.

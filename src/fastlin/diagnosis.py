@@ -7,11 +7,11 @@ from fastlin.arrays import Indices
 from fastlin.centring import NO_COLUMNS
 from fastlin.certificate import may_be_unbounded
 from fastlin.checks import LARGEST_MAGNITUDE
+from fastlin.iterate import Iterate
 from fastlin.layout import Layout
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Problem
 from fastlin.separation import columns_of_escape, notable, separating_columns
-from fastlin.solvers.base import Iterate
 
 SMALLEST = 1 / LARGEST_MAGNITUDE
 MOST_NAMED_COLUMNS = 20

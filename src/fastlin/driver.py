@@ -1,6 +1,7 @@
 """Running a solver: checking the caller's options, deciding when to stop, and reporting."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +11,20 @@ from numpy.typing import ArrayLike
 
 from fastlin import checks, diagnosis, progress
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Intercept
-from fastlin.certificate import certify
+from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.centring import NO_COLUMNS
+from fastlin.certificate import certify, may_be_unbounded
 from fastlin.dataset import Dataset
+from fastlin.iterate import Iterate
 from fastlin.layout import Layout
 from fastlin.losses import Loss, Multinomial, Squared
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.penalties import L0, Ball, Penalty, Separable
+from fastlin.precise.solver import Precise
 from fastlin.problem import Problem
 from fastlin.rates import RateProblem
 from fastlin.results import Fit
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.choice import (
     choose_ball_solver,
     choose_custom_solver,
@@ -143,6 +147,12 @@ class Driver:
         self, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
     ) -> str:
         columns = diagnosis.columns_without_optimum(self.problem, penalty, found, previous)
+        assert self._solver is not None
+        # A fast solver's duality gap proves that an optimum exists.
+        is_proven = found.kind == "duality" and self._solver.name != Precise.name
+        is_proven &= found.objective > max(found.gap, self.problem.floor)
+        if not (len(columns) or is_proven or self.problem.offset is None):
+            columns = _separating_columns_without_offset(self.problem, penalty)
         return diagnosis.separation(self.layout, columns)
 
     def solve(self, start: StartLike | None = None) -> Fit:
@@ -162,7 +172,12 @@ class Driver:
             self._solver = Safeguard(self._choose_solver(penalty), choose, self._tol)
             # Only now, as making the solver may have measured X.
             diagnosis.refuse_underflow(self.problem, penalty, self.layout)
-        solver, separable_loss, is_cut_short = self._solver, self._separable_loss(penalty), False
+        solver, may_separate, is_cut_short = (
+            self._solver,
+            not self.problem.loss.is_of_residual,
+            False,
+        )
+        separable_loss = self._separable_loss(penalty) if may_separate else -1.0
         for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
             if self._callback is not None:
                 self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
@@ -181,7 +196,7 @@ class Driver:
             return self.fit(alpha, None)
         found = solver.result(penalty)
         fit = self._report(penalty, found, n_iter)
-        self.complaint = self._separation(penalty, found, solver.previous)
+        self.complaint = self._separation(penalty, found, solver.previous) if may_separate else ""
         if self.complaint:
             fit = fit._replace(converged=False)
         elif not (fit.converged or self.was_stopped or is_cut_short) and solver.fast.promises_gap:
@@ -190,8 +205,8 @@ class Driver:
                 f"The fit did not converge: {cause} after {n_iter} iterations, with a relative "
                 f"gap of {fit.gap:.2e} against tol={self._tol:g}."
             )
-            if solver.suspects is not None:
-                self.complaint += diagnosis.near_dependence(self.layout, solver.suspects())
+            if found.suspects is not None:
+                self.complaint += diagnosis.near_dependence(self.layout, found.suspects)
         return fit, found
 
     def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:
@@ -217,6 +232,19 @@ class Driver:
             n_iter,
             self._solver.name,
         )
+
+
+def _separating_columns_without_offset(problem: Problem, penalty: kernels.Penalty) -> Indices:
+    """Offsets do not change which columns separate the classes, but they hide that from a fit."""
+    if not may_be_unbounded(problem, penalty):
+        return NO_COLUMNS
+    plain = type(problem)(problem.data, problem.loss, problem.targets, None)
+    solver = Safeguard(choose_solver("auto", plain, penalty, plain.loss.default_tol, 0), None)
+    separable_loss = diagnosis.separable_loss(plain, penalty)
+    for found, _ in itertools.islice(solver.iterate(penalty, None), DEFAULT_MAX_ITER):
+        if found.objective < separable_loss:
+            break
+    return diagnosis.columns_without_optimum(plain, penalty, found, solver.previous)
 
 
 def make_driver(data: Dataset, *arguments: Any, **options: Any) -> Driver:

@@ -10,9 +10,9 @@ from fastlin import checks, progress
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.driver import Driver, StartLike
+from fastlin.iterate import Iterate
 from fastlin.many import summarise
 from fastlin.results import Fit, Path
-from fastlin.solvers.base import Iterate
 
 type Starts = Callable[[int], Iterate | None]
 
@@ -75,7 +75,7 @@ def fit_path(
         else:
             fit, last = driver.fit(alpha, starts(index), has_gap=True)
         coefs[index] = fit.coef
-        fits[index] = fit._replace(coef=coefs[index])
+        fits[index] = Fit(coefs[index], *fit[1:])
         if driver.complaint:
             complaints.append(f"At alpha={alpha:g}: {driver.complaint}")
         if driver.was_stopped:

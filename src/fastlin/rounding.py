@@ -6,83 +6,80 @@ of two close columns. So before a gap is reported, that distance is bounded too.
 bounds it, at no cost. For the columns that it holds too loosely, their conditioning does.
 """
 
-import functools
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from fastlin import conditioning
 from fastlin._core import kernels
-from fastlin.arrays import EPSILON, AnyArray, Floats, Indices, Intercept
+from fastlin.arrays import EPSILON, AnyArray, Floats, Indices
+from fastlin.iterate import Iterate
 from fastlin.losses import Custom
 from fastlin.problem import Point, Problem
 
-NEARLY_LOOSE = 1e-3  # of the budget; such columns are examined too, as they may lean on loose ones
+USUAL_ROUNDING = 1e-11  # of the objective; every gap holds up to this, so that tol=0 can be met
+ROUNDING_SHARE = 0.05  # of the tolerance, that rounding may take before it is looked into
+NEARLY_LOOSE = 1e-3  # of that budget; such columns are examined too, as they may lean on loose ones
 LARGEST_GRAM = 5000  # columns to examine, where the solver has factored as many
 MOST_EXAMINED = 500  # columns, where it has not; their factor takes a few milliseconds
 OFF_THE_KINK = 1e-10  # of the mean dual value; a row with less is clearly on its own side
 CLEAR_MARGIN = 1e-4  # of the gradient's usual size; no correction within a budget is that large
 
-type Suspects = Callable[[], Indices]
-"""Finds the columns that are too close to tell apart, which takes a few passes."""
 
+def verified(
+    problem: Problem, penalty: kernels.Penalty, found: Iterate, tol: float, is_sample: bool = False
+) -> Iterate:
+    """The iterate with what rounding may have hidden added to its gap.
 
-class Claim(NamedTuple):
-    """A model and its gap, as a fast solver has them."""
-
-    coef: Floats
-    intercept: Intercept
-    objective: float
-    gap: float
-    point: Point | None
-    is_factored: bool
-    """Whether the solver has factored the columns, so that doing so again is affordable."""
-
-
-class Allowance(NamedTuple):
-    cost: float
-    """To add to the gap."""
-    is_bound: bool = True
-    """If not, there were too many columns to examine them all."""
-    suspects: Suspects | None = None
-    """If the columns' conditioning took the cost past its budget, this finds those to blame."""
-
-
-def allowance(
-    problem: Problem, penalty: kernels.Penalty, claim: Claim, budget: float, is_sample: bool = False
-) -> Allowance:
-    """What rounding may have hidden from the gap. It looks no closer once that is within `budget`.
-
-    If the problem `is_sample`, its scales are those of all the data.
+    It looks no closer than it takes to judge the gap by `tol`. If the problem `is_sample`, its
+    scales are those of all the data.
     """
-    coef, scales, point = claim.coef, problem.scales, claim.point
+    coef, intercept, objective, gap, kind, point, exact_intercept, _ = found
+    if objective <= problem.floor:  # no objective is negative, whatever the rounding
+        return found
+    target, usual = max(tol * objective, problem.floor), USUAL_ROUNDING * objective
     curvature = problem.total_curvature(point or problem.null_point)
-    dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * claim.objective * curvature)
-    measures = coef, scales, dual_norm, curvature, claim.objective, claim.gap
-    greatest, noise, reach = penalty.rounding_costs(*measures, None)
+    dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * objective * curvature)
+    measures = coef, problem.scales, dual_norm, curvature, objective, min(gap, target)
+    cost, _, reach = penalty.rounding_costs(*measures, None)
     blur = EPSILON * dual_norm * reach  # large terms that cancel make the objective uncertain
-    if greatest + blur <= budget:
-        return Allowance(greatest + blur)
-    if not problem.design.is_stored:
-        return Allowance(blur, False)
+    budget, suspects = ROUNDING_SHARE * target + usual - blur, None
+    if cost > budget:
+        cost, is_bound, suspects = _by_conditioning(
+            problem, penalty, found, measures, budget, is_sample
+        )
+        kind = kind if is_bound else "gradient"
+    if cost + blur > usual:
+        gap = min(gap + cost + blur - usual, objective)
+    return Iterate(coef, intercept, objective, gap, kind, point, exact_intercept, suspects)
 
-    costs, weights = np.empty(penalty.size), problem.weights
-    penalty.rounding_costs(*measures, costs)
-    is_held = np.zeros(penalty.size, bool)
+
+def _by_conditioning(
+    problem: Problem,
+    penalty: kernels.Penalty,
+    found: Iterate,
+    measures: tuple[Floats, Floats, float, float, float, float],
+    budget: float,
+    is_sample: bool,
+) -> tuple[float, bool, Indices | None]:
+    """The cost, whether all loose columns were examined, and the suspects if it is over budget."""
+    if not problem.design.is_stored:
+        return 0.0, False, None
+    coef, scales, dual_norm, curvature, objective, gap = measures
+    costs, weights, is_held = np.empty(penalty.size), problem.weights, np.zeros(penalty.size, bool)
+    _, noise, _ = penalty.rounding_costs(*measures, costs)
     if not (problem.loss.is_quadratic and problem.data.hessian is not None):
-        point = point or problem.evaluate(coef, claim.intercept)
+        point = found.point or problem.evaluate(coef, found.intercept)
         weights = _row_weights(problem, point)
         if not (penalty.is_smooth or is_sample):
             # A gap also limits how far the gradient can be from that at the optimum.
-            margin = CLEAR_MARGIN * dual_norm + 3 * math.sqrt(claim.gap * curvature)
+            margin = CLEAR_MARGIN * dual_norm + 3 * math.sqrt(gap * curvature)
             is_held = _is_held(problem, penalty, point, margin * scales)
     open_costs = _by_column(problem, np.where(is_held, 0.0, costs))
-    by_penalty = blur + float(open_costs.max())
-    loose, is_bound = _loose_columns(problem, open_costs, budget, claim.is_factored)
+    by_penalty = float(open_costs.max())
+    loose, is_bound = _loose_columns(problem, open_costs, budget, found.kind != "gradient")
     if by_penalty <= budget or not (len(loose) and weights.any()):
-        return Allowance(by_penalty)
+        return by_penalty, True, None
 
     ridge = penalty.strengths(penalty.l2 * problem.loss.is_smooth)[:: problem.width]
     # At a kink of the penalty, a cheaper way to the same scores lets the loss fall too.
@@ -92,16 +89,13 @@ def allowance(
         # The correction that would make the dual point exactly feasible, in rounding errors.
         gain = math.sqrt(len(loose)) / max(look.least_singular_value(), 1e-100)
         size = gain * noise
-        if problem.loss.is_smooth:
-            cost = blur + size * (size / 2 + math.sqrt(2 * claim.gap))
-        else:
-            cost = blur + size * claim.objective
+        cost = size * (size / 2 + math.sqrt(2 * gap) if problem.loss.is_smooth else objective)
         cost += look.cost_of_dependence(*dependence)
         if is_bound:  # the correction disturbs the gradients of the other columns too
             cost += gain * float(np.delete(open_costs, look.columns).max(initial=0))
         if cost <= budget:
-            return Allowance(cost, is_bound)
-    return Allowance(min(cost, by_penalty), is_bound, functools.cache(look.suspects))
+            return cost, is_bound, None
+    return min(cost, by_penalty), is_bound, look.suspects()
 
 
 def _by_column(problem: Problem, values: Floats) -> Floats:

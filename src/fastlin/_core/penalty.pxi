@@ -52,6 +52,10 @@ cdef inline double reach_of(Py_ssize_t n, const double* w, const double* scales)
     return reach
 
 
+def reach(coef, column_scales):
+    return reach_of(len(coef), doubles(coef, len(coef)), doubles(column_scales, len(coef)))
+
+
 cdef inline double gradient_noise(double reach, double dual_norm, double curvature) noexcept nogil:
     """The rounding error in the gradient of a unit column: from its long sum, and from w."""
     return 1e-12 * dual_norm + 32 * DBL_EPSILON * curvature * reach

@@ -127,8 +127,8 @@ class _Remainders(NamedTuple):
         rank = np.count_nonzero(root[:, :n_columns].any(axis=1))
         root[rank:, own] *= np.linalg.norm(root[rank:, own], axis=0) > self.floors
         root[:, self.weak] = root[:, :n_columns] @ self.parts.T + root[:, own]
-        arrays = spread.origin, spread.offsets, root
-        return Spread(spread.weight, *(np.delete(array, own, axis=-1) for array in arrays))
+        origin, offsets = np.delete([spread.origin, spread.offsets], own, axis=1)
+        return Spread(spread.weight, origin, offsets, np.delete(root, own, axis=1))
 
 
 def targets_of(block: Block) -> Floats:

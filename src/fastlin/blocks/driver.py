@@ -14,9 +14,10 @@ from fastlin.blocks.source import Source
 from fastlin.blocks.survey import Sample
 from fastlin.dataset import Dataset
 from fastlin.driver import DEFAULT_MAX_ITER, Driver
+from fastlin.iterate import Iterate
 from fastlin.losses import Custom, Loss, Squared
 from fastlin.penalties import L0, Ball, Separable
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 
 
 def refuse_uncovered(loss: Loss, penalty: object = None, solver: str = "auto") -> None:

@@ -16,9 +16,10 @@ from fastlin.blocks.solver import BlockNewton
 from fastlin.blocks.source import Block, Source
 from fastlin.blocks.survey import Sample, survey_of
 from fastlin.designs import outliers
+from fastlin.iterate import Iterate
 from fastlin.precise.rows import point_at
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.far_rows import MOST_ITERATIONS, MOST_ROUNDS, Roster, may_leave_out_far_rows
 from fastlin.solvers.safeguard import Safeguard
 

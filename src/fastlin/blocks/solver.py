@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlin import threads
+from fastlin import rounding, threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.blocks import passes
@@ -19,8 +19,9 @@ from fastlin.blocks.passes import Dual, Recipe, Sums
 from fastlin.blocks.source import Summable
 from fastlin.blocks.survey import Survey
 from fastlin.certificate import ASSUMED_CURVATURE, may_be_unbounded
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver, allowing_for_rounding
+from fastlin.solvers.base import Solver
 from fastlin.solvers.choice import choose_solver
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.lbfgs import Lbfgs
@@ -59,7 +60,7 @@ class BlockNewton(Solver):
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
         """What the sample can tell apart, all the rows can."""
-        return allowing_for_rounding(self._whole, penalty, found, tol, is_sample=True)
+        return rounding.verified(self._whole, penalty, found, tol, is_sample=True)
 
     def measure(self, model: Floats, dual: Dual | None = None) -> Sums:
         share = functools.partial(passes.evaluate, self._recipe, model, self._is_exact, dual)

@@ -17,9 +17,9 @@ from fastlin.designs import as_design
 from fastlin.estimators.base import LinearModel
 from fastlin.estimators.coefficients import as_dense
 from fastlin.estimators.inputs import admit_new_levels, count_coefficients, read_features
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
 from fastlin.results import Fit
-from fastlin.solvers.base import Iterate
 from fastlin.stochastic.run import Run
 from fastlin.stochastic.training import SCHEDULES, Schedule, Training
 

@@ -20,12 +20,12 @@ from fastlin import losses, penalties
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.dataset import Dataset
 from fastlin.driver import SMALLEST_OBJECTIVE, Driver
+from fastlin.iterate import Iterate
 from fastlin.kernel import decimals, nystrom
 from fastlin.kernel.decimals import DecimalFactor, DecimalModel
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms, graded_basis
 from fastlin.problem import ROUNDING_FLOOR
 from fastlin.results import Fit
-from fastlin.solvers.base import Iterate
 
 SAMPLED_PER_FEATURE = 8  # rows; where they outnumber the features, a sample orients the basis
 MOST_MAGNIFICATIONS = 50  # each gains about six digits, and float64 spans 300

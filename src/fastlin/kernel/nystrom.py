@@ -51,8 +51,9 @@ class Features(Design):
 
     rows: Any = None
     T: Any = property(_unstored)
-    by_rows = with_columns = with_ones = negative_columns = _unstored
+    by_rows = with_ones = negative_columns = _unstored
     shifted: Any = _unstored
+    with_columns: Any = _unstored
     some_entries: Any = _unstored
     splits_by_rows = True
 

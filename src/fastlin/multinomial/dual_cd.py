@@ -8,9 +8,10 @@ import numpy as np
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.certificate import duality_gap
+from fastlin.iterate import Iterate
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.shuffling import shuffled
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.dual_cd import INTERCEPT_SHARE, MOST_SWEEPS_PER_GAP, is_too_slow
 
 

@@ -13,9 +13,10 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.certificate import duality_gap
+from fastlin.iterate import Iterate
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Point
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.line_search import backtrack
 

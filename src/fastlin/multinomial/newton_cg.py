@@ -16,9 +16,10 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.certificate import ASSUMED_CURVATURE, duality_gap
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.multinomial.problem import MultinomialProblem
 from fastlin.problem import Point
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.conjugate_gradients import CALL_WORK, conjugate_gradients, inverse
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.line_search import backtrack

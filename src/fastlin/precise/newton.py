@@ -13,6 +13,7 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
+from fastlin.factor import stacked_triangle
 from fastlin.precise import active_set
 from fastlin.precise import rows as sums
 from fastlin.precise.certificate import Dual
@@ -21,6 +22,8 @@ from fastlin.problem import Problem
 
 MOST_STEPS = 200
 SETTLED = 1e-8  # of the objective; a smaller gain that does not shrink comes from rounding
+SHORT_STEP = 1e-6  # of a Newton step; rows that have no curvature have then misled it
+LEAST_DAMPING, DAMPING_CHANGE = 1e-8, 100  # a curvature that is added to every row, and its factor
 FLAT = 0.1  # of the first slope along a step; the line search ends where the slope is below it
 LONGEST_STEP = 1024.0  # in Newton steps; it takes any row far beyond where its slope underflows
 SEARCH_LENGTHS = 16  # that one pass tries
@@ -42,24 +45,37 @@ def candidates(
     target: Callable[[float], float],
 ) -> Iterator[Candidate]:
     """The models that may be within `target` of the optimum over the chosen places."""
-    local, last_decrease = penalty.take(chosen), np.inf
+    local, last_decrease, damping = penalty.take(chosen), np.inf, 0.0
     for count in range(1, MOST_STEPS + 1):
-        found = rows.sum(functools.partial(_derivatives, model, chosen), Sums.merged)
+        found = rows.sum(functools.partial(_derivatives, model, chosen, damping), Sums.merged)
         gradient, new, step = found.gradient.sum(axis=0)[chosen], model.copy(), np.zeros(len(model))
         new[chosen], step[chosen] = active_set.minimise(found.root, gradient, local, model[chosen])
         decrease = local.value(model[chosen]) - local.value(new[chosen]) - gradient @ step[chosen]
         objective = float(found.totals[0]) + penalty.value(model)
-        is_stuck = last_decrease / 2 < decrease < SETTLED * objective or count == MOST_STEPS
-        if decrease <= target(objective) or is_stuck:
+        is_near = (
+            decrease <= target(objective) or last_decrease / 2 < decrease < SETTLED * objective
+        )
+        if (is_near and not damping) or count == MOST_STEPS:
             yield Candidate(new, functools.partial(_predicted_slopes, model, step), decrease)
         last_decrease = decrease
         length = _step_length(rows, penalty, model, new, step)
         model = new if length == 1 else penalty.project(model + length * step)
+        if length < SHORT_STEP and not is_near:
+            damping = max(DAMPING_CHANGE * damping, LEAST_DAMPING)
+        elif length > 1 / 2 or is_near:
+            damping = damping / DAMPING_CHANGE if damping > LEAST_DAMPING else 0.0
 
 
-def _derivatives(model: Floats, chosen: Indices, problem: Problem, share: float) -> Sums:
+def _derivatives(
+    model: Floats, chosen: Indices, damping: float, problem: Problem, share: float
+) -> Sums:
     point = sums.point_at(problem, model)
     root = sums.root(problem, functools.partial(problem.curvature_roots, point), chosen)
+    if damping:
+        roots, classes = np.sqrt(damping * problem.weights)[:, None, None], np.eye(problem.width)
+        root = stacked_triangle(
+            [root, sums.root(problem, lambda run: roots[run] * classes, chosen)]
+        )
     gradient = sums.gradient(problem, share * point.slopes)
     return Sums(np.array([share * point.loss]), gradient, np.sqrt(share) * root)
 
@@ -88,7 +104,7 @@ def _step_length(
 
     def slopes_at(lengths: Floats) -> Floats:
         """On arrival at each length, and on departure from 0."""
-        slopes = rows.sum(functools.partial(_loss_slopes, model, step, lengths), np.add)
+        slopes: Floats = rows.sum(functools.partial(_loss_slopes, model, step, lengths), np.add)
         for k, length in enumerate(lengths):
             at = end if length == 1 else local.project(start + length * direction)
             low, high = local.subgradients(at)

@@ -11,13 +11,14 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.factor import QR_PIVOT
+from fastlin.iterate import Iterate
 from fastlin.precise import interior_point, newton
 from fastlin.precise import rows as sums
 from fastlin.precise.certificate import certify
 from fastlin.precise.newton import Candidate
 from fastlin.precise.rows import InMemory, Rows
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 
 FEWEST_NEWCOMERS = 100  # a factor of so many columns costs no more than the passes around it
 LARGEST_FACTOR = 3000  # coefficients; the active-set method keeps a few matrices of 72 MB
@@ -105,7 +106,8 @@ class Precise(Solver):
         return start if np.abs(start.coef) @ self.problem.scales * QR_PIVOT <= size else null
 
     def _objective(self, penalty: kernels.Penalty, model: Floats) -> float:
-        return self._rows.sum(functools.partial(_loss, model), operator.add) + penalty.value(model)
+        loss: float = self._rows.sum(functools.partial(_loss, model), operator.add)
+        return loss + penalty.value(model)
 
     def _polished(
         self, penalty: kernels.Penalty, model: Floats, objective: float, chosen: Indices

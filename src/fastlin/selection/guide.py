@@ -14,8 +14,8 @@ from fastlin.arrays import Floats, Indices
 from fastlin.designs import Design
 from fastlin.driver import Driver
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.selection.folds import FoldGrams
-from fastlin.solvers.base import Iterate
 from fastlin.solvers.traits import FEW_COLUMNS
 
 

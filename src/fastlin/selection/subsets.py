@@ -15,9 +15,10 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.problem import Point, Problem
 from fastlin.selection.projection import Projection
-from fastlin.solvers.base import Chooser, Iterate
+from fastlin.solvers.base import Chooser
 from fastlin.solvers.safeguard import Safeguard
 
 COLLINEAR = 1e-12  # of a column's variance; a Gram matrix cannot measure a smaller part of it

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin._core import kernels
-from fastlin.arrays import Floats
+from fastlin.arrays import Floats, Indices
 from fastlin.certificate import GapKind, certify
+from fastlin.iterate import Iterate
 from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
-from fastlin.rounding import Suspects
-from fastlin.solvers.base import Chooser, Iterate, Solver
+from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.prox_grad import ProxGrad
 from fastlin.solvers.safeguard import Safeguard
 
@@ -49,7 +49,7 @@ def project(
 
 
 def _in_ball(
-    point: Point, lower_bound: float, kind: GapKind, suspects: Suspects | None = None
+    point: Point, lower_bound: float, kind: GapKind, suspects: Indices | None = None
 ) -> Iterate:
     gap = min(max(point.loss - lower_bound, 0.0), point.loss)
     return Iterate(point.coef, point.intercept, point.loss, gap, kind, point, suspects=suspects)

@@ -3,56 +3,13 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from fastlin import rounding
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Intercept
-from fastlin.certificate import GapKind
+from fastlin.iterate import Iterate
 from fastlin.precise.rows import Rows
 from fastlin.problem import Point, Problem
-
-ROUNDING_SHARE = 0.05  # of the tolerance, that rounding may take before it is looked into
-USUAL_ROUNDING = 1e-11  # of the objective; every gap holds up to this, so that tol=0 can be met
-
-
-class Iterate(NamedTuple):
-    coef: Floats
-    intercept: Intercept
-    objective: float
-    gap: float
-    """Absolute."""
-    kind: GapKind = "duality"
-    point: Point | None = None
-    """Saves whoever starts from here a pass over X."""
-    exact_intercept: float | None = None
-    """In the caller's coordinates, where converting `intercept` would round away its digits."""
-    suspects: rounding.Suspects | None = None
-    """If rounding has voided the solver's own gap, this finds the columns to blame."""
-
-    @classmethod
-    def at(
-        cls, point: Point, penalty: kernels.Penalty, gap: float, kind: GapKind = "duality"
-    ) -> Iterate:
-        objective = point.loss + penalty.value(point.coef)
-        # No objective is negative, so it bounds its own gap.
-        gap, kind = (max(gap, 0.0), kind) if gap < objective else (objective, "duality")
-        return cls(point.coef, point.intercept, objective, gap, kind, point)
-
-
-def allowing_for_rounding(
-    problem: Problem, penalty: kernels.Penalty, found: Iterate, tol: float, is_sample: bool = False
-) -> Iterate:
-    if found.objective <= problem.floor:  # no objective is negative, whatever the rounding
-        return found
-    coef, intercept, objective, gap, kind, point = found[:6]
-    target = max(tol * objective, problem.floor)
-    claim = rounding.Claim(coef, intercept, objective, min(gap, target), point, kind != "gradient")
-    budget = ROUNDING_SHARE * target + (usual := USUAL_ROUNDING * objective)
-    cost, is_bound, suspects = rounding.allowance(problem, penalty, claim, budget, is_sample)
-    kind = kind if is_bound else "gradient"
-    gap = min(gap + max(cost - usual, 0.0), objective)
-    return Iterate(coef, intercept, objective, gap, kind, point, found.exact_intercept, suspects)
 
 
 class Solver(ABC):
@@ -81,7 +38,7 @@ class Solver(ABC):
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
         """The iterate with a gap that allows for rounding, closely enough to judge it by `tol`."""
-        return allowing_for_rounding(self.problem, penalty, found, tol)
+        return rounding.verified(self.problem, penalty, found, tol)
 
     def escalate(self) -> bool:
         """Change to a more robust method from the next iteration on, if there is one."""

@@ -6,11 +6,12 @@ No one addition, removal or exchange of a column improves the fit. It need not b
 from collections.abc import Iterator
 
 from fastlin._core import kernels
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
 from fastlin.selection import l0
 from fastlin.selection.criteria import Criterion
 from fastlin.selection.subsets import Subsets, refit
-from fastlin.solvers.base import Chooser, Iterate, Solver
+from fastlin.solvers.base import Chooser, Solver
 
 
 class BestSubset(Solver):

@@ -10,12 +10,13 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.centring import Centred
+from fastlin.iterate import Iterate
 from fastlin.losses import Squared
 from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
 from fastlin.robust.table import Table
 from fastlin.robust.trimmed import least_trimmed_squares
-from fastlin.solvers.base import Chooser, Iterate, Solver
+from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.safeguard import Safeguard
 
 MOST_INNER_ITERATIONS = 200

@@ -16,11 +16,12 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.certificate import ASSUMED_CURVATURE
 from fastlin.conditioning import examine
+from fastlin.iterate import Iterate
 from fastlin.layout import Layout
 from fastlin.penalties import Separable
 from fastlin.problem import Point, Problem
 from fastlin.rounding import MOST_EXAMINED
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.conjugate_gradients import inverse
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.prox_grad import ProxGrad
@@ -111,9 +112,9 @@ class _Rotated(Solver):
         return found._replace(gap=checked.gap, suspects=checked.suspects)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        for self._last in self._inner.iterate(penalty, None):
-            coef, intercept = self._rotation.original_model(self._last)
-            yield self._last._replace(coef=coef, intercept=intercept, point=None)
+        for found in self._inner.iterate(penalty, None):
+            self._last, (coef, intercept) = found, self._rotation.original_model(found)
+            yield found._replace(coef=coef, intercept=intercept, point=None)
 
 
 def custom_solver(

@@ -20,9 +20,10 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.certificate import duality_gap
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
 from fastlin.shuffling import shuffled
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.dual_metric import DualMetric
 
 INTERCEPT_SHARE = 0.1  # the intercept's squared size as a feature, over that of a typical row

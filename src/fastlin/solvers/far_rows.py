@@ -12,9 +12,10 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.centring import Centred
+from fastlin.iterate import Iterate
 from fastlin.precise.rows import precise_point
 from fastlin.problem import Point, Problem
-from fastlin.solvers.base import Chooser, Iterate, Solver
+from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.traits import is_hinged
 

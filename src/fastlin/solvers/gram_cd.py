@@ -11,8 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin._core import kernels
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.least_squares import OBJECTIVE_DIGITS, loss_from_gram
 
 
@@ -21,21 +22,24 @@ class GramCD(Solver):
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         super().__init__(problem, tol, seed)
-        self._quadratic = problem.normal_equations()[0].quadratic()
+        self._hessian, self._correlations = problem.normal_equations()
+        self._quadratic, self._scales = self._hessian.quadratic(), problem.scales
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        problem = self.problem
-        hessian, correlations = problem.normal_equations()
+        problem, hessian, correlations = self.problem, self._hessian, self._correlations
         coef = penalty.project(np.zeros(penalty.size)) if start is None else start.coef.copy()
-        gradient = hessian.matrix.dot(coef) - correlations
+        is_zero = start is None and penalty.lower is None
+        gradient = -correlations if is_zero else hessian.matrix.dot(coef) - correlations
         last_loss = problem.null_point.loss if start is None else start.objective
         self._quadratic.minimise(penalty, coef, gradient, math.sqrt(2 * last_loss) / 100, 0.0)
 
         gradient = hessian.matrix.dot(coef) - correlations  # afresh, for the certificate
-        loss, error = loss_from_gram(problem, coef, gradient)
+        loss, error = loss_from_gram(
+            problem.null_point.loss, coef, gradient, correlations, self._scales
+        )
         objective = loss + penalty.value(coef)
         plain, factor, shrunken, _ = penalty.gaps(
-            coef, gradient, problem.data.scales, math.sqrt(2 * loss), 1.0
+            coef, gradient, self._scales, math.sqrt(2 * loss), 1.0
         )
         gap = min(plain, shrunken + (1 - factor) ** 2 * loss, objective)
         intercept = -float(hessian.means.dot(coef))

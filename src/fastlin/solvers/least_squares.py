@@ -13,8 +13,9 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import EPSILON, AnyArray, Floats
 from fastlin.factor import CHOLESKY_PIVOT, Factor
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 
 WELL_CONDITIONED_PIVOT = 1e-2  # the normal equations then give eleven digits on their own
 OBJECTIVE_DIGITS = 1e-10  # what cancellation in the normal equations may cost the objective
@@ -22,25 +23,33 @@ MOST_REFINEMENTS = 10
 EXTENDED_ENTRIES = 1_000_000  # of an ill-conditioned X; its copy in extended precision is 16 MB
 
 
-def loss_from_gram(problem: Problem, coef: Floats, gradient: Floats) -> tuple[float, float]:
+def loss_from_gram(
+    null_loss: float, coef: Floats, gradient: Floats, correlations: Floats, scales: Floats
+) -> tuple[float, float]:
     """The squared loss from the normal equations alone, and its rounding error."""
-    null_loss = problem.null_point.loss
-    loss = null_loss + float(coef.dot(gradient - problem.normal_equations()[1])) / 2
-    reach = float(np.abs(coef).dot(problem.data.scales))
+    loss = null_loss + kernels.compensated_dot(gradient - correlations, coef) / 2
+    reach = kernels.reach(coef, scales)
     return max(loss, 0.0), EPSILON * reach * (reach + 2 * math.sqrt(2 * null_loss))
 
 
 class LeastSquares(Solver):
     name = "newton"
+    _is_clear = False
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         super().__init__(problem, tol, seed)
         problem.normal_equations()
 
+    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        """Its gap forgives no rounding, and a good factor of all the columns hides none."""
+        return found if self._is_clear else super().verified(penalty, found, tol)
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
         hessian, correlations = problem.normal_equations()
         factor = hessian.factor(penalty.strengths(penalty.l2))
+        is_whole = factor.null_probe is None
+        self._is_clear = is_whole and factor.smallest_pivot >= WELL_CONDITIONED_PIVOT
         coef = factor.shortest(factor.solve(correlations))
         intercept = -float(hessian.means @ coef)
         n_entries = problem.design.n_rows * problem.design.n_columns
@@ -50,7 +59,9 @@ class LeastSquares(Solver):
             return
 
         gradient = hessian.matrix @ coef - correlations
-        loss, error = loss_from_gram(problem, coef, gradient)
+        loss, error = loss_from_gram(
+            problem.null_point.loss, coef, gradient, correlations, problem.scales
+        )
         objective = loss + penalty.value(coef)
         if (
             factor.smallest_pivot >= WELL_CONDITIONED_PIVOT

@@ -16,8 +16,9 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.certificate import newton_gap
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.problem import Point, Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.line_search import backtrack
 from fastlin.solvers.sampling import Sample, Sampler
 

@@ -13,8 +13,9 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.certificate import ASSUMED_CURVATURE, certify
+from fastlin.iterate import Iterate
 from fastlin.problem import Point, Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 from fastlin.solvers.line_search import backtrack
 

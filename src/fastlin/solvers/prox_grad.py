@@ -13,8 +13,9 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.certificate import certify
+from fastlin.iterate import Iterate
 from fastlin.problem import Point
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.frame import Frame
 from fastlin.solvers.line_search import OBJECTIVE_NOISE
 

@@ -1,7 +1,7 @@
 """A change of variables that gives nearly dependent columns back to the fast solvers, at any size.
 
 Those columns are replaced by uncorrelated combinations of them, which are summed in twice the usual
-precision. A rotation keeps a ridge as it is, so under a ridge or no penalty this is the same problem.
+precision. A rotation keeps a ridge as it is, so under a ridge or none the problem stays the same.
 
 An L1 term on those columns becomes one on their sum with certain signs, and their bounds are
 dropped. That can only lower the optimum, so the gap still holds. It closes if the signs are right.
@@ -14,9 +14,9 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.centring import AFFORDABLE_FILL, Centred
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.precise.rows import precise_point
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate
 
 
 class Rotation:
@@ -63,7 +63,10 @@ class Rotation:
             return cls(problem, columns, basis, np.zeros(size))
         if penalty.l1:
             table = basis[:, -1:] if guess is None else guess.reshape(-1, problem.width)[columns]
-            signs, weight = np.sign(table[:, np.abs(table).sum(axis=0).argmax()]), strengths.sum()
+            signs, weight = (
+                np.sign(table[:, np.abs(table).sum(axis=0).argmax()]),
+                float(strengths.sum()),
+            )
             penalised = (strengths * np.where(signs, signs, 1) / weight)[None]
         else:
             penalised, weight = np.diag(np.sqrt(strengths))[strengths > 0], 1.0

@@ -17,8 +17,9 @@ from fastlin.certificate import certify
 from fastlin.designs import DenseDesign
 from fastlin.factor import Factor
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.problem import Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 
 DOMINANT_STRENGTH = 1e6  # a column's variance over its weight, against the median
 REDUCED_ACCURACY = 1e-4  # of the gap that is wanted; the gap on X is looser than that on Z

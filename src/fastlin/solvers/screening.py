@@ -15,8 +15,9 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.certificate import certify
 from fastlin.designs import DenseDesign
+from fastlin.iterate import Iterate
 from fastlin.problem import Point, Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 
 FEWEST_NEWCOMERS = 100
 ROWS_PER_NEWCOMER = 20  # sparse columns are rarely collinear while they are this much fewer

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.certificate import certify
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.iterate import Iterate
+from fastlin.solvers.base import Solver
 from fastlin.stochastic.run import Run
 from fastlin.stochastic.training import Schedule, Training
 

@@ -16,8 +16,9 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.certificate import certify
 from fastlin.hessian import Hessian
+from fastlin.iterate import Iterate
 from fastlin.problem import Point, Problem
-from fastlin.solvers.base import Iterate, Solver
+from fastlin.solvers.base import Solver
 from fastlin.solvers.kinked import interior_point
 from fastlin.solvers.kinked.program import Program
 from fastlin.solvers.line_search import backtrack

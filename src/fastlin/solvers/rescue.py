@@ -1,0 +1,96 @@
+"""What takes over from a fast solver that cannot prove its answer.
+
+If some columns are too close for that solver, it tries again after a change of variables. The last
+resort, and the only one where no columns are to blame, is the precise solver.
+"""
+
+from collections.abc import Callable, Iterator
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices
+from fastlin.iterate import Iterate
+from fastlin.precise.solver import Precise, work_per_step
+from fastlin.solvers.base import Solver
+from fastlin.solvers.rotation import Rotation
+
+SIGN_CHANGES = 2  # of a rotation under an L1 penalty; the first signs are nearly always right
+PRECISE_SHARE = 0.01  # of the tolerance; near the optimum, two more digits cost one step
+RESCUE_WORK = 4e11  # multiply-adds of a precise step where rounding voids a gap: half a minute
+PROOF_WORK = 2e9  # the same where a fast solver only lacks a proof: a fifth of a second
+
+type Steps = Iterator[tuple[Iterate, bool]]
+"""Each iterate, and whether it is the answer."""
+
+type Fitter = Callable[[kernels.Penalty], tuple[Iterate, str]]
+"""Gives a verified fit under a penalty, and the name of its solver."""
+
+
+class Rescue:
+    def __init__(
+        self,
+        fast: Solver,
+        tol: float,
+        suspects: Indices | None,
+        make_fitter: Callable[[Rotation, kernels.Penalty], Fitter] | None,
+    ) -> None:
+        """`suspects` are the close columns, or None if rounding is not what stopped `fast`."""
+        self._fast, self._tol, self.suspects, self.name = fast, tol, suspects, Precise.name
+        self._most_work = PROOF_WORK if suspects is None else RESCUE_WORK
+        can_rotate = self.has_close_columns and fast.rows is None
+        self._make_fitter = make_fitter if can_rotate and not fast.problem.loss.is_of_rate else None
+        self._rotated: tuple[Rotation, Fitter] | None = None
+
+    @property
+    def has_close_columns(self) -> bool:
+        return self.suspects is not None and len(self.suspects) > 0
+
+    def applies(self, penalty: kernels.Penalty, start: Iterate) -> bool:
+        return self._rotate(penalty) or self._work(penalty, start) <= self._most_work
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate) -> Steps:
+        """At least one iterate, if it `applies`. Their gaps need no further check."""
+        fast, problem = self._fast, self._fast.problem
+        if self._rotate(penalty):
+            found = self._rotated_fit(penalty)
+            # It is worse than the start if it has broken the bounds that it left out.
+            if found.is_within(self._tol, problem.floor) or not start.objective < found.objective:
+                start = found
+            work = self._work(penalty, start)
+            if start is found or work > self._most_work:
+                # Only the precise solver sets close columns exactly to zero, or on their bounds.
+                is_exact = penalty.is_smooth or work > PROOF_WORK
+                yield found, (is_answer := is_exact and found.is_within(self._tol, problem.floor))
+                if is_answer or work > self._most_work:
+                    return
+        precise = Precise(problem, PRECISE_SHARE * self._tol, fast.seed, fast.rows)
+        self.name = precise.name
+        for found in precise.iterate(penalty, start):
+            yield found, (is_answer := found.is_within(precise.tol, problem.floor))
+            if is_answer:
+                return
+
+    def _work(self, penalty: kernels.Penalty, start: Iterate) -> float:
+        return work_per_step(self._fast.problem, penalty, start.coef)
+
+    def _rotate(self, penalty: kernels.Penalty, guess: Floats | None = None) -> bool:
+        """Make a rotation, if there is none or a `guess` of its signs. False if that fails."""
+        is_wanted = self._rotated is None or guess is not None
+        if is_wanted and self._make_fitter is not None and self.suspects is not None:
+            rotation = Rotation.of(self._fast.problem, penalty, self.suspects, guess)
+            if rotation is None:
+                self._make_fitter = None
+            else:
+                self._rotated = rotation, self._make_fitter(rotation, rotation.penalty(penalty))
+        return self._rotated is not None
+
+    def _rotated_fit(self, penalty: kernels.Penalty) -> Iterate:
+        for changes_left in reversed(range(1 + SIGN_CHANGES * (penalty.l1 > 0))):
+            assert self._rotated is not None
+            rotation, fitter = self._rotated
+            found, self.name = fitter(rotation.penalty(penalty))
+            found = rotation.undone(penalty, found)
+            is_met = found.is_within(self._tol, self._fast.problem.floor)
+            if is_met or not changes_left or self._work(penalty, found) <= PROOF_WORK:
+                break
+            self._rotate(penalty, found.coef)
+        return found
