@@ -66,6 +66,8 @@ class Driver:
         if not isinstance(loss, Loss):
             raise ValueError(f"loss must be an instance from fastlin.losses; got {loss!r}.")
         self._tol = loss.default_tol if tol is None else checks.check_number("tol", tol)
+        self.checked_tol = self._tol
+        """How closely gaps are checked against rounding. A fit within a search may need less."""
         self._max_iter = (
             DEFAULT_MAX_ITER if max_iter is None else checks.check_count("max_iter", max_iter)
         )
@@ -169,7 +171,7 @@ class Driver:
         penalty = self.penalty(alpha)
         if self._solver is None or alpha == 0:
             choose = functools.partial(choose_solver, self._solver_name)
-            self._solver = Safeguard(self._choose_solver(penalty), choose, self._tol)
+            self._solver = Safeguard(self._choose_solver(penalty), choose, self.checked_tol)
             # Only now, as making the solver may have measured X.
             diagnosis.refuse_underflow(self.problem, penalty, self.layout)
         solver, may_separate, is_cut_short = (

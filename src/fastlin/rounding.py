@@ -111,8 +111,8 @@ def _loose_columns(
     if len(loose) <= max(min(LARGEST_GRAM * is_factored, n_rows), MOST_EXAMINED):
         return loose, True
     # Measurements are what nearly coincide, and they have larger scales than counts or dummies.
-    order = np.argsort(-problem.data.scales[loose], kind="stable")
-    return np.sort(loose[order[: min(MOST_EXAMINED, n_rows // 2 + 1)]]), False
+    count = min(MOST_EXAMINED, n_rows // 2 + 1)
+    return np.sort(loose[np.argpartition(-problem.data.scales[loose], count)[:count]]), False
 
 
 def _is_held(problem: Problem, penalty: kernels.Penalty, point: Point, margins: Floats) -> AnyArray:

@@ -204,7 +204,7 @@ class LinearModel(Estimator):
         raise ValueError(
             f"summary refuses {type(self).__name__}: the errors and p-values of a penalised, "
             "bounded or robust fit would be invalid. Use LinearRegression, or "
-            "LogisticRegression(C=np.inf)."
+            "LogisticRegression(alpha=0)."
         )
 
     def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:

@@ -203,6 +203,7 @@ class HuberRegressor(LinearRegressor):
             driver = make_driver(
                 data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000
             )
+            driver.checked_tol = tol
             fit = driver.solve(first if start is None else start)
             if hasattr(data, "clipped_sums"):  # on Dask, where each sum is a pass
                 return huber.Trial(scale, fit, functools.partial(data.clipped_sums, fit), 1)

@@ -17,7 +17,7 @@ from fastlin.arrays import Floats
 from fastlin.hessian import Hessian
 from fastlin.iterate import Iterate
 from fastlin.problem import Point, Problem
-from fastlin.selection.projection import Projection
+from fastlin.selection.projection import COLUMNS_AT_ONCE, Projection
 from fastlin.solvers.base import Chooser
 from fastlin.solvers.safeguard import Safeguard
 
@@ -143,9 +143,13 @@ class Subsets:
         if len(columns) >= self.largest or not is_hidden.any():
             return False
         hidden = np.flatnonzero(is_hidden)
+        scales = problem.data.scales
+        # Saturated rows can hide thousands. Measurements, which nearly coincide, are the largest.
         self._is_examined[hidden] = True
+        hidden = np.sort(hidden[np.argsort(-scales[hidden])[:COLUMNS_AT_ONCE]])
         projection = Projection(problem, columns, problem.weights)
-        return bool(np.isfinite(projection.remainders(hidden, problem.weights)[0]).any())
+        leftovers = projection.remainders(hidden, problem.weights)[0]
+        return bool((leftovers < 100 * COLLINEAR * scales[hidden] ** 2).any())
 
     def _by_projection(self, columns: tuple[int, ...], near: Subset | Chosen | None) -> Subset:
         problem, own = self.problem, list(columns)
