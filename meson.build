@@ -11,8 +11,10 @@ project(
 py = import('python').find_installation(pure: false)
 
 packages = [
-  '.', 'blocks', 'designs', 'estimators', 'kernel', 'multinomial', 'precise', 'robust',
-  'selection', 'solvers', 'solvers/kinked', 'stochastic',
+  '.', 'data', 'data/dask', 'estimators', 'fitting', 'inference', 'kernel', 'losses', 'objective',
+  'penalties', 'robust', 'selection', 'solvers', 'solvers/coordinate', 'solvers/dask',
+  'solvers/dual', 'solvers/first_order', 'solvers/kinked', 'solvers/newton', 'solvers/precise',
+  'solvers/search', 'solvers/stochastic',
 ]
 excluded = ['_core']
 foreach package : packages

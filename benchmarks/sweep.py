@@ -18,7 +18,7 @@ from sklearn import kernel_ridge, linear_model, svm
 from sklearn.model_selection import GridSearchCV
 
 import fastlin
-import fastlin.driver
+import fastlin.fitting.driver
 from benchmarks.data import correlated, response
 
 DENSE = (  # by size, the tall, square and wide shapes
@@ -197,8 +197,8 @@ def best_time(call):
 def measure(estimator, case, solver, pipe):
     fastlin.Ridge().fit(np.eye(70), np.arange(70.0))  # which wakes BLAS
     if solver:
-        choose = fastlin.driver.choose_solver
-        fastlin.driver.choose_solver = lambda _, *arguments: choose(solver, *arguments)
+        choose = fastlin.fitting.driver.choose_solver
+        fastlin.fitting.driver.choose_solver = lambda _, *arguments: choose(solver, *arguments)
     time.sleep(0.13 * (case.X.size > 4000))  # BLAS's new threads spin for so long after a fork
     pipe.send(None)
     with warnings.catch_warnings(record=True) as caught:

@@ -12,7 +12,8 @@ from problems import LAYOUTS, problem
 from sklearn.base import clone, is_classifier, is_regressor
 
 import fastlin
-from fastlin import losses, penalties, progress
+from fastlin import losses, penalties
+from fastlin.fitting import progress
 
 X, y = problem(losses.Squared())
 

@@ -20,7 +20,7 @@ from sklearn.base import clone, is_classifier
 
 import fastlin
 from fastlin import losses, penalties
-from fastlin.blocks import survey
+from fastlin.data.dask import first_pass
 
 COVERED = [
     fastlin.LinearRegression(),
@@ -42,7 +42,7 @@ CHUNKS = 700, 0, 1, 1299, 1000
 
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_ROWS", 300)
+    monkeypatch.setattr(first_pass, "SAMPLE_ROWS", 300)
 
 
 def in_blocks(X, store=np.asarray):

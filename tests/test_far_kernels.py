@@ -24,7 +24,7 @@ def _many_digits():
         yield
 
 
-def far_rows(model, centre, n=48, noise=1.0):
+def outlying_rows(model, centre, n=48, noise=1.0):
     """Rows to fit, their y and weights, and new rows."""
     rng = np.random.default_rng(0)
     Z = rng.standard_normal((n + N_NEW, len(centre)))
@@ -109,14 +109,16 @@ def assert_optimal(model, X, y, weights, new, store=np.asarray):
 )
 def test_polynomial_kernel_reaches_the_optimum(model, centre, degree, gamma, coef0, n_components):
     model.set_params(kernel="poly", degree=degree, gamma=gamma, coef0=coef0)
-    assert_optimal(model.set_params(n_components=n_components), *far_rows(model, centre, noise=3))
+    assert_optimal(
+        model.set_params(n_components=n_components), *outlying_rows(model, centre, noise=3)
+    )
 
 
 @each(MODELS)
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("n_components", [None, 9])
 def test_whole_years_beside_dummies(model, store, n_components):
-    X, y, weights, new = far_rows(model, [2020, 0, 0], n=60, noise=3)
+    X, y, weights, new = outlying_rows(model, [2020, 0, 0], n=60, noise=3)
     X, new = (np.c_[rows[:, 0].round(), rows[:, 1:] > 0.5] for rows in (X, new))
     model.set_params(kernel="poly", degree=3, gamma=0.3, coef0=1, n_components=n_components)
     assert_optimal(model, X, y, weights, new, store)
@@ -127,7 +129,7 @@ def test_whole_years_beside_dummies(model, store, n_components):
 @pytest.mark.parametrize("n_components", [None, 12])
 def test_too_many_monomials_to_write_out(model, store, n_components, monkeypatch, tmp_path):
     monkeypatch.setattr(polynomial, "FEW_MONOMIALS", 0)
-    X, y, weights, new = far_rows(model, [1e6] * 3 + [0] * 12, n=40)
+    X, y, weights, new = outlying_rows(model, [1e6] * 3 + [0] * 12, n=40)
     X[-1] = X[0]
     model.set_params(kernel="poly", degree=2, gamma=0.05, coef0=1, n_components=n_components)
     assert_optimal(model, X, y, weights, new, store)
@@ -151,7 +153,7 @@ def test_ridge_solves_its_system(p, degree, coef0, fit_intercept):
     model = fastlin.KernelRidge(
         0.5, kernel="poly", degree=degree, gamma=0.25, coef0=coef0, fit_intercept=fit_intercept
     )
-    X, y, _, new = far_rows(model, 1e4 * np.arange(1, p + 1), n=35)
+    X, y, _, new = outlying_rows(model, 1e4 * np.arange(1, p + 1), n=35)
     expected, coef = long_ridge(model, X, y, new)
     assert model.fit(X, np.c_[y, -y]).converged_
     assert_allclose(model.predict(new), np.c_[expected, -expected], rtol=1e-8, atol=1e-8)
@@ -161,14 +163,14 @@ def test_ridge_solves_its_system(p, degree, coef0, fit_intercept):
 @pytest.mark.parametrize(("kernel", "degree"), [("linear", 1), ("poly", 3)])
 def test_unpenalised_ridge_is_least_squares(kernel, degree):
     model = fastlin.KernelRidge(0, kernel=kernel, degree=degree, fit_intercept=True)
-    X, y, _, new = far_rows(model, [1e7])
+    X, y, _, new = outlying_rows(model, [1e7])
     expected = np.polynomial.Polynomial.fit(X[:, 0] - 1e7, y, degree)(new[:, 0] - 1e7)
     assert_allclose(model.fit(X, y).predict(new), expected, atol=1e-7)
 
 
 def test_separable_classes_get_the_widest_margin():
     model = fastlin.SVC(kernel="poly", degree=5, gamma=1.0, coef0=1)
-    X, y, _, new = far_rows(model, [1e5, 1e5], noise=0)
+    X, y, _, new = outlying_rows(model, [1e5, 1e5], noise=0)
     features, norm = exact_features(model.fit(X, y), X, new), np.sqrt(2 * model.objective_)
     sizes = np.maximum(np.abs(features).max(axis=0), 1 / norm)
     coef = cp.Variable(len(sizes))
@@ -181,7 +183,7 @@ def test_separable_classes_get_the_widest_margin():
 
 def test_separable_classes_get_the_logistic_optimum():
     model = fastlin.KernelLogisticRegression(kernel="poly", degree=5, gamma=1.0, coef0=1)
-    X, y, _, _ = far_rows(model, [1e5, 1e5], noise=0)
+    X, y, _, _ = outlying_rows(model, [1e5, 1e5], noise=0)
     signs, z = 2 * y - 1, model.fit(X, y).decision_function(X)
     pulls = signs * scipy.special.expit(-signs * z)
     # At the optimum the gradient vanishes along the model itself: pulls·z = ‖f‖².
@@ -193,7 +195,7 @@ def test_separable_classes_get_the_logistic_optimum():
 @pytest.mark.parametrize("kind", [fastlin.SVC, fastlin.KernelLogisticRegression])
 @pytest.mark.parametrize("n_components", [None, 6])
 def test_many_classes_match_the_kernel_matrix_where_it_has_digits(kind, n_components, monkeypatch):
-    X, y, weights, new = far_rows(fastlin.SVR(), [8, 9], n=90, noise=2)
+    X, y, weights, new = outlying_rows(fastlin.SVR(), [8, 9], n=90, noise=2)
     labels, weights = np.digitize(y, [-1, 1]), weights - 1
     model = kind(kernel="poly", degree=2, gamma=0.2, coef0=1, n_components=n_components)
     fits = []
@@ -212,7 +214,7 @@ def test_many_classes_match_the_kernel_matrix_where_it_has_digits(kind, n_compon
 
 @each(MODELS)
 def test_unstored_features_of_an_expansion(model, monkeypatch):
-    X, y, _, _ = far_rows(model, [2020, 100, 0], n=6000)
+    X, y, _, _ = outlying_rows(model, [2020, 100, 0], n=6000)
     model.set_params(kernel="poly", gamma=1.0, n_components=8)
     stored = clone(model).fit(X, y)
     monkeypatch.setattr(nystrom, "STORED_ENTRIES", 40_000)
@@ -220,7 +222,7 @@ def test_unstored_features_of_an_expansion(model, monkeypatch):
 
 
 def huge_beside_a_dummy(model):
-    X, y, weights, new = far_rows(model, [1e9, 0, 0], n=120, noise=3)
+    X, y, weights, new = outlying_rows(model, [1e9, 0, 0], n=120, noise=3)
     for rows in X, new:
         rows[:, 1] = rows[:, 1] > 0  # its powers are all alike, yet huge
     model.set_params(kernel="poly", degree=4, gamma=1.0, coef0=1)
@@ -239,7 +241,7 @@ def test_products_that_are_collinear_beyond_float64(model, n_components, store, 
 @pytest.mark.parametrize("kind", [fastlin.SVC, fastlin.KernelLogisticRegression])
 @pytest.mark.parametrize("n_components", [None, 6])
 def test_many_classes_in_decimals_match_the_expansion(kind, n_components, monkeypatch):
-    X, y, weights, new = far_rows(fastlin.SVR(), [2020, 100], n=90, noise=2)
+    X, y, weights, new = outlying_rows(fastlin.SVR(), [2020, 100], n=90, noise=2)
     labels = np.digitize(y, [-1, 1])
     model = kind(kernel="poly", degree=3, gamma=1.0, coef0=1, n_components=n_components)
     expanded = clone(model).fit(X, labels, weights - 1)
@@ -262,14 +264,14 @@ def test_too_much_for_long_decimals_is_not_certified(model, monkeypatch):
 
 @each(KERNEL)
 def test_a_degree_too_high_to_expand_is_refused_on_a_nystrom_basis(model):
-    X, y, _, _ = far_rows(model, [20, 20])
+    X, y, _, _ = outlying_rows(model, [20, 20])
     with pytest.raises(ValueError, match="Centre"):
         model.set_params(kernel="poly", degree=31, gamma=0.01, n_components=5).fit(X, y)
 
 
 @each(KERNEL, lambda model: not isinstance(model, fastlin.KernelRidge))
 def test_an_indefinite_kernel_is_not_certified(model):
-    X, y, _, _ = far_rows(model, [2020, 2020], n=200)
+    X, y, _, _ = outlying_rows(model, [2020, 2020], n=200)
     with pytest.warns(fastlin.ConvergenceWarning, match="indefinite"):
         model.set_params(kernel="poly", degree=5, gamma=1.0, coef0=-1).fit(X, y)
     assert not model.converged_
@@ -280,7 +282,7 @@ def test_an_indefinite_kernel_is_not_certified(model):
 @pytest.mark.parametrize("options", [{"kernel": "linear"}, {}, {"n_components": 10}])
 @pytest.mark.parametrize("shift", [1e4, 1.7e9])
 def test_a_shift_changes_neither_linear_nor_rbf_models(model, store, options, shift):
-    X, y, weights, new = far_rows(fastlin.SVR(), [shift, shift], n=90)
+    X, y, weights, new = outlying_rows(fastlin.SVR(), [shift, shift], n=90)
     y = np.digitize(y, [-1, 1]) if is_classifier(model) else y
     near = clone(model.set_params(gamma="scale", **options)).fit(X - shift, y, weights)
     model.set_params(gamma=near._gamma).fit(store(X), y, weights)

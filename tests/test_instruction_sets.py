@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from problems import LAYOUTS, features
 
 from fastlin import threads
-from fastlin.designs import as_design
+from fastlin.data.conversion import as_design
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 3), (131, 29), (30, 530), (20_011, 67)])
@@ -21,8 +21,8 @@ def test_operations_on_x(shape, layout, dtype):
         pairs = [
             (design.multiply(V[:, 0].copy()), X @ V[:, 0]),
             (design.combine(weights), weights @ X),
-            (design.multiply_block(V), X @ V),
-            (design.combine_block(U), X.T @ U),
+            (design.multiply_many(V), X @ V),
+            (design.combine_many(U), X.T @ U),
             (design.moments(weights), [weights @ X, weights @ X**2]),
             (design.gram(weights), X.T * weights @ X),
         ]

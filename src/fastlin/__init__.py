@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fastlin import losses as losses
     from fastlin import penalties as penalties
-    from fastlin.dataset import Dataset as Dataset
-    from fastlin.engine import largest_alpha as largest_alpha
-    from fastlin.engine import solve as solve
-    from fastlin.engine import solve_many as solve_many
-    from fastlin.engine import solve_path as solve_path
+    from fastlin.data.dataset import Dataset as Dataset
+    from fastlin.data.gram import Gram as Gram
     from fastlin.estimators.classifier_cv import LinearSVCCV as LinearSVCCV
     from fastlin.estimators.classifier_cv import LogisticRegressionCV as LogisticRegressionCV
     from fastlin.estimators.global_local import GlobalLocalFeatures as GlobalLocalFeatures
@@ -48,21 +45,24 @@ if TYPE_CHECKING:
     from fastlin.estimators.subset import L0Regressor as L0Regressor
     from fastlin.estimators.svm import LinearSVC as LinearSVC
     from fastlin.estimators.svm import LinearSVR as LinearSVR
-    from fastlin.gram_input import Gram as Gram
+    from fastlin.fitting.results import ConvergenceWarning as ConvergenceWarning
+    from fastlin.fitting.results import Fit as Fit
+    from fastlin.fitting.results import Path as Path
+    from fastlin.fitting.solve import largest_alpha as largest_alpha
+    from fastlin.fitting.solve import solve as solve
+    from fastlin.fitting.solve import solve_many as solve_many
+    from fastlin.fitting.solve import solve_path as solve_path
     from fastlin.persistence import load as load
     from fastlin.persistence import save as save
-    from fastlin.results import ConvergenceWarning as ConvergenceWarning
-    from fastlin.results import Fit as Fit
-    from fastlin.results import Path as Path
 
 # Names load on first use, so that the engine never pays for importing scikit-learn.
 _SUBMODULES = ("losses", "penalties")
 _NAMES_IN = {
-    "dataset": ("Dataset",),
-    "engine": ("largest_alpha", "solve", "solve_many", "solve_path"),
-    "gram_input": ("Gram",),
+    "data.dataset": ("Dataset",),
+    "fitting.solve": ("largest_alpha", "solve", "solve_many", "solve_path"),
+    "data.gram": ("Gram",),
     "persistence": ("load", "save"),
-    "results": ("ConvergenceWarning", "Fit", "Path"),
+    "fitting.results": ("ConvergenceWarning", "Fit", "Path"),
     "estimators.least_squares": ("ElasticNet", "Lasso", "LinearRegression", "Ridge"),
     "estimators.logistic": ("LogisticRegression", "NoisyOrClassifier"),
     "estimators.global_local": ("GlobalLocalFeatures",),

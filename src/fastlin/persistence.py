@@ -22,8 +22,8 @@ import sklearn.model_selection
 
 import fastlin
 from fastlin import losses
-from fastlin.stochastic.run import Run
-from fastlin.stochastic.stream import Moments
+from fastlin.solvers.stochastic.run import Run
+from fastlin.solvers.stochastic.stream import Moments
 
 FORMAT = 1
 MANIFEST = "model.json"

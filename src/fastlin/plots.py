@@ -13,11 +13,12 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from fastlin import checks, progress
 from fastlin.arrays import MatrixLike
+from fastlin.data import checks
 from fastlin.estimators.conventions import is_given
 from fastlin.estimators.scoring import scored_folds
-from fastlin.results import Path
+from fastlin.fitting import progress
+from fastlin.fitting.results import Path
 
 __all__ = ["CVCurveDisplay", "ConvergenceDisplay", "PathDisplay", "ResidualsDisplay"]
 

@@ -88,7 +88,7 @@ cdef class Matrix:
                 start += self.chunk
         return out
 
-    def multiply_block(self, Py_ssize_t start, Py_ssize_t stop, vectors, out):
+    def multiply_many(self, Py_ssize_t start, Py_ssize_t stop, vectors, out):
         """out[start:stop] = X[start:stop] @ vectors."""
         cdef Py_ssize_t width = vectors.shape[1], end
         cdef const double* V = doubles(vectors, self.n_columns * width)
@@ -100,7 +100,7 @@ cdef class Matrix:
                 self.block_dots(start, end, width, V, target + start * width, scratch.numbers())
                 start = end
 
-    def combine_block(self, Py_ssize_t start, Py_ssize_t stop, vectors):
+    def combine_many(self, Py_ssize_t start, Py_ssize_t stop, vectors):
         """X[start:stop].T @ vectors[start:stop]."""
         cdef Py_ssize_t width = vectors.shape[1], end
         out = np.zeros((self.n_columns, width))

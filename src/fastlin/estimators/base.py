@@ -12,23 +12,25 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import AutoRequestMixin
 
-from fastlin import checks, progress, results, threads
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.centring import Centred
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver, StartLike, make_driver
+from fastlin.data import checks
+from fastlin.data.centring import Centred
+from fastlin.data.dataset import Dataset
+from fastlin.data.prediction import linear_scores
 from fastlin.estimators.calls import fitting, on_dask, predicting
 from fastlin.estimators.coefficients import Coefficients, as_dense
 from fastlin.estimators.frames import against_baselines
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.fitting import progress, results
+from fastlin.fitting.driver import Driver, StartLike, make_driver
+from fastlin.fitting.many import solve_each
+from fastlin.fitting.results import Fit
+from fastlin.inference.summary import Summary, summarise
 from fastlin.losses import Loss
-from fastlin.many import solve_each
+from fastlin.objective.problem import Problem
 from fastlin.penalties import Penalty
-from fastlin.prediction import linear_scores
-from fastlin.problem import Problem
-from fastlin.results import Fit
-from fastlin.selection.inference import Summary, summarise
 
 
 class ConvergenceWarning(results.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):  # type: ignore[misc]

@@ -11,8 +11,8 @@ from sklearn import config_context, get_config
 from sklearn.callback import with_callbacks
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from fastlin import progress
-from fastlin.checks import check_row_order, is_dask
+from fastlin.data.checks import check_row_order, is_dask
+from fastlin.fitting import progress
 
 
 def on_dask() -> Any:

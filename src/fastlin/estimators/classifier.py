@@ -7,19 +7,21 @@ import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, progress, threads
+from fastlin import losses, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, LinearModel, Objective, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.coefficients import Sparsifiable
 from fastlin.estimators.inputs import read_dataset, read_features
-from fastlin.estimators.labels import Contest, Labels
-from fastlin.many import solve_each
+from fastlin.estimators.labels import ClassPair, Labels
+from fastlin.fitting import progress
+from fastlin.fitting.driver import Driver
+from fastlin.fitting.many import solve_each
+from fastlin.fitting.results import Fit
 from fastlin.penalties import ElasticNet, Penalty
-from fastlin.results import Fit
 
 
 def penalty_of(name: str | None, C: float, l1_ratio: float | None, total_weight: float) -> Penalty:
@@ -40,7 +42,7 @@ class LinearClassifier(ClassifierScore, LinearModel, Sparsifiable):
             raise ValueError("multi_class='crammer_singer' is not supported; use 'ovr' or 'ovo'.")
         return checks.check_choice("multi_class", self.multi_class, ("ovr", "ovo"))
 
-    def _adopt_classes(self, classes: AnyArray) -> list[Contest]:
+    def _adopt_classes(self, classes: AnyArray) -> list[ClassPair]:
         """Note the classes, and return the binary problems that they pose."""
         scheme = self._scheme(len(classes))
         self.classes_, self._fitted_scheme = classes, "binary" if len(classes) == 2 else scheme
@@ -48,11 +50,11 @@ class LinearClassifier(ClassifierScore, LinearModel, Sparsifiable):
             return [(second, first) for first, second in multiclass.pairs(len(classes))]
         return [(code, None) for code in range(len(classes))]
 
-    def _contest(
-        self, data: Dataset, labels: Labels, contest: Contest
+    def _rows_of_pair(
+        self, data: Dataset, labels: Labels, pair: ClassPair
     ) -> tuple[Dataset, Floats, Floats | None]:
         """The rows of one binary problem, with their signs and weights."""
-        signs, weights = labels.signs(*contest), labels.weights
+        signs, weights = labels.signs(*pair), labels.weights
         if self._fitted_scheme != "ovo":
             return data, signs, weights
         kept = np.flatnonzero(signs)
@@ -144,11 +146,11 @@ class ConvexClassifier(LinearClassifier):
         """
         X = read_features(self, X, is_fit=True)
         labels = Labels.read(self, y, sample_weight, X.shape[0])
-        contests = self._adopt_classes(labels.classes)
+        pairs = self._adopt_classes(labels.classes)
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
             fit = self._fit_together if self._fitted_scheme == "multinomial" else self._fit_apart
-            fits, complaint = fit(data, labels, contests)
+            fits, complaint = fit(data, labels, pairs)
         # Stored by columns, which is how prediction reads several models.
         self.coef_ = np.column_stack([fit.coef.T for fit in fits]).T
         self.intercept_ = np.hstack([fit.intercept for fit in fits])
@@ -157,28 +159,28 @@ class ConvexClassifier(LinearClassifier):
         return self
 
     def _fit_together(
-        self, data: Dataset, labels: Labels, contests: list[Contest]
+        self, data: Dataset, labels: Labels, pairs: list[ClassPair]
     ) -> tuple[list[Fit], str]:
         objective = self._objective(labels.total_weight())._replace(loss=losses.Multinomial())
         driver = self._driver(data, labels.codes, objective, labels.weights)
-        is_warm = self._starts(len(contests), data.shape[1])[0] is not None
+        is_warm = self._starts(len(pairs), data.shape[1])[0] is not None
         fit = driver.solve((self._dense_coef(), self.intercept_) if is_warm else None)
         self._certify([fit], [objective.scale])
         return [fit], driver.complaint
 
     def _fit_apart(
-        self, data: Dataset, labels: Labels, contests: list[Contest]
+        self, data: Dataset, labels: Labels, pairs: list[ClassPair]
     ) -> tuple[list[Fit], str]:
-        scales = [1.0] * len(contests)
+        scales = [1.0] * len(pairs)
         if self._fitted_scheme == "ovo":
             data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
 
         def driver(k: int) -> Driver:
-            rows, signs, weights = self._contest(data, labels, contests[k])
+            rows, signs, weights = self._rows_of_pair(data, labels, pairs[k])
             objective = self._objective(len(signs) if weights is None else float(weights.sum()))
             scales[k] = objective.scale
             return self._driver(rows, signs, objective, weights)
 
-        fits, complaint = solve_each(driver, self._starts(len(contests), data.shape[1]))
+        fits, complaint = solve_each(driver, self._starts(len(pairs), data.shape[1]))
         self._certify(fits, scales)
         return fits, complaint

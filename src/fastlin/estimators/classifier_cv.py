@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, threads
+from fastlin import losses, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.driver import Seed
+from fastlin.data import checks
 from fastlin.estimators.base import checked_targets
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
@@ -21,6 +21,7 @@ from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.scoring import Scorer
 from fastlin.estimators.splitting import read_folds
 from fastlin.estimators.svm import LinearSVC
+from fastlin.fitting.driver import Seed
 
 N_STRENGTHS = 10
 PURE_L2 = (0.0,)

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from fastlin import checks, losses, progress
+from fastlin import losses
 from fastlin.arrays import EPSILON, Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.classifier import Probabilities
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.logistic import LogisticRegression
 from fastlin.estimators.scoring import Scorer
-from fastlin.many import summarise
+from fastlin.fitting import progress
+from fastlin.fitting.driver import Driver
+from fastlin.fitting.many import summarise
+from fastlin.selection.fold_steps import FoldSteps, is_worthwhile
 from fastlin.selection.folds import Fold, FoldGrams
-from fastlin.selection.guide import Guide, is_worthwhile
 
 ABSENT = 40.0  # the score against a class that a training fold lacks
 
@@ -40,16 +42,16 @@ class ClassifierSearch(PathSearch):
         self._labels, self._data, self._base = labels, read_dataset(X), model._base()
         self._scorer, self._refused_folds = scorer, set[int]()
         self._base.n_features_in_ = X.shape[1]
-        self._contests = self._base._adopt_classes(labels.classes)
-        self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._contests)
+        self._pairs = self._base._adopt_classes(labels.classes)
+        self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._pairs)
         self._grams: FoldGrams | None = None
-        self._guides: dict[tuple[float, int], tuple[Models, Guide]] = {}
+        self._guides: dict[tuple[float, int], tuple[Models, FoldSteps]] = {}
 
     def run(
         self, ratios: Sequence[float], grids: Floats, strengths: Floats, keeps_folds: bool = False
     ) -> tuple[int, int]:
         base, weights = self._base, self._labels.weights
-        loss, n_paths = base._objective(1.0).loss, len(ratios) * len(self._contests)
+        loss, n_paths = base._objective(1.0).loss, len(ratios) * len(self._pairs)
         if (
             base._fitted_scheme in ("binary", "ovr")
             and isinstance(loss, losses.Link)
@@ -67,17 +69,19 @@ class ClassifierSearch(PathSearch):
         else:
             progress.expect((len(self.folds) + 1) * n_paths * grids.shape[1])
             for (ratio, grid), k in itertools.product(
-                zip(ratios, grids, strict=True), range(len(self._contests))
+                zip(ratios, grids, strict=True), range(len(self._pairs))
             ):
                 self._guides[ratio, k] = self._guide(self._grams, k, ratio, grid)
         return super().run(ratios, grids, strengths, keeps_folds)
 
-    def _guide(self, grams: FoldGrams, k: int, ratio: float, grid: Floats) -> tuple[Models, Guide]:
+    def _guide(
+        self, grams: FoldGrams, k: int, ratio: float, grid: Floats
+    ) -> tuple[Models, FoldSteps]:
         data, _ = grams.training_data(None, self._labels.weights)
-        rows = self._base._contest(data, self._labels, self._contests[k])
+        rows = self._base._rows_of_pair(data, self._labels, self._pairs[k])
         driver, alphas, scales = self._driver(rows, ratio, grid)
         models = path_models(driver, alphas, scales)
-        return models, Guide(driver, alphas, models.coefs, models.intercepts, grams)
+        return models, FoldSteps(driver, alphas, models.coefs, models.intercepts, grams)
 
     def _driver(
         self, rows: tuple[Dataset, Any, Floats | None], ratio: float, grid: Floats
@@ -96,20 +100,20 @@ class ClassifierSearch(PathSearch):
         self, fold: int | None, labels: Labels, k: int, ratio: float, grid: Floats
     ) -> Models:
         if self._grams is None:
-            rows = self._base._contest(self._data, labels, self._contests[k])
+            rows = self._base._rows_of_pair(self._data, labels, self._pairs[k])
             return path_models(*self._driver(rows, ratio, grid))
         whole, guide = self._guides[ratio, k]
         if fold is None:
             return whole
         data, _ = self._grams.training_data(fold, labels.weights)
-        rows = self._base._contest(data, labels, self._contests[k])
+        rows = self._base._rows_of_pair(data, labels, self._pairs[k])
         driver, alphas, scales = self._driver(rows, ratio, grid)
         return path_models(driver, alphas, scales, functools.partial(guide.start, fold))
 
     def path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
         labels = self._labels._replace(weights=self.train_weights(fold, self._labels.weights))
         is_present = np.bincount(labels.codes, labels.weights) > 0
-        coefs = np.zeros((len(grid), len(self._contests), self._data.shape[1]))
+        coefs = np.zeros((len(grid), len(self._pairs), self._data.shape[1]))
         intercepts, parts = np.zeros(coefs.shape[:2]), []
         if self._base._fitted_scheme == "multinomial":
             intercepts[:, ~is_present] = -ABSENT
@@ -120,7 +124,7 @@ class ClassifierSearch(PathSearch):
                 )
                 coefs[:, is_present], intercepts[:, is_present] = parts[0][:2]
         else:
-            for k, (positive, negative) in enumerate(self._contests):
+            for k, (positive, negative) in enumerate(self._pairs):
                 has_negative = (
                     np.delete(is_present, positive).any()
                     if negative is None

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin import progress, threads
+from fastlin import threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.driver import Driver
 from fastlin.estimators.base import LinearModel, warn_of
 from fastlin.estimators.scoring import Scorer, choose, warn_of_unscored
-from fastlin.many import summarise
-from fastlin.path import Starts, fit_path
+from fastlin.fitting import progress
+from fastlin.fitting.driver import Driver
+from fastlin.fitting.many import summarise
+from fastlin.fitting.path import Starts, fit_path
 from fastlin.selection.folds import Fold
 
 

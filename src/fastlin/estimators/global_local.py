@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastlin import checks
 from fastlin.arrays import AnyArray, Indices, MatrixLike
-from fastlin.designs import SparseDesign, as_array, as_design
+from fastlin.data import checks
+from fastlin.data.conversion import as_array, as_design
+from fastlin.data.sparse import SparseDesign
 from fastlin.estimators.calls import all_or_nothing
 from fastlin.estimators.coefficients import as_configured_csr
 from fastlin.estimators.inputs import in_fitted_order, note_names

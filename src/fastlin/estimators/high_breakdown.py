@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing
 
-from fastlin import checks, losses, penalties, threads
+from fastlin import losses, penalties, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver, Seed
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
+from fastlin.data.prediction import linear_scores
 from fastlin.estimators.base import Estimator, LinearRegressor, Objective, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.coefficients import Coefficients
@@ -23,11 +24,11 @@ from fastlin.estimators.inputs import (
     read_targets,
 )
 from fastlin.estimators.least_squares import LinearRegression
-from fastlin.prediction import linear_scores
-from fastlin.results import Fit
+from fastlin.fitting.driver import Driver, Seed
+from fastlin.fitting.results import Fit
 from fastlin.robust.median import least_median_of_squares
-from fastlin.robust.table import Table, refuse_too_wide
-from fastlin.robust.trimmed import CUTOFF, consistency, least_trimmed_squares, raw_scale
+from fastlin.solvers.search.table import Table, refuse_too_wide
+from fastlin.solvers.search.trimmed import CUTOFF, consistency, least_trimmed_squares, raw_scale
 
 
 class _Start(NamedTuple):

@@ -11,9 +11,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from fastlin.arrays import AnyArray, Indices, MatrixLike
-from fastlin.checks import LARGEST_MAGNITUDE, complete_array, is_dask, real_array, refuse_dask
-from fastlin.dataset import Dataset
-from fastlin.designs import DenseDesign, SparseDesign, as_array, as_design
+from fastlin.data.checks import LARGEST_MAGNITUDE, complete_array, is_dask, real_array, refuse_dask
+from fastlin.data.conversion import as_array, as_design
+from fastlin.data.dataset import Dataset
+from fastlin.data.dense import DenseDesign
+from fastlin.data.sparse import SparseDesign
 from fastlin.estimators import frames
 
 

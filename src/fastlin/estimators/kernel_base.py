@@ -10,12 +10,14 @@ import sklearn
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
-from fastlin import checks, threads
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
-from fastlin.centring import Centred
-from fastlin.dataset import Dataset
-from fastlin.designs import as_design
+from fastlin.data import checks
+from fastlin.data.centring import Centred
+from fastlin.data.conversion import as_design
+from fastlin.data.dataset import Dataset
+from fastlin.data.prediction import linear_scores
 from fastlin.estimators.base import Estimator
 from fastlin.estimators.inputs import checked_rows, read_features
 from fastlin.kernel import expanded, nystrom
@@ -30,7 +32,6 @@ from fastlin.kernel.points import (
 )
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms
 from fastlin.kernel.stiffness import Stiffness, is_mild
-from fastlin.prediction import linear_scores
 
 FORMULAS = "linear", "poly", "polynomial", "rbf", "sigmoid"
 OTHERS = "laplacian", "cosine", "chi2", "additive_chi2"

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastlin import checks, losses, penalties, progress, threads
+from fastlin import losses, penalties, threads
 from fastlin.arrays import Floats, Indices, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.coefficients import Coefficients
 from fastlin.estimators.kernel_base import KernelModel
+from fastlin.fitting import progress
+from fastlin.fitting.driver import Driver
 from fastlin.kernel import decomposition
 from fastlin.kernel.cache import Cache
 from fastlin.kernel.decomposition import Box, Solution

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
-from fastlin import checks, losses
+from fastlin import losses
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
-from fastlin.driver import Seed
+from fastlin.data import checks
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
@@ -20,6 +20,7 @@ from fastlin.estimators.kernel_base import OTHERS, KernelModel
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.logistic import LogisticRegression
+from fastlin.fitting.driver import Seed
 from fastlin.kernel import ridge
 from fastlin.kernel.expanded import Span
 from fastlin.kernel.polynomial import Expansion

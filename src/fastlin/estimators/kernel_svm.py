@@ -5,15 +5,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses
+from fastlin import losses
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.driver import Seed
+from fastlin.data import checks
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
 from fastlin.estimators.kernel_machine import Machine
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
+from fastlin.fitting.driver import Seed
 
 
 class SVC(ClassifierScore, Machine):

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks
 from fastlin.arrays import AnyArray, Floats, Indices
+from fastlin.data import checks
 from fastlin.estimators.inputs import read_labels
 
 type ClassWeight = Mapping[Any, float] | str | None
-type Contest = tuple[int, int | None]
+type ClassPair = tuple[int, int | None]
 """The codes of a binary problem's positive class and its negative one. None means all others."""
 
 
@@ -62,7 +62,7 @@ class Labels(NamedTuple):
         return cls(classes, codes, _row_weights(model, classes, codes, sample_weight))
 
     def signs(self, positive: int, negative: int | None) -> Floats:
-        """+1 and -1 for the two sides of a contest, and 0 for the rows that are not in it."""
+        """+1 and -1 for the two sides of a pair, and 0 for the rows that are not in it."""
         is_negative = self.codes != positive if negative is None else self.codes == negative
         return np.asarray(np.subtract(self.codes == positive, is_negative, dtype=np.float64))
 

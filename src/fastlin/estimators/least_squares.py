@@ -7,15 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, penalties
+from fastlin import losses, penalties
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.designs import DenseDesign
-from fastlin.driver import Seed
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
+from fastlin.data.dense import DenseDesign
 from fastlin.estimators.base import ConvexRegressor, Objective
 from fastlin.estimators.coefficients import as_configured_csr
 from fastlin.estimators.paths import enet_path, lasso_path
-from fastlin.results import Fit
+from fastlin.fitting.driver import Seed
+from fastlin.fitting.results import Fit
 
 SQUARED = losses.Squared()
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, penalties, threads
+from fastlin import losses, penalties, threads
 from fastlin.arrays import AnyArray, Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver, Seed
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, Objective
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models
@@ -19,7 +19,8 @@ from fastlin.estimators.paths import enet_path, lasso_path
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.scoring import Scorer
 from fastlin.estimators.splitting import read_folds
-from fastlin.path import alpha_grid
+from fastlin.fitting.driver import Driver, Seed
+from fastlin.fitting.path import alpha_grid
 from fastlin.selection.folds import Fold, FoldGrams
 
 
@@ -69,7 +70,7 @@ class LeastSquaresSearch(PathSearch):
             if means is not None:
                 return means
         rows = self.folds[fold].test
-        errors = self._data.full_design.take_rows(rows).multiply_block(
+        errors = self._data.full_design.take_rows(rows).multiply_many(
             np.ascontiguousarray(models.coefs.T)
         )
         errors += models.intercepts - self.y[rows, None]

@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from fastlin import checks, losses, penalties
+from fastlin import losses, penalties
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.driver import Seed
+from fastlin.data import checks
 from fastlin.estimators.base import Objective
 from fastlin.estimators.classifier import ConvexClassifier, Probabilities, penalty_of
 from fastlin.estimators.conventions import is_given
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import ClassWeight, Labels
-from fastlin.rates import refuse_negative
-from fastlin.results import Fit
+from fastlin.fitting.driver import Seed
+from fastlin.fitting.results import Fit
+from fastlin.objective.rates import refuse_negative
 
 LINKS: dict[str, losses.Link] = {
     "logit": losses.Logistic(),

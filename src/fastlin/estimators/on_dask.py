@@ -11,21 +11,20 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, PredefinedSplit
 
-from fastlin import checks
 from fastlin.arrays import AnyArray, Floats
-from fastlin.blocks import alignment, compression
-from fastlin.blocks.compression import Spread
-from fastlin.blocks.driver import refuse_uncovered
-from fastlin.blocks.source import Block, Source
-from fastlin.blocks.survey import Sample
-from fastlin.dataset import Dataset
-from fastlin.designs import as_array
+from fastlin.data import checks
+from fastlin.data.conversion import as_array
+from fastlin.data.dask import alignment, compression
+from fastlin.data.dask.compression import Spread
+from fastlin.data.dask.source import Chunk, Source
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import ConvexRegressor
 from fastlin.estimators.classifier import ConvexClassifier
 from fastlin.estimators.inputs import in_fitted_order, note_names
 from fastlin.estimators.least_squares_cv import ElasticNetCV
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.estimators.robust import HuberRegressor
+from fastlin.fitting.dask_driver import Sample, refuse_uncovered
 from fastlin.losses import Huber, Loss, Squared
 from fastlin.selection.leave_one_out import LeaveOneOut
 
@@ -43,7 +42,7 @@ class Compressed(Dataset):
         return np.asarray(sums[:-1] / sums[-1])
 
 
-def _squares_left_out(formula: LeaveOneOut, total: float, block: Block) -> Floats:
+def _squares_left_out(formula: LeaveOneOut, total: float, block: Chunk) -> Floats:
     residuals, _ = formula.residuals(
         block.design, compression.targets_of(block), block.weights / total
     )
@@ -155,7 +154,7 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     )
 
 
-def _outcomes(model: Any, block: Block) -> Spread:
+def _outcomes(model: Any, block: Chunk) -> Spread:
     """Of the hits, or of the targets and the errors."""
     guesses = model.predict(Dataset.around(block.design)).reshape(len(block.y), -1)
     if is_classifier(model):

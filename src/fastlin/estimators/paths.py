@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, progress
 from fastlin.arrays import MatrixLike
-from fastlin.call import Call
+from fastlin.data import checks
 from fastlin.estimators.base import warn_of
 from fastlin.estimators.conventions import is_given
-from fastlin.path import alpha_grid, fit_path
+from fastlin.fitting import progress
+from fastlin.fitting.arguments import Call
+from fastlin.fitting.path import alpha_grid, fit_path
 from fastlin.penalties import ElasticNet
 
 N_ALPHAS = 100

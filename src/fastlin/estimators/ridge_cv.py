@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
-from fastlin import checks, losses, threads
+from fastlin import losses, threads
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import Driver
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.inputs import read_dataset
@@ -20,7 +20,8 @@ from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.scoring import Scorer, choose
 from fastlin.estimators.splitting import read_folds
-from fastlin.many import solve_each
+from fastlin.fitting.driver import Driver
+from fastlin.fitting.many import solve_each
 from fastlin.selection.folds import Fold
 from fastlin.selection.leave_one_out import LeaveOneOut, leave_one_out_residuals
 

@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, penalties, threads
+from fastlin import losses, penalties, threads
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.driver import StartLike, make_driver
+from fastlin.data import checks
+from fastlin.data.prediction import linear_scores
 from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
-from fastlin.prediction import linear_scores
-from fastlin.results import Fit
+from fastlin.fitting.driver import StartLike, make_driver
+from fastlin.fitting.results import Fit
 from fastlin.robust import huber
 
 INTERPOLATING = 0.5  # columns for each row, from which the scale of Huber's fit is likely to be 0
@@ -205,8 +206,8 @@ class HuberRegressor(LinearRegressor):
             )
             driver.checked_tol = tol
             fit = driver.solve(first if start is None else start)
-            if hasattr(data, "clipped_sums"):  # on Dask, where each sum is a pass
-                return huber.Trial(scale, fit, functools.partial(data.clipped_sums, fit), 1)
+            if data.driver is not None:  # on Dask, where each sum is a pass
+                return huber.Trial(scale, fit, functools.partial(huber.sums_on_dask, data, fit), 1)
             return huber.Trial(
                 scale, fit, functools.partial(huber.clipped_sums, errors(fit), weights / total)
             )

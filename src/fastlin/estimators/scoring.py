@@ -12,9 +12,9 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import check_scoring, d2_brier_score, d2_log_loss_score
 from sklearn.utils import _safe_indexing  # public, despite its name
 
-from fastlin import checks
 from fastlin.arrays import AnyArray, Floats, Indices
-from fastlin.dataset import Dataset
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.inputs import checked_rows
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from fastlin import checks, losses
+from fastlin import losses
 from fastlin.arrays import Floats, MatrixLike
-from fastlin.driver import Seed
+from fastlin.data import checks
 from fastlin.estimators.base import LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.classifier import LinearClassifier
@@ -16,7 +16,8 @@ from fastlin.estimators.coefficients import Sparsifiable
 from fastlin.estimators.inputs import read_features, read_targets
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
-from fastlin.stochastic.run import Run
+from fastlin.fitting.driver import Seed
+from fastlin.solvers.stochastic.run import Run
 
 
 class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
@@ -268,11 +269,11 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         """Fit the model, from zero or from the given start."""
         X = read_features(self, X, is_fit=True)
         labels = Labels.read(self, y, sample_weight, X.shape[0])
-        contests = self._adopt_classes(labels.classes)
-        runs = self._start_runs(len(contests), coef_init, intercept_init)
+        pairs = self._adopt_classes(labels.classes)
+        runs = self._start_runs(len(pairs), coef_init, intercept_init)
         warn_of(
             self._train(
-                X, runs, lambda k: labels.signs(*contests[k]), labels.weights, False, labels.codes
+                X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, False, labels.codes
             )
         )
         return self
@@ -297,10 +298,10 @@ class SGDClassifier(LinearClassifier, StochasticModel):
             )
         if len(known) < 2:
             raise ValueError(f"classes has only one class ({known.tolist()}); two are needed.")
-        contests = self._adopt_classes(known)
-        X, runs = self._resume(X, len(contests))
+        pairs = self._adopt_classes(known)
+        X, runs = self._resume(X, len(pairs))
         labels = Labels.among(known, self, y, sample_weight, X.shape[0])
-        self._train(X, runs, lambda k: labels.signs(*contests[k]), labels.weights, True)
+        self._train(X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, True)
         return self
 
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:

@@ -7,21 +7,23 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import checks, losses, progress, threads
+from fastlin import losses, threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
-from fastlin.centring import Centred
-from fastlin.certificate import certify
-from fastlin.dataset import Dataset
-from fastlin.designs import as_design
+from fastlin.data import checks
+from fastlin.data.centring import Centred
+from fastlin.data.conversion import as_design
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearModel
 from fastlin.estimators.coefficients import as_dense
 from fastlin.estimators.inputs import admit_new_levels, count_coefficients, read_features
-from fastlin.iterate import Iterate
-from fastlin.problem import Problem
-from fastlin.results import Fit
-from fastlin.stochastic.run import Run
-from fastlin.stochastic.training import SCHEDULES, Schedule, Training
+from fastlin.fitting import progress
+from fastlin.fitting.results import Fit
+from fastlin.objective.certificate import certify
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Problem
+from fastlin.solvers.stochastic.run import Run
+from fastlin.solvers.stochastic.training import SCHEDULES, Schedule, Training
 
 REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
     "squared_error": lambda epsilon: losses.Squared(),
@@ -246,7 +248,7 @@ def _measured(
     coef, intercept = run.model(averaged=True)
     if is_partial:
         return Iterate(coef, intercept, math.nan, math.nan)
-    if not np.array_equal(weights > 0, data.weights > 0):  # a contest of two classes among more
+    if not np.array_equal(weights > 0, data.weights > 0):  # a pair of two classes among more
         data = Centred(data.unshifted_design, weights / weights.sum(), data.fit_intercept)
     mean_weight = float(weights[weights > 0].mean())
     problem, penalty = Problem(data, run.loss, targets, None), run.penalty().scaled(1 / mean_weight)

@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from fastlin import checks
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
-from fastlin.dataset import Dataset
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.selection.folds import Fold, usable
 
 DEFAULT_FOLDS = 5

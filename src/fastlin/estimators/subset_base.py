@@ -10,11 +10,10 @@ from sklearn import get_config
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastlin import checks, losses, threads
+from fastlin import losses, threads
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.designs import outliers
-from fastlin.driver import Bounds, Driver
+from fastlin.data import checks, outliers
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
@@ -29,14 +28,15 @@ from fastlin.estimators.inputs import (
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.splitting import read_folds
-from fastlin.many import summarise
-from fastlin.selection import l0
-from fastlin.selection.criteria import Criterion, Information, Significance
+from fastlin.fitting.driver import Bounds, Driver
+from fastlin.fitting.many import summarise
 from fastlin.selection.folds import Fold, usable
 from fastlin.selection.forward import Step, forward
 from fastlin.selection.forward_cv import FoldSearch, cross_validated_forward
-from fastlin.selection.subsets import Chosen, Subset, Subsets
 from fastlin.solvers.automatic import automatic
+from fastlin.solvers.search import l0
+from fastlin.solvers.search.criteria import Criterion, Information, Significance
+from fastlin.solvers.search.subsets import Chosen, Subset, Subsets
 
 INFORMATION = "ebic", "bic", "aic"
 SWAMPING = 100  # times the usual entry of a column whose spread is inflated
@@ -252,18 +252,18 @@ class SubsetClassifier(Probabilities, Selecting):
         labels = Labels.read(self, y, sample_weight, X.shape[0])
         routed = self._route("fit", sample_weight, groups, params)
         folds = self._folds(X, labels.codes, labels.weights, routed.splitter)
-        contests = self._adopt_classes(labels.classes)
+        pairs = self._adopt_classes(labels.classes)
 
         def choose(k: int) -> Choice:
-            rows, signs, weights = self._contest(data, labels, contests[k])
-            is_in = labels.signs(*contests[k]) != 0
+            rows, signs, weights = self._rows_of_pair(data, labels, pairs[k])
+            is_in = labels.signs(*pairs[k]) != 0
             own = usable([fold.among(is_in) for fold in folds], weights) if folds else []
             return self._choose(Sample(rows, signs, weights, own), self._loss())
 
         with threads.team(self._n_threads(), X.size):
             data = read_dataset(X)
             data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
-            choices = threads.map_tasks(choose, len(contests))
+            choices = threads.map_tasks(choose, len(pairs))
         self.coef_ = np.array([choice.coef for choice in choices])
         self.intercept_ = np.array([choice.intercept for choice in choices])
         warn_of(self._adopt(choices))

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastlin import checks, losses
+from fastlin import losses
 from fastlin.arrays import Floats
-from fastlin.dataset import Dataset
-from fastlin.driver import Seed
+from fastlin.data import checks
+from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import ConvexRegressor, Objective
 from fastlin.estimators.classifier import ConvexClassifier, penalty_of
 from fastlin.estimators.labels import ClassWeight
-from fastlin.results import Fit
+from fastlin.fitting.driver import Seed
+from fastlin.fitting.results import Fit
 
 
 def _objective(

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin import progress, threads
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import EPSILON, Floats, Indices
+from fastlin.fitting import progress
 from fastlin.kernel.cache import Gram
 from fastlin.kernel.points import refuse_overflow
-from fastlin.problem import KINKED_FLOOR
+from fastlin.objective.problem import KINKED_FLOOR
 
 FEWEST_WORKING, MOST_NEWCOMERS, MOST_WORKING = 128, 512, 3000
 SAMPLED_FREE = 800  # coefficients in a working set that has no room for all that are free

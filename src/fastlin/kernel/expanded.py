@@ -18,14 +18,14 @@ import scipy.special
 
 from fastlin import losses, penalties
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
-from fastlin.dataset import Dataset
-from fastlin.driver import SMALLEST_OBJECTIVE, Driver
-from fastlin.iterate import Iterate
+from fastlin.data.dataset import Dataset
+from fastlin.fitting.driver import SMALLEST_OBJECTIVE, Driver
+from fastlin.fitting.results import Fit
 from fastlin.kernel import decimals, nystrom
 from fastlin.kernel.decimals import DecimalFactor, DecimalModel
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms, graded_basis
-from fastlin.problem import ROUNDING_FLOOR
-from fastlin.results import Fit
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import ROUNDING_FLOOR
 
 SAMPLED_PER_FEATURE = 8  # rows; where they outnumber the features, a sample orients the basis
 MOST_MAGNIFICATIONS = 50  # each gains about six digits, and float64 spans 300
@@ -218,7 +218,7 @@ class Span:
         squares = eigenvalue * float(np.square(dual).sum())
         if (negative := np.flatnonzero(self._signs < 0)).size:
             picks = 1.0 * np.equal.outer(np.arange(self._terms.size), negative)
-            pulls = nystrom.features(self._points, self._terms, picks).combine_block(dual)
+            pulls = nystrom.features(self._points, self._terms, picks).combine_many(dual)
             squares += float(np.square(pulls).sum())
         return squares and (squares / (2 * alpha) if alpha else math.inf)
 

@@ -9,8 +9,8 @@ import numpy as np
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.designs import DenseDesign, Design
-from fastlin.designs.base import Order, packed_gram_work
+from fastlin.data.dense import DenseDesign
+from fastlin.data.design import Design, Order, packed_gram_work
 from fastlin.kernel.points import Points, refuse_overflow
 
 SMALLEST_EIGENVALUE = 1e-12  # of the largest; below it, a direction is rounding error
@@ -91,19 +91,19 @@ class Features(Design):
 
     def multiply(self, vector: Floats, squared: bool = False) -> Floats:
         if not squared:
-            return self.multiply_block(vector)
+            return self.multiply_many(vector)
         edges = self.edges(1 + self.n_stored // BLOCK_ENTRIES)
         return np.concatenate(
             threads.map_blocks(lambda a, b: self.to_array(a, b) ** 2 @ vector, edges)
         )
 
-    def multiply_block(self, vectors: Floats) -> Floats:
+    def multiply_many(self, vectors: Floats) -> Floats:
         return self._points.multiply(self._basis, self._weights @ vectors)
 
     def combine(self, vector: Floats, squared: bool = False) -> Floats:
-        return np.asarray(self.moments(vector)[1]) if squared else self.combine_block(vector)
+        return np.asarray(self.moments(vector)[1]) if squared else self.combine_many(vector)
 
-    def combine_block(self, vectors: Floats, order: Order = "C") -> Floats:
+    def combine_many(self, vectors: Floats, order: Order = "C") -> Floats:
         sums = self._sum(lambda a, b: self._tiles(a, b).T @ vectors[a:b], BLOCK_ENTRIES // 16)
         return np.asarray(self._weights.T @ sums, order=order)
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse
 
-from fastlin import checks, threads
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
-from fastlin.designs import SparseDesign
+from fastlin.data import checks
+from fastlin.data.sparse import SparseDesign
 
 TILE_ENTRIES = 60_000  # of kernel values at a time, which stay in cache
 FEWEST_TILE_ROWS = 32  # with fewer, reading the basis takes longer than multiplying by it

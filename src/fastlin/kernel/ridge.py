@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from fastlin.arrays import Floats
-from fastlin.designs import DenseDesign
+from fastlin.data.dense import DenseDesign
 from fastlin.kernel.nystrom import whitening
 from fastlin.kernel.points import Points
 from fastlin.kernel.triangle import Triangle, refuse_too_large

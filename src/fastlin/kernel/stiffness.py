@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fastlin.arrays import Floats, Indices, MatrixLike
-from fastlin.designs import as_design
+from fastlin.data.conversion import as_design
 from fastlin.kernel.points import Formula
 from fastlin.kernel.polynomial import Expansion, count_levels
 

@@ -1,1 +1,1 @@
-"""Searches for fits that ignore outliers, and the joint estimate of Huber's scale."""
+"""Least median of squares, and the joint estimate of Huber's scale."""

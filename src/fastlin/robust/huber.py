@@ -6,14 +6,15 @@ The least value over w and b is convex in the scale. A secant method finds its m
 values on either side of that bound the gap.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin.arrays import Floats
-from fastlin.results import Fit
+from fastlin.fitting.results import Fit
 
 SMALLEST_SCALE = 1e-13  # of y's; the optimum is at 0 if most rows can be fitted exactly
 ROUNDING = 1e-11  # of y's scale
@@ -40,6 +41,17 @@ def clipped_sums(residuals: Floats, weights: Floats, limit: float) -> Floats:
     """The weight of the rows beyond `limit`, and the weighted squares of the others."""
     is_clipped = np.abs(residuals) > limit
     return np.array([weights @ is_clipped, weights @ (residuals * ~is_clipped) ** 2])
+
+
+def sums_on_dask(sample: Any, fit: Fit, limit: float) -> Floats:
+    """The `clipped_sums` of this fit, over all the rows that the sample stands in for."""
+    sums = sample.source.sum(functools.partial(_sums_of_chunk, fit, limit), np.add)
+    return np.asarray(sums / sample.overview.weight)
+
+
+def _sums_of_chunk(fit: Fit, limit: float, chunk: Any) -> Floats:
+    residuals = chunk.y - chunk.design.multiply(fit.coef) - fit.intercept
+    return clipped_sums(residuals, chunk.weights, limit)
 
 
 def best_scale(trial: Trial, epsilon: float) -> float:

@@ -13,8 +13,8 @@ import scipy
 
 from fastlin import threads
 from fastlin.arrays import Floats, Indices
-from fastlin.robust.table import Table
-from fastlin.robust.trimmed import candidates, least_trimmed_squares
+from fastlin.solvers.search.table import Table
+from fastlin.solvers.search.trimmed import candidates, least_trimmed_squares
 
 MOST_SUBSETS, MOST_RESIDUALS = 60_000, 10_000_000  # of an exhaustive search
 N_STARTS, SAMPLE_ROWS = 3000, 1000

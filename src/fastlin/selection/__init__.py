@@ -1,1 +1,1 @@
-"""Choosing a model: folds, leave-one-out errors, subsets of features, and inference."""
+"""Choosing a model: folds, leave-one-out errors and forward selection."""

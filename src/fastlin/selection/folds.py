@@ -7,10 +7,11 @@ import numpy as np
 
 from fastlin import threads
 from fastlin.arrays import AnyArray, Floats, Indices
-from fastlin.centring import Centred
-from fastlin.dataset import Dataset
-from fastlin.designs import DenseDesign, Design
-from fastlin.factor import CHOLESKY_PIVOT
+from fastlin.data.centring import Centred
+from fastlin.data.dataset import Dataset
+from fastlin.data.dense import DenseDesign
+from fastlin.data.design import Design
+from fastlin.data.factor import CHOLESKY_PIVOT
 
 CANCELLATION = 1e9  # the terms of a sum over the sum, which then keeps seven digits
 COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
@@ -112,7 +113,7 @@ class FoldGrams:
         whole = self._centred(None, self._whole.weights)
         assert whole.hessian is not None
         factor = whole.hessian.factor(np.zeros(len(whole.hessian.matrix)))
-        return factor.smallest_pivot > 10 * CHOLESKY_PIVOT and not len(whole.far_rows())
+        return factor.smallest_pivot > 10 * CHOLESKY_PIVOT and not len(whole.outlying_rows())
 
     def _centred(self, left_out: int | None, shares: Floats | None) -> Centred:
         gram = self._grams[np.arange(len(self._grams)) != left_out].sum(axis=0)

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fastlin.selection.criteria import Criterion
-from fastlin.selection.subsets import Subset, Subsets
+from fastlin.solvers.search.criteria import Criterion
+from fastlin.solvers.search.subsets import Subset, Subsets
 
 
 class Step(NamedTuple):

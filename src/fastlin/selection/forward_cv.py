@@ -14,9 +14,9 @@ import numpy as np
 
 from fastlin import threads
 from fastlin.arrays import Floats, Indices
-from fastlin.selection.criteria import ROUNDING, Floating
 from fastlin.selection.forward import Step, walk
-from fastlin.selection.subsets import Chosen, Subset, Subsets
+from fastlin.solvers.search.criteria import ROUNDING, Floating
+from fastlin.solvers.search.subsets import Chosen, Subset, Subsets
 
 PATIENCE = 5  # sizes to try past the best, as a fold may take noise before a true feature
 

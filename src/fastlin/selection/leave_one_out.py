@@ -9,13 +9,14 @@ from scipy.linalg import lapack
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.centring import Centred
-from fastlin.designs import DenseDesign, Design
-from fastlin.factor import CHOLESKY_PIVOT, NULL_ENTRY, QR_PIVOT, cholesky
-from fastlin.hessian import Hessian
-from fastlin.problem import Problem
-from fastlin.solvers.least_squares import LeastSquares
-from fastlin.solvers.row_space import RowSpace
+from fastlin.data.centring import Centred
+from fastlin.data.dense import DenseDesign
+from fastlin.data.design import Design
+from fastlin.data.factor import CHOLESKY_PIVOT, NULL_ENTRY, QR_PIVOT, cholesky
+from fastlin.data.hessian import Hessian
+from fastlin.objective.problem import Problem
+from fastlin.solvers.newton.least_squares import LeastSquares
+from fastlin.solvers.newton.row_space import RowSpace
 from fastlin.solvers.traits import LARGEST_GRAM
 
 WELL_CONDITIONED = 1e-8  # an eigenvalue over the largest, or 1 - leverage; for seven digits
@@ -34,7 +35,7 @@ class LeaveOneOut:
             products = hessian.products
         else:
             hessian = data.hessian or data.gram()
-            products = data.design.combine_block(
+            products = data.design.combine_many(
                 np.ascontiguousarray(centred * data.weights[:, None])
             ).T
         middle = float(np.sqrt(alphas.min() * alphas.max()))

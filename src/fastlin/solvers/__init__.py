@@ -1,1 +1,1 @@
-"""The solvers, one method a file. `choice` picks among them."""
+"""The solvers, with a package for each family of methods. `routing` picks among them."""

@@ -5,29 +5,30 @@ import math
 from collections.abc import Callable
 
 from fastlin._core import kernels
-from fastlin.certificate import may_be_unbounded
-from fastlin.designs import DenseDesign, SparseDesign
-from fastlin.designs.base import packed_gram_work
-from fastlin.multinomial.dual_cd import BlockDualCD
-from fastlin.multinomial.newton import ExactNewton
-from fastlin.multinomial.newton_cg import KroneckerNewton
-from fastlin.multinomial.problem import MultinomialProblem
-from fastlin.problem import Problem
-from fastlin.solvers.base import Relay, Solver
-from fastlin.solvers.cd import CoordinateDescent
-from fastlin.solvers.concentration import Concentration
+from fastlin.data.dense import DenseDesign
+from fastlin.data.design import packed_gram_work
+from fastlin.data.sparse import SparseDesign
+from fastlin.objective.certificate import may_be_unbounded
+from fastlin.objective.multinomial import MultinomialProblem
+from fastlin.objective.problem import Problem
+from fastlin.solvers.base import Fallback, Solver
 from fastlin.solvers.conjugate_gradients import CALL_WORK
-from fastlin.solvers.dual_cd import DualCD, coupling
-from fastlin.solvers.gram_cd import GramCD
+from fastlin.solvers.coordinate.by_gram import GramCD
+from fastlin.solvers.coordinate.descent import CoordinateDescent
+from fastlin.solvers.dual.descent import DualCD, coupling
+from fastlin.solvers.dual.multinomial import MultinomialDualCD
+from fastlin.solvers.first_order.quasi_newton import QuasiNewton
 from fastlin.solvers.kinked.few_columns import ColumnGeneration
-from fastlin.solvers.kinked.few_rows import NearKink, is_tall_enough
+from fastlin.solvers.kinked.few_rows import RowGeneration, is_tall_enough
 from fastlin.solvers.kinked.interior_point import InteriorPoint
 from fastlin.solvers.kinked.systems import ByRows
-from fastlin.solvers.least_squares import LeastSquares
-from fastlin.solvers.newton import Newton
-from fastlin.solvers.newton_cg import NewtonCG
-from fastlin.solvers.quasi_newton import QuasiNewton
-from fastlin.solvers.row_space import RowSpace, outstanding_columns
+from fastlin.solvers.newton.factored import Newton
+from fastlin.solvers.newton.least_squares import LeastSquares
+from fastlin.solvers.newton.matrix_free import NewtonCG
+from fastlin.solvers.newton.multinomial_factored import ExactNewton
+from fastlin.solvers.newton.multinomial_matrix_free import KroneckerNewton
+from fastlin.solvers.newton.row_space import RowSpace, outstanding_columns
+from fastlin.solvers.search.concentration import Concentration
 from fastlin.solvers.traits import (
     LARGEST_GRAM,
     UNSAMPLED_ROWS,
@@ -71,14 +72,14 @@ def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int)
         return solver
     # Huber's loss on residuals far larger than its delta is as good as kinked.
     may_crawl = kernel.lower > -math.inf and not penalty.is_smooth
-    return Relay(solver, interior, CHEAP_PATIENCE if may_crawl else None)
+    return Fallback(solver, interior, CHEAP_PATIENCE if may_crawl else None)
 
 
 def _after_dual(
     problem: Problem, penalty: kernels.Penalty, tol: float, seed: int, make: Callable[[], Solver]
 ) -> Solver:
     patience = dual_patience(problem, penalty)
-    return make() if patience is None else Relay(DualCD(problem, tol, seed, patience), make)
+    return make() if patience is None else Fallback(DualCD(problem, tol, seed, patience), make)
 
 
 def _for_sparse_model(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
@@ -89,10 +90,10 @@ def _for_sparse_model(problem: Problem, penalty: kernels.Penalty, tol: float, se
     if is_narrow or (is_dense and design.n_columns <= min(design.n_rows, LARGEST_GRAM)):
         share = SWEPT_SHARE if repays_working_sets(problem) else GATHERED_SHARE
         working_sets = CoordinateDescent(problem, tol, seed, most_columns=share * design.n_columns)
-        return Relay(working_sets, lambda: _on_gram(problem, tol, seed))
+        return Fallback(working_sets, lambda: _on_gram(problem, tol, seed))
     if not is_dense and design.n_rows >= QUASI_NEWTON_ROWS:
         by_rows = QuasiNewton(problem, tol, seed, gives_up=lambda *_: True)
-        return Relay(by_rows, lambda: CoordinateDescent(problem, tol, seed, wants_gram=True))
+        return Fallback(by_rows, lambda: CoordinateDescent(problem, tol, seed, wants_gram=True))
     if is_piecewise(problem) and ByRows.suits(problem, penalty):
         # Once more columns are in use than there are rows, the interior point method is faster.
         return CoordinateDescent(problem, tol, seed, largest_gram=2 * design.n_rows)
@@ -106,13 +107,13 @@ def _newton_or_interior(problem: Problem, tol: float, seed: int) -> Solver:
         return newton
     is_sampled = problem.design.n_rows >= UNSAMPLED_ROWS * problem.design.n_columns
     patience = CHEAP_PATIENCE if is_sampled else NEWTON_PATIENCE
-    return Relay(newton, lambda: InteriorPoint(problem, tol, seed), patience)
+    return Fallback(newton, lambda: InteriorPoint(problem, tol, seed), patience)
 
 
 def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     design, whole = problem.design, InteriorPoint(problem, tol, seed)
     if is_tall_enough(problem) and design.n_columns <= LARGEST_GRAM and not problem.loss.is_smooth:
-        return Relay(NearKink(problem, tol, seed), lambda: whole)
+        return Fallback(RowGeneration(problem, tol, seed), lambda: whole)
     if has_few_columns(problem):
         return whole
     if not penalty.is_smooth:
@@ -123,7 +124,7 @@ def by_interior_point(problem: Problem, penalty: kernels.Penalty, tol: float, se
     fill = 1 if isinstance(design, DenseDesign) else 1.5
     is_narrower = design.n_columns >= fill * design.n_rows
     if design.n_rows <= LARGEST_GRAM and (is_narrower or design.n_columns > LARGEST_GRAM):
-        return Relay(RowSpace(problem, tol, seed, penalty, InteriorPoint), lambda: whole)
+        return Fallback(RowSpace(problem, tol, seed, penalty, InteriorPoint), lambda: whole)
     return whole
 
 
@@ -135,23 +136,25 @@ def _multinomial(
     if exact_work <= CHEAP_WORK / 10:
         return exact
     if not penalty.is_smooth:
-        return Relay(QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact)
+        return Fallback(
+            QuasiNewton(problem, tol, seed, gives_up=_is_worth_factoring), lambda: exact
+        )
     design = problem.design
     is_wide = isinstance(design, DenseDesign) and design.n_columns >= WIDE * design.n_rows
     if is_wide and design.n_rows <= SPANNING_ROWS and penalty.l2 and penalty.weights is None:
         spanned = RowSpace(problem, tol, seed, penalty, functools.partial(_ridge, penalty.l2))
-        return Relay(spanned, lambda: KroneckerNewton(problem, tol, seed))
+        return Fallback(spanned, lambda: KroneckerNewton(problem, tol, seed))
     if size > LARGEST_GRAM:
         is_sparse_ridge = (
             penalty.l2 and penalty.weights is None and isinstance(problem.design, SparseDesign)
         )
         if is_sparse_ridge and coupling(problem, penalty) <= WEAK_COUPLING:
-            return Relay(
-                BlockDualCD(problem, tol, seed), lambda: KroneckerNewton(problem, tol, seed)
+            return Fallback(
+                MultinomialDualCD(problem, tol, seed), lambda: KroneckerNewton(problem, tol, seed)
             )
         return KroneckerNewton(problem, tol, seed)
     products = 10 * exact_work / (problem.design.pass_work * (1 + problem.width / 4))
-    return Relay(
+    return Fallback(
         KroneckerNewton(problem, tol, seed, max(products, 100)),
         lambda: exact,
         12 if may_be_unbounded(problem, penalty) else None,
@@ -173,12 +176,12 @@ def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
 def _on_gram(problem: Problem, tol: float, seed: int) -> Solver:
     if not problem.loss.is_quadratic:
         return Newton(problem, tol, seed)
-    return Relay(GramCD(problem, tol, seed), lambda: Newton(problem, tol, seed))
+    return Fallback(GramCD(problem, tol, seed), lambda: Newton(problem, tol, seed))
 
 
 def by_coordinates(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     if problem.loss.is_quadratic and has_few_columns(problem):
-        return Relay(GramCD(problem, tol, seed), lambda: CoordinateDescent(problem, tol, seed))
+        return Fallback(GramCD(problem, tol, seed), lambda: CoordinateDescent(problem, tol, seed))
     return CoordinateDescent(problem, tol, seed)
 
 
@@ -215,7 +218,7 @@ def by_newton(
         if tall is design:
             return exact(problem, tol, seed)
         reduced = RowSpace(problem, tol, seed, penalty, exact)
-        return Relay(reduced, lambda: NewtonCG(problem, tol, seed))
+        return Fallback(reduced, lambda: NewtonCG(problem, tol, seed))
 
     if not can_factor:
         return NewtonCG(problem, tol, seed)
@@ -223,4 +226,4 @@ def by_newton(
         return factored()
     # Conjugate gradients may spend what the factor would cost, before it takes over.
     most_passes = work / (design.pass_work + CALL_WORK)
-    return Relay(NewtonCG(problem, tol, seed, most_passes), factored)
+    return Fallback(NewtonCG(problem, tol, seed, most_passes), factored)

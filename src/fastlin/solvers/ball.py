@@ -11,12 +11,12 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.certificate import GapKind, certify
-from fastlin.iterate import Iterate
-from fastlin.precise.rows import precise_point
-from fastlin.problem import Point, Problem
+from fastlin.objective.certificate import GapKind, certify
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.precise_sums import precise_point
+from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Chooser, Solver
-from fastlin.solvers.prox_grad import ProxGrad
+from fastlin.solvers.first_order.proximal_gradient import ProxGrad
 from fastlin.solvers.safeguard import Safeguard
 
 MOST_INNER_ITERATIONS = 200

@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
-from fastlin import rounding
 from fastlin._core import kernels
-from fastlin.iterate import Iterate
-from fastlin.precise.rows import Rows
-from fastlin.problem import Point, Problem
+from fastlin.objective import rounding
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.precise_sums import Rows
+from fastlin.objective.problem import Point, Problem
 
 
 class Solver(ABC):
@@ -62,7 +62,7 @@ type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
 """Gives a solver for a problem, a penalty, a tolerance and a seed."""
 
 
-class Relay(Solver):
+class Fallback(Solver):
     """Runs one solver until it gives up or has had `patience` iterations, and then another."""
 
     def __init__(

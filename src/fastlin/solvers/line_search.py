@@ -1,7 +1,7 @@
 """Backtracking along a proximal Newton step. It works on scores, so it never reads X."""
 
 from fastlin._core import kernels
-from fastlin.problem import Point, Problem
+from fastlin.objective.problem import Point, Problem
 
 SUFFICIENT_DECREASE = 0.01  # of what the slope at the start predicts
 OBJECTIVE_NOISE = 1e-13  # relative; near the optimum a good step may seem to rise by this

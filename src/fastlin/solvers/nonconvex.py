@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from fastlin._core import kernels
-from fastlin.iterate import Iterate
 from fastlin.losses import Logistic
-from fastlin.problem import Problem
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Solver
 
 LOGIT_TOL, LOGIT_ITERATIONS = 1e-3, 12

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.iterate import Iterate
-from fastlin.precise.solver import Precise, work_per_step
+from fastlin.objective.iterate import Iterate
 from fastlin.solvers.base import Solver
+from fastlin.solvers.precise.solver import Precise, work_per_step
 from fastlin.solvers.rotation import Rotation
 
 SIGN_CHANGES = 2  # of a rotation under an L1 penalty; the first signs are nearly always right

@@ -12,11 +12,11 @@ import scipy.linalg
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
-from fastlin.centring import AFFORDABLE_FILL, Centred
-from fastlin.hessian import Hessian
-from fastlin.iterate import Iterate
-from fastlin.precise.rows import precise_point
-from fastlin.problem import Problem
+from fastlin.data.centring import AFFORDABLE_FILL, Centred
+from fastlin.data.hessian import Hessian
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.precise_sums import precise_point
+from fastlin.objective.problem import Problem
 
 
 class Rotation:

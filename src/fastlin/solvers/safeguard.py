@@ -10,10 +10,11 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from fastlin import diagnosis, threads
+from fastlin import threads
 from fastlin._core import kernels
-from fastlin.iterate import Iterate
-from fastlin.problem import ROUNDING_FLOOR
+from fastlin.objective import diagnosis
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import ROUNDING_FLOOR
 from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.rescue import Fitter, Rescue, Steps
 from fastlin.solvers.rotation import Rotation

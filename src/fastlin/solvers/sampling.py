@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.arrays import Floats, Indices
-from fastlin.centring import Centred
-from fastlin.designs import Design
-from fastlin.problem import Point, Problem
+from fastlin.data.centring import Centred
+from fastlin.data.design import Design
+from fastlin.objective.problem import Point, Problem
 
 ROWS_PER_COLUMN = 150  # each Newton step then cuts the gap about a hundredfold
 FEWEST_ROWS_PER_COLUMN = 40

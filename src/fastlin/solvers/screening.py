@@ -13,10 +13,10 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.certificate import certify
-from fastlin.designs import DenseDesign
-from fastlin.iterate import Iterate
-from fastlin.problem import Point, Problem
+from fastlin.data.dense import DenseDesign
+from fastlin.objective.certificate import certify
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Solver
 
 FEWEST_NEWCOMERS = 100

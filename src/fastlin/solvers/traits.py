@@ -3,10 +3,11 @@
 import math
 
 from fastlin._core import kernels
-from fastlin.designs import DenseDesign, SparseDesign
-from fastlin.designs.base import packed_gram_work
-from fastlin.problem import Problem
-from fastlin.solvers.dual_cd import coupling
+from fastlin.data.dense import DenseDesign
+from fastlin.data.design import packed_gram_work
+from fastlin.data.sparse import SparseDesign
+from fastlin.objective.problem import Problem
+from fastlin.solvers.dual.descent import coupling
 from fastlin.solvers.kinked.few_rows import is_tall_enough
 
 FEW_COLUMNS = 300  # their Gram matrix costs a dozen passes at most, which no iteration beats

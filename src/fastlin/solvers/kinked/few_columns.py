@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Indices
-from fastlin.designs.base import packed_gram_work
-from fastlin.problem import Point
+from fastlin.data.design import packed_gram_work
+from fastlin.objective.problem import Point
 from fastlin.solvers.conjugate_gradients import CALL_WORK
 from fastlin.solvers.kinked.interior_point import InteriorPoint
 from fastlin.solvers.kinked.systems import ByColumns, ByRows

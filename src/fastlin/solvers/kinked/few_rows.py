@@ -14,10 +14,10 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.certificate import certify
-from fastlin.hessian import Hessian
-from fastlin.iterate import Iterate
-from fastlin.problem import Point, Problem
+from fastlin.data.hessian import Hessian
+from fastlin.objective.certificate import certify
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Solver
 from fastlin.solvers.kinked import interior_point
 from fastlin.solvers.kinked.program import Program
@@ -84,7 +84,7 @@ class _Band:
         return coef, intercept
 
 
-class NearKink(Solver):
+class RowGeneration(Solver):
     name = "interior_point"
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:

@@ -12,9 +12,9 @@ import numpy as np
 from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats
-from fastlin.certificate import certify
-from fastlin.iterate import Iterate
-from fastlin.problem import Point, Problem
+from fastlin.objective.certificate import certify
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Solver
 from fastlin.solvers.kinked.program import Program
 from fastlin.solvers.kinked.systems import ByColumns, ByRows, System

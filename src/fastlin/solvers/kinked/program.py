@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
-from fastlin.problem import Problem
+from fastlin.objective.problem import Problem
 
 STORED_ENTRIES = 10_000  # of A; up to here, plain products cost less than the calls to the design
 OUT_OF_REACH = 1e8  # typical residuals; a wall further off would only unbalance the barrier

@@ -14,8 +14,8 @@ from scipy.linalg import lapack
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats
-from fastlin.factor import cholesky
-from fastlin.problem import Problem
+from fastlin.data.factor import cholesky
+from fastlin.objective.problem import Problem
 from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 from fastlin.solvers.kinked.program import Program
 

@@ -1,1 +1,0 @@
-"""Data in blocks of rows on Dask, where a pass is a sum over the blocks."""

@@ -1,0 +1,1 @@
+"""One fit, a path and many fits: their options, progress and results."""

@@ -1,0 +1,49 @@
+"""The arguments of an entry point of the engine, with X in any of its forms."""
+
+import importlib
+from contextlib import AbstractContextManager
+from typing import Any
+
+from fastlin import threads
+from fastlin.arrays import MatrixLike
+from fastlin.data import checks
+from fastlin.data.conversion import as_array
+from fastlin.data.dataset import Dataset
+from fastlin.data.gram import Gram
+from fastlin.fitting.driver import Driver, make_driver
+from fastlin.losses import Loss, Squared
+
+
+class Call:
+    source: Any = None
+    """The blocks of Dask input."""
+    _gram: Gram | None = None
+
+    def __init__(
+        self, X: MatrixLike, y: Any, loss: Loss | None, penalty: Any, options: dict[str, Any]
+    ) -> None:
+        checks.check_row_order({"X": X, "y": y} | options)
+        if isinstance(X, Gram):
+            has_rows = options.get("sample_weight") is not None or options.get("offset") is not None
+            if loss not in (None, Squared()) or options.get("fit_intercept", True) or has_rows:
+                raise ValueError(
+                    "A Gram matrix needs the squared loss and fit_intercept=False, and takes no "
+                    "sample_weight or offset."
+                )
+            self._gram, X = X, X.data
+        elif checks.is_dask(X):
+            blocks = importlib.import_module("fastlin.fitting.dask_driver")
+            X, y, options, self.source = blocks.stand_in(X, y, loss, penalty, options)
+        self._X = X if isinstance(X, Dataset) else as_array(X)
+        self._y, self._objective, self._options = y, (loss, penalty), options
+
+    def team(self, n_threads: int | None) -> AbstractContextManager[None]:
+        return threads.team(checks.check_threads("n_threads", n_threads), self._X.size)
+
+    def driver(self, y: Any = None) -> Driver:
+        """Call it within the team, which checks sparse X."""
+        if not isinstance(self._X, Dataset):
+            self._X = Dataset.deferred(self._X)
+        y = self._y if y is None else y
+        y = y if self._gram is None else self._gram.targets(y)
+        return make_driver(self._X, y, *self._objective, **self._options)

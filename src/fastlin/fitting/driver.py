@@ -1,0 +1,283 @@
+"""Running a solver: checking the caller's options, deciding when to stop, and reporting."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.data import checks
+from fastlin.data.centring import NO_COLUMNS
+from fastlin.data.dataset import Dataset
+from fastlin.fitting import progress
+from fastlin.fitting.results import Fit
+from fastlin.losses import Loss, Multinomial, Squared
+from fastlin.objective import diagnosis
+from fastlin.objective.certificate import certify, may_be_unbounded
+from fastlin.objective.iterate import Iterate
+from fastlin.objective.layout import Layout
+from fastlin.objective.multinomial import MultinomialProblem
+from fastlin.objective.problem import Problem
+from fastlin.objective.rates import RateProblem
+from fastlin.penalties import L0, Ball, Penalty, Separable
+from fastlin.solvers.base import Solver
+from fastlin.solvers.precise.solver import Precise
+from fastlin.solvers.routing import (
+    choose_ball_solver,
+    choose_custom_solver,
+    choose_solver,
+    choose_subset_solver,
+)
+from fastlin.solvers.safeguard import Safeguard
+
+type Bounds = tuple[ArrayLike | None, ArrayLike | None]
+type Callback = Callable[[Fit], bool | None]
+type Seed = int | np.random.Generator | np.random.RandomState
+type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
+
+DEFAULT_MAX_ITER = 1000
+SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit
+SMALLEST_OBJECTIVE = 1e6  # rounding floors; a gap is relative to this much at least
+
+
+class Driver:
+    """One problem, ready to be fitted for any strength of its penalty."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        y: ArrayLike,
+        loss: Loss | None = None,
+        penalty: Penalty | Ball | None = None,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        fit_intercept: bool = True,
+        bounds: Bounds | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        random_state: Seed | None = None,
+        callback: Callback | None = None,
+        solver: str = "auto",
+    ) -> None:
+        loss = Squared() if loss is None else loss
+        if not isinstance(loss, Loss):
+            raise ValueError(f"loss must be an instance from fastlin.losses; got {loss!r}.")
+        self._tol = loss.default_tol if tol is None else checks.check_number("tol", tol)
+        self.checked_tol = self._tol
+        """How closely gaps are checked against rounding. A fit within a search may need less."""
+        self._max_iter = (
+            DEFAULT_MAX_ITER if max_iter is None else checks.check_count("max_iter", max_iter)
+        )
+        self._seed = 0 if random_state is None else checks.check_seed(random_state)
+        if not (callback is None or callable(callback)):
+            raise ValueError(f"callback must be callable; got {callback!r}.")
+        self._callback, self._solver_name = callback, solver
+        self._solver: Safeguard | None = None
+        self.complaint = ""
+        """Why the last fit did not converge, unless its callback stopped it."""
+        self.was_stopped = False
+
+        self.limit: float | None = None
+        if isinstance(penalty, Ball):
+            if bounds is not None or not loss.is_convex:
+                raise ValueError("A ball needs a convex loss, and cannot be combined with bounds.")
+            penalty, self.limit = penalty.as_limit()
+        if not (penalty is None or isinstance(penalty, Penalty)):
+            raise ValueError(f"penalty must be None or from fastlin.penalties; got {penalty!r}.")
+        self.counts_features = isinstance(penalty, L0)
+        self.custom = penalty if isinstance(penalty, Separable) else None
+        self.alpha = 0.0 if penalty is None else float(penalty.alpha)
+        self.l1_ratio = 0.0 if penalty is None else float(penalty.l1_ratio)
+        weights, n_columns = None if penalty is None else penalty.weights, data.shape[1]
+        if weights is not None:
+            weights = checks.check_vector("The penalty's weights", weights, n_columns, "column")
+        limits = checks.check_bounds(bounds, n_columns, is_positive=loss.is_of_rate)
+        self.problem = _problem(data, y, loss, sample_weight, offset, fit_intercept)
+        self.layout = Layout(data, self.problem, weights, limits)
+
+    def penalty(self, alpha: float) -> kernels.Penalty:
+        return self.layout.penalty(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio))
+
+    def starting_iterate(self, start: StartLike | None, alpha: float) -> Iterate | None:
+        """The caller's start in the solvers' terms, or None if the null model is better."""
+        if start is None:
+            return None
+        coef: Any = start
+        intercept = None
+        if isinstance(start, Fit):
+            coef, intercept = start.coef, start.intercept
+        elif isinstance(start, tuple) and len(start) == 2 and np.ndim(coef[0]):
+            coef, intercept = start
+        penalty = self.penalty(alpha)
+        point = self.problem.evaluate(*self.layout.read(coef, intercept, penalty))
+        iterate = Iterate.at(point, penalty, math.inf)
+        is_better = iterate.objective < self.problem.null_point.loss
+        return iterate if is_better or not self.problem.loss.is_convex else None
+
+    def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
+        problem, aim, name = self.problem, self._tol, self._solver_name
+        if self.counts_features:
+            return choose_subset_solver(name, problem, penalty, aim, self._seed)
+        if self.custom is not None:
+            return choose_custom_solver(
+                name, problem, penalty, aim, self._seed, self.custom, self.layout
+            )
+        if self.limit is not None:
+            return choose_ball_solver(name, problem, penalty, self.limit, aim, self._seed)
+        if problem.is_small and aim <= problem.loss.default_tol and name == "auto":
+            aim = min(aim, SMALL_PROBLEM_TOL)
+        return choose_solver(name, problem, penalty, aim, self._seed)
+
+    def gradient_at_optimum(self, penalty: kernels.Penalty, tol: float, is_known: bool) -> Floats:
+        """That of the loss. If the optimum `is_known`, it is the null model."""
+        point = self.problem.null_point
+        if not is_known:
+            solver = choose_solver("auto", self.problem, penalty, tol, 0)
+            found = Safeguard(solver, functools.partial(choose_solver, "auto")).run(
+                penalty, None, DEFAULT_MAX_ITER
+            )
+            point = solver.starting_point(penalty, found)
+        return certify(self.problem, self.penalty(1.0), point, np.inf, None).gradient
+
+    def _separable_loss(self, penalty: kernels.Penalty) -> float:
+        return diagnosis.separable_loss(self.problem, penalty)
+
+    def _separation(
+        self, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
+    ) -> str:
+        columns = diagnosis.columns_without_optimum(self.problem, penalty, found, previous)
+        assert self._solver is not None
+        # A fast solver's duality gap proves that an optimum exists.
+        is_proven = found.kind == "duality" and self._solver.name != Precise.name
+        is_proven &= found.objective > max(found.gap, self.problem.floor)
+        if not (len(columns) or is_proven or self.problem.offset is None):
+            columns = _separating_columns_without_offset(self.problem, penalty)
+        return diagnosis.separation(self.layout, columns)
+
+    def solve(self, start: StartLike | None = None) -> Fit:
+        """The fit at the penalty's own alpha."""
+        return self.fit(self.alpha, self.starting_iterate(start, self.alpha))[0]
+
+    def fit(
+        self, alpha: float, start: Iterate | None, has_gap: bool = False
+    ) -> tuple[Fit, Iterate]:
+        """The fit at this alpha, and the same in the form from which the next one can start.
+
+        If `start` `has_gap` at this alpha, it counts as the first iteration.
+        """
+        penalty = self.penalty(alpha)
+        if self._solver is None or alpha == 0:
+            choose = functools.partial(choose_solver, self._solver_name)
+            self._solver = Safeguard(self._choose_solver(penalty), choose, self.checked_tol)
+            # Only now, as making the solver may have measured X.
+            diagnosis.refuse_underflow(self.problem, penalty, self.layout)
+        solver, may_separate, is_cut_short = (
+            self._solver,
+            not self.problem.loss.is_of_residual,
+            False,
+        )
+        separable_loss = self._separable_loss(penalty) if may_separate else -1.0
+        for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
+            if self._callback is not None:
+                self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
+            is_last = is_answer or self.was_stopped or found.objective < separable_loss
+            if progress.is_watched():
+                so_far = self._report(penalty, found, n_iter)
+                is_cut_short = progress.report(
+                    progress.Step(so_far.gap, self._tol, is_last, so_far)
+                )
+            if is_last or is_cut_short or n_iter == self._max_iter:
+                break
+
+        if self.problem.reaches_clipped_targets(found.coef, found.intercept):
+            self.problem.unclip()
+            self._solver = None
+            return self.fit(alpha, None)
+        found = solver.result(penalty)
+        fit = self._report(penalty, found, n_iter)
+        self.complaint = self._separation(penalty, found, solver.previous) if may_separate else ""
+        if self.complaint:
+            fit = fit._replace(converged=False)
+        elif not (fit.converged or self.was_stopped or is_cut_short) and solver.fast.promises_gap:
+            cause = "max_iter was reached" if n_iter == self._max_iter else "progress stalled"
+            self.complaint = (
+                f"The fit did not converge: {cause} after {n_iter} iterations, with a relative "
+                f"gap of {fit.gap:.2e} against tol={self._tol:g}."
+            )
+            if found.suspects is not None:
+                self.complaint += diagnosis.near_dependence(self.layout, found.suspects)
+        return fit, found
+
+    def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:
+        coef, intercept, extra = self.layout.write(
+            found.coef, found.intercept, penalty.l1, penalty.l2
+        )
+        if found.exact_intercept is not None:
+            intercept = found.exact_intercept
+        objective, floor = (
+            float(found.objective + extra + self.problem.clipped_loss),
+            self.problem.floor,
+        )
+        converged = bool(found.gap <= max(self._tol * objective, floor))
+        gap = float(found.gap) / max(objective, SMALLEST_OBJECTIVE * floor, 1e-300)
+        assert self._solver is not None
+        return Fit(
+            coef,
+            intercept,
+            objective,
+            gap,
+            found.kind,
+            converged,
+            n_iter,
+            self._solver.name,
+        )
+
+
+def _separating_columns_without_offset(problem: Problem, penalty: kernels.Penalty) -> Indices:
+    """Offsets do not change which columns separate the classes, but they hide that from a fit."""
+    if not may_be_unbounded(problem, penalty):
+        return NO_COLUMNS
+    plain = type(problem)(problem.data, problem.loss, problem.targets, None)
+    solver = Safeguard(choose_solver("auto", plain, penalty, plain.loss.default_tol, 0), None)
+    separable_loss = diagnosis.separable_loss(plain, penalty)
+    for found, _ in itertools.islice(solver.iterate(penalty, None), DEFAULT_MAX_ITER):
+        if found.objective < separable_loss:
+            break
+    return diagnosis.columns_without_optimum(plain, penalty, found, solver.previous)
+
+
+def make_driver(data: Dataset, *arguments: Any, **options: Any) -> Driver:
+    driver: Driver = (data.driver or Driver)(data, *arguments, **options)
+    return driver
+
+
+def _problem(
+    data: Dataset,
+    y: ArrayLike,
+    loss: Loss,
+    sample_weight: ArrayLike | None,
+    offset: ArrayLike | None,
+    fit_intercept: bool,
+) -> Problem:
+    n_rows, fit_intercept = data.shape[0], checks.check_flag("fit_intercept", fit_intercept)
+    targets, shares = loss.targets(checks.check_vector("y", y, n_rows, "row")), None
+    if sample_weight is not None:
+        shares = checks.check_sample_weight(sample_weight, n_rows)
+        shares = shares / shares.sum()
+    if isinstance(loss, Multinomial):
+        shape = n_rows, int(targets.max()) + 1
+        if offset is not None and np.shape(offset) != shape:
+            raise ValueError(f"offset must have shape {shape}; its shape is {np.shape(offset)}.")
+        offsets = None if offset is None else checks.check_vector("offset", np.ravel(offset))
+        return MultinomialProblem(data.centred(shares, fit_intercept), loss, targets, offsets)
+    offsets = None if offset is None else checks.check_vector("offset", offset, n_rows, "row")
+    if loss.is_of_rate:
+        return RateProblem.of(data, loss, targets, shares, offsets, fit_intercept)
+    problem = Problem(data.centred(shares, fit_intercept), loss, targets, offsets)
+    problem.clip_far_targets()
+    return problem

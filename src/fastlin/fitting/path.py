@@ -1,0 +1,87 @@
+"""Fitting a sequence of alphas, each from the last."""
+
+from collections.abc import Callable
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.data import checks
+from fastlin.fitting import progress
+from fastlin.fitting.driver import Driver, StartLike
+from fastlin.fitting.many import summarise
+from fastlin.fitting.results import Fit, Path
+from fastlin.objective.iterate import Iterate
+
+type Starts = Callable[[int], Iterate | None]
+
+RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
+NULL_MODEL_TOL = 1e-12
+
+
+def largest_useful_alpha(driver: Driver) -> float:
+    """The least alpha at which every penalised coefficient is as near zero as bounds allow."""
+    problem, unit = driver.problem, driver.penalty(1.0)
+    if driver.custom is not None or driver.limit is not None:
+        raise ValueError("A ball, or a penalty in Python, has no known largest alpha.")
+    if driver.counts_features:  # past the whole loss, no feature can pay for itself
+        return problem.null_point.loss
+    weights = unit.strengths(driver.l1_ratio or RIDGE_L1_RATIO)
+    lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower
+    upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
+    rest = unit.project(np.zeros(unit.size))
+    is_known = (problem.loss.is_quadratic or problem.loss.is_of_margin) and problem.offset is None
+    pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
+    others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
+    gradient = driver.gradient_at_optimum(
+        others, NULL_MODEL_TOL, is_known and bool(weights.all()) and not rest.any()
+    )
+    can_move = (weights > 0) & np.where(
+        gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest)
+    )
+    return float(np.max(np.abs(gradient[can_move]) / weights[can_move], initial=0.0))
+
+
+def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:
+    """The given alphas, or that many from the largest useful one down to `eps` times it."""
+    if driver.limit is not None:
+        raise ValueError("A path needs a penalty with an alpha; a ball has none.")
+    if not isinstance(alphas, Integral):
+        given = checks.check_weights("alphas", alphas).copy()
+        if not len(given):
+            raise ValueError("alphas is empty.")
+        return given
+    count, ratio = checks.check_count("alphas", alphas), checks.check_number("eps", eps, 1e-300, 1)
+    return (largest_useful_alpha(driver) or 1.0) * np.geomspace(1, ratio, count)
+
+
+def fit_path(
+    driver: Driver, alphas: Floats, start: StartLike | None, starts: Starts | None = None
+) -> tuple[Path, str]:
+    """The fits in the order of `alphas`, and a complaint if some did not converge.
+
+    Each goes on from the one before, unless `starts` gives it a start of its own, with its gap.
+    """
+    coefs = np.zeros((len(alphas), *driver.layout.shape))
+    fits: dict[int, Fit] = {}
+    complaints = []
+    progress.expect(len(alphas))
+    last = driver.starting_iterate(start, float(alphas.max()))
+    for index in np.argsort(-alphas, kind="stable").tolist():
+        alpha = float(alphas[index])
+        if starts is None:
+            fit, last = driver.fit(alpha, last)
+        else:
+            fit, last = driver.fit(alpha, starts(index), has_gap=True)
+        coefs[index] = fit.coef
+        fits[index] = Fit(coefs[index], *fit[1:])
+        if driver.complaint:
+            complaints.append(f"At alpha={alpha:g}: {driver.complaint}")
+        if driver.was_stopped:
+            break
+    done = sorted(fits)
+    if len(done) < len(alphas):
+        alphas, coefs = alphas[done], coefs[done]
+    return Path(alphas, coefs, [fits[index] for index in done]), summarise(complaints)

@@ -1,1 +1,0 @@
-"""Multinomial logistic regression, where each column has a coefficient per class."""

@@ -1,0 +1,1 @@
+"""Coordinate descent on the coefficients, for L1 penalties and bounds."""

@@ -1,0 +1,1 @@
+"""Solvers whose iterations are passes over Dask input."""

@@ -1,0 +1,1 @@
+"""Coordinate descent on the dual problem, which has a variable for each row."""

@@ -1,0 +1,62 @@
+"""Keeping dual coordinate descent quick beside a few columns that dwarf the others.
+
+Such a column would shrink every step to nothing. So it is treated as the intercept is: within a
+sweep it has a larger ridge, which is centred on where the sweep began.
+"""
+
+import numpy as np
+
+from fastlin._core import kernels
+from fastlin.arrays import Floats
+from fastlin.data.hessian import Hessian
+from fastlin.objective.problem import Point, Problem
+
+MOST_DOMINANT = 50
+TAMED_SHARE = 0.1  # of the other columns' part in a row's norm
+
+
+class DualMetric:
+    """The coefficients are `inverse_ridge` times the pull."""
+
+    def __init__(self, problem: Problem, penalty: kernels.Penalty) -> None:
+        self._problem, ridge = (
+            problem,
+            penalty.strengths(penalty.l2)[:: np.size(problem.null_intercept)],
+        )
+        sizes = (problem.data.scales**2 + problem.data.means**2) / ridge
+        self.dominant = np.empty(0, np.intp)
+        if len(sizes) > 4 * MOST_DOMINANT:
+            largest = np.argpartition(sizes, -MOST_DOMINANT)
+            rest = float(sizes[largest[:-MOST_DOMINANT]].sum())
+            if rest > 0:
+                self.dominant = np.flatnonzero(sizes > rest)
+        self._own = ridge[self.dominant]
+        self._extra, self._anchor = np.zeros((2, len(self.dominant)))
+        if len(self.dominant):
+            self._extra = self._own * (sizes[self.dominant] / (TAMED_SHARE * rest) - 1)
+            ridge[self.dominant] += self._extra
+        self.inverse_ridge = 1 / ridge
+
+    def recentre(self, pull: Floats) -> None:
+        coef = pull[self.dominant] * self.inverse_ridge[self.dominant]
+        pull[self.dominant] += self._extra * (coef - self._anchor)
+        self._anchor = coef
+
+    def projected(self, point: Point, dual: Floats) -> Floats:
+        """The dual point, moved within its limits until it agrees with the dominant columns."""
+        problem, room = self._problem, point.curvatures
+        if isinstance(problem.kernel, kernels.Piecewise):
+            reach = 10 * np.abs(dual).max()
+            high, low = (
+                problem.kernel.confine(problem.targets, problem.weights, dual + by)
+                for by in (reach, -reach)
+            )
+            room = np.maximum(np.minimum(high - dual, dual - low), 0)
+            room = np.minimum(room, np.abs(dual)) + 1e-12 * room.mean() + 1e-100
+        design = problem.design.take_columns(self.dominant)
+        hessian = Hessian(design, room, problem.fit_intercept)
+        for _ in range(2):
+            dual = dual - dual.sum() / hessian.total * room * problem.fit_intercept
+            excess = design.combine(dual) + self._own * point.coef[self.dominant]
+            dual -= room * hessian.scores(hessian.factor(0 * excess).solve(excess))
+        return dual

@@ -1,0 +1,1 @@
+"""Newton's method, with a Hessian that is factored, sampled or only multiplied by."""
