@@ -78,8 +78,8 @@ def refuse_dask(name: str, values: object) -> None:
 
 
 def row_index(values: Any) -> Any:
-    """The index of a pandas frame or series in memory, or None."""
-    return values.index if hasattr(type(values), "iat") else None
+    """The index of a pandas frame or series in memory, or of a dataset made from one, or None."""
+    return values.index if hasattr(type(values), "iat") else getattr(values, "row_index", None)
 
 
 def check_row_order(arguments: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastlin import threads
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.data.centring import Centred
-from fastlin.data.checks import check_threads
+from fastlin.data.checks import check_threads, row_index
 from fastlin.data.conversion import as_array, as_design
 from fastlin.data.design import Design
 from fastlin.data.sparse import SparseDesign
@@ -38,11 +38,13 @@ class Dataset:
     """
 
     keeps_empty_columns = False
+    row_index: Any = None
+    """That of the pandas frame that it was made from, against which y's is checked."""
     driver: Any = None
     """The class that fits on it, if that is not the usual one."""
 
     def __init__(self, X: MatrixLike, *, n_threads: int | None = None) -> None:
-        X = as_array(X)
+        self.row_index, X = row_index(X), as_array(X)
         with threads.team(check_threads("n_threads", n_threads), X.size):
             self._adopt(as_design(X))
             self.centred(None, True).columns()  # which checks every entry
@@ -89,6 +91,7 @@ class Dataset:
             raise ValueError("columns must name at least one column, and none twice.")
         names = range(self.shape[1]) if self.column_names is None else self.column_names
         part = Dataset.around(self.full_design.take_columns(chosen), [names[j] for j in chosen])
+        part.row_index = self.row_index
         if self.kept_columns is None and part.kept_columns is None:
             part._centred = {
                 key: known.restricted(chosen, part.design)

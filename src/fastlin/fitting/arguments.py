@@ -11,6 +11,7 @@ from fastlin.data.conversion import as_array
 from fastlin.data.dataset import Dataset
 from fastlin.data.gram import Gram
 from fastlin.fitting.driver import Driver, make_driver
+from fastlin.fitting.gram_driver import GramDriver
 from fastlin.losses import Loss, Squared
 
 
@@ -45,5 +46,6 @@ class Call:
         if not isinstance(self._X, Dataset):
             self._X = Dataset.deferred(self._X)
         y = self._y if y is None else y
-        y = y if self._gram is None else self._gram.targets(y)
+        if self._gram is not None:
+            return GramDriver(self._gram, y, *self._objective, **self._options)
         return make_driver(self._X, y, *self._objective, **self._options)

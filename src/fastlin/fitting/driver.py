@@ -198,7 +198,7 @@ class Driver:
             self.problem.unclip()
             self._solver = None
             return self.fit(alpha, None)
-        found = solver.result(penalty)
+        found = self._with_whole_gap(penalty, solver.result(penalty))
         fit = self._report(penalty, found, n_iter)
         self.complaint = self._separation(penalty, found, solver.previous) if may_separate else ""
         if self.complaint:
@@ -213,18 +213,21 @@ class Driver:
                 self.complaint += diagnosis.near_dependence(self.layout, found.suspects)
         return fit, found
 
+    def _with_whole_gap(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
+        """For a driver whose `problem` lacks a part of the caller's."""
+        return found
+
     def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:
         coef, intercept, extra = self.layout.write(
             found.coef, found.intercept, penalty.l1, penalty.l2
         )
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
-        objective, floor = (
-            float(found.objective + extra + self.problem.clipped_loss),
-            self.problem.floor,
-        )
-        converged = bool(found.gap <= max(self._tol * objective, floor))
-        gap = float(found.gap) / max(objective, SMALLEST_OBJECTIVE * floor, 1e-300)
+        problem = self.problem
+        objective = float(found.objective + extra + problem.clipped_loss)
+        converged = bool(found.gap <= problem.target(self._tol, objective))
+        is_exact = converged and problem.is_exact(objective)
+        gap = 0.0 if is_exact else float(found.gap / max(objective, found.gap))
         assert self._solver is not None
         return Fit(
             coef,

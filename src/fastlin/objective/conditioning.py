@@ -12,6 +12,7 @@ from fastlin.objective.problem import Problem
 SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 2000, 4  # enough for columns that are not rare
 NOTABLE = 1e-3  # of the largest part of a direction, for unit columns
 SLIGHT = 1e-7  # the same; a column with so small a part stands for the difference of others
+DOMINATED = 1e3  # a column's spread over its spread on the rows that count; ordinary ones have 1
 MOST_TRACED = 100  # null vectors, each of which takes a few passes
 
 
@@ -48,11 +49,11 @@ class Conditioning:
         shrinkage = max(float((factor.inverse_scales * scales).max()), 1e-100)
         return float(factor.smallest_pivot / shrinkage)
 
-    def cost_of_dependence(self, costs: Floats, gains: Floats, has_bounds: bool) -> float:
+    def cost_of_dependence(self, costs: Floats, savings: Floats, has_bounds: bool) -> float:
         """What rounding may hide along exact dependence, where no score changes.
 
         Each column has the cost of an error in its gradient alone, and the most that its penalty
-        has to gain. Of a null vector's main columns, the most firmly held one limits the move.
+        has to save. Of a null vector's main columns, the most firmly held one limits the move.
         """
         if self._factor.null_probe is None:
             return 0.0
@@ -61,7 +62,7 @@ class Conditioning:
         if has_bounds and ((parts > 0) & (parts < SLIGHT)).any():
             return np.inf  # a long move could then take the place of a column that a bound holds
         limits = np.where(parts > NOTABLE, costs[self.columns] / np.maximum(parts, NOTABLE), np.inf)
-        possible = np.where(parts > 0, gains[self.columns], 0.0).sum(axis=1)
+        possible = np.where(parts > 0, savings[self.columns], 0.0).sum(axis=1)
         return float(np.minimum(parts.sum(axis=1) * limits.min(axis=1), possible).max())
 
     def _residual_on_all_rows(self, vector: Floats, weights: Floats) -> float:
@@ -90,7 +91,18 @@ class Conditioning:
             is_close = residual < WEAK_PIVOT * size * np.sqrt(hessian.total)
             if is_close and not self._is_rounding(main, residual):
                 directions.append(main)
-        return self.columns[np.any(directions, axis=0)] if directions else self.columns[:0]
+        found = self.columns[np.any(directions, axis=0)] if directions else self.columns[:0]
+        return found if len(found) else self._close_on_other_rows()
+
+    def _close_on_other_rows(self) -> Indices:
+        """Huge codes make columns close, even in rows that have no weight in this Hessian."""
+        problem, hessian = self._problem, self._hessian
+        spreads = np.sqrt(np.abs(hessian.matrix.diagonal()) / hessian.total)
+        columns = self.columns[self._scales > DOMINATED * spreads]
+        if len(columns) < 2 or hessian.curvatures is problem.weights:
+            return columns[:0]
+        whole = Hessian(problem.design.take_columns(columns), problem.weights, problem.fit_intercept)
+        return Conditioning(problem, columns, whole, np.zeros(len(columns)), None).suspects()
 
     def _main_parts(self, direction: Floats) -> Floats:
         parts = np.abs(direction) * self._scales

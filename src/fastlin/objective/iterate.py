@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.objective.certificate import GapKind
-from fastlin.objective.problem import Point
+from fastlin.objective.problem import Point, Problem
 
 
 class Iterate(NamedTuple):
@@ -31,6 +31,10 @@ class Iterate(NamedTuple):
         gap, kind = (max(gap, 0.0), kind) if gap < objective else (objective, "duality")
         return cls(point.coef, point.intercept, objective, gap, kind, point)
 
-    def is_within(self, tol: float, floor: float) -> bool:
+    @property
+    def blames_columns(self) -> bool:
+        return self.suspects is not None and len(self.suspects) > 0
+
+    def is_within(self, tol: float, problem: Problem) -> bool:
         """Whether the gap is at most `tol` of the objective, or too small to tell from zero."""
-        return self.gap <= floor or self.gap <= tol * self.objective
+        return self.gap <= tol * self.objective or self.gap <= problem.target(tol, self.objective)

@@ -52,14 +52,17 @@ def certify(
 ) -> Verdict:
     """`penalty` covers the whole model, and `chosen` includes every place that is in use."""
     found = rows.sum(functools.partial(_measure, model, dual, chosen), Sums.merged)
-    (loss, loss_gap, slack_gap), squares = found.totals[:3], found.totals[3:]
-    objective, pulls = float(loss) + penalty.value(model), -found.gradient.sum(axis=0)
+    (loss, loss_gap, slack_gap), squares = found.totals[:3].tolist(), found.totals[3:]
+    objective, pulls = loss + penalty.value(model), -found.gradient.sum(axis=0)
     norms, local = np.sqrt(squares), penalty.take(chosen)
 
     shift = np.zeros(problem.design.n_columns) if problem.data.shift is None else problem.data.shift
     magnitudes = norms + np.outer(np.abs(np.append(shift, 0)), norms[-problem.width :]).ravel()
     coef, magnitudes = model[chosen], magnitudes[chosen]
-    price = 3 * problem.width * objective + slack_gap  # of shrinking the dual point, per share
+    # After a correction of length t, each row's dual value is a mixture of its old value, a share
+    # of up to 3t of zero for each class, and a share t of an end of its slack. The gap is convex,
+    # and that of zero is at most the objective. So this is what the gap rises by, for each unit of t.
+    price = 3 * problem.width * objective + slack_gap
 
     def corrected_gap(is_soft: AnyArray) -> tuple[float, float]:
         length, new = _correct(found.root, pulls[chosen], local, coef, magnitudes, is_soft)
@@ -84,7 +87,8 @@ def certify(
 def _measure(model: Floats, dual: Dual, chosen: Indices, problem: Problem, share: float) -> Sums:
     point, values = sums.point_at(problem, model), dual(problem)
     slack = problem.dual_slack(point)
-    slack_gap = sum(problem.loss_gap(point, slack, side) for side in (-1, 1)) if slack.any() else 0
+    ends = [np.where(slack, side * slack, values) for side in (-1, 1)] if slack.any() else []
+    slack_gap = sum(problem.loss_gap(point, end, 1.0) for end in ends)
     room = share * (np.abs(values) + slack).reshape(-1, problem.width)
     squares = [
         np.append(problem.design.combine(own, squared=True), own.sum())

@@ -7,6 +7,7 @@ bounds it, at no cost. For the columns that it holds too loosely, their conditio
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fastlin.arrays import EPSILON, AnyArray, Floats, Indices
 from fastlin.losses import Custom
 from fastlin.objective import conditioning
 from fastlin.objective.iterate import Iterate
+from fastlin.objective.precise_sums import precise_point
 from fastlin.objective.problem import Point, Problem
 
 USUAL_ROUNDING = 1e-11  # of the objective; every gap holds up to this, so that tol=0 can be met
@@ -26,6 +28,17 @@ OFF_THE_KINK = 1e-10  # of the mean dual value; a row with less is clearly on it
 CLEAR_MARGIN = 1e-4  # of the gradient's usual size; no correction within a budget is that large
 
 
+class _Model(NamedTuple):
+    """What decides the rounding error of a gradient, as `Penalty.rounding_costs` takes it."""
+
+    coef: Floats
+    scales: Floats
+    dual_norm: float
+    curvature: float
+    objective: float
+    gap: float
+
+
 def verified(
     problem: Problem, penalty: kernels.Penalty, found: Iterate, tol: float, is_sample: bool = False
 ) -> Iterate:
@@ -35,46 +48,61 @@ def verified(
     scales are those of all the data.
     """
     coef, intercept, objective, gap, kind, point, exact_intercept, _ = found
-    if objective <= problem.floor:  # no objective is negative, whatever the rounding
+    if problem.is_exact(objective):  # no objective is negative, whatever the rounding
         return found
-    target, usual = max(tol * objective, problem.floor), USUAL_ROUNDING * objective
+    target, usual = problem.target(tol, objective), USUAL_ROUNDING * objective
     curvature = problem.total_curvature(point or problem.null_point)
     dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * objective * curvature)
-    measures = coef, problem.scales, dual_norm, curvature, objective, min(gap, target)
-    cost, _, reach = penalty.rounding_costs(*measures, None)
-    blur = EPSILON * dual_norm * reach  # large terms that cancel make the objective uncertain
-    budget, suspects = ROUNDING_SHARE * target + usual - blur, None
-    if cost > budget:
-        cost, is_bound, suspects = _by_conditioning(
-            problem, penalty, found, measures, budget, is_sample
+    model = _Model(coef, problem.scales, dual_norm, curvature, objective, min(gap, target))
+    hidden, _, term_size = penalty.rounding_costs(*model, None)
+    budget, suspects = ROUNDING_SHARE * target + usual, None
+    # A score is a sum of terms. If those are large and cancel, the objective itself is uncertain.
+    blur = EPSILON * dual_norm * term_size
+    if blur > budget / 2 and problem.design.is_stored and not is_sample:
+        blur = min(blur, _measured_blur(problem, penalty, found))
+    if hidden > budget - blur:
+        hidden, is_bound, suspects = _by_conditioning(
+            problem, penalty, found, model, budget - blur, is_sample
         )
         kind = kind if is_bound else "gradient"
-    if cost + blur > usual:
-        gap = min(gap + cost + blur - usual, objective)
+    if hidden + blur > usual:
+        gap = min(gap + hidden + blur - usual, objective)
     return Iterate(coef, intercept, objective, gap, kind, point, exact_intercept, suspects)
+
+
+def _measured_blur(problem: Problem, penalty: kernels.Penalty, found: Iterate) -> float:
+    """How far the rounding of the scores has really moved the objective and its lower bound."""
+    rounded = found.point or problem.evaluate(found.coef, found.intercept)
+    precise = precise_point(problem, found.coef, found.intercept)
+    of_objective = precise.loss + penalty.value(found.coef) - found.objective
+    of_bound = float(rounded.slopes @ (precise.scores - rounded.scores))
+    return abs(of_objective) + abs(of_bound)
 
 
 def _by_conditioning(
     problem: Problem,
     penalty: kernels.Penalty,
     found: Iterate,
-    measures: tuple[Floats, Floats, float, float, float, float],
+    model: _Model,
     budget: float,
     is_sample: bool,
 ) -> tuple[float, bool, Indices | None]:
-    """The cost, whether all loose columns were examined, and the suspects if it is over budget."""
+    """What rounding may have hidden, given how far the loose columns are from dependent.
+
+    Also returns whether all of those columns were examined, and the suspects if over `budget`.
+    """
     if not problem.design.is_stored:
         return 0.0, False, None
-    coef, scales, dual_norm, curvature, objective, gap = measures
+    # A column's cost is what the error in its gradient may hide, if only the penalty holds it.
     costs, weights, is_held = np.empty(penalty.size), problem.weights, np.zeros(penalty.size, bool)
-    _, noise, _ = penalty.rounding_costs(*measures, costs)
+    _, gradient_error, _ = penalty.rounding_costs(*model, costs)
     if not (problem.loss.is_quadratic and problem.data.hessian is not None):
-        point = found.point or problem.evaluate(coef, found.intercept)
+        point = found.point or problem.evaluate(model.coef, found.intercept)
         weights = _row_weights(problem, point)
         if not (penalty.is_smooth or is_sample):
             # A gap also limits how far the gradient can be from that at the optimum.
-            margin = CLEAR_MARGIN * dual_norm + 3 * math.sqrt(gap * curvature)
-            is_held = _is_held(problem, penalty, point, margin * scales)
+            margin = CLEAR_MARGIN * model.dual_norm + 3 * math.sqrt(model.gap * model.curvature)
+            is_held = _is_held(problem, penalty, point, margin * model.scales)
     open_costs = _by_column(problem, np.where(is_held, 0.0, costs))
     by_penalty = float(open_costs.max())
     loose, is_bound = _loose_columns(problem, open_costs, budget, found.kind != "gradient")
@@ -82,20 +110,26 @@ def _by_conditioning(
         return by_penalty, True, None
 
     ridge = penalty.strengths(penalty.l2 * problem.loss.is_smooth)[:: problem.width]
-    # At a kink of the penalty, a cheaper way to the same scores lets the loss fall too.
-    gains = np.where(penalty.strengths(penalty.l1), np.inf, penalty.strengths(penalty.l2) * coef**2)
-    dependence = _by_column(problem, costs), _by_column(problem, gains), penalty.lower is not None
+    # Moving along exact dependence can save a column's ridge at most. At a kink of the penalty
+    # there is no such limit, as a cheaper way to the same scores lets the loss fall too.
+    savings = np.where(
+        penalty.strengths(penalty.l1), np.inf, penalty.strengths(penalty.l2) * model.coef**2
+    )
+    limits = _by_column(problem, costs), _by_column(problem, savings), penalty.lower is not None
     for look in conditioning.examine(problem, loose, ridge, weights, is_sample):
-        # The correction that would make the dual point exactly feasible, in rounding errors.
-        gain = math.sqrt(len(loose)) / max(look.least_singular_value(), 1e-100)
-        size = gain * noise
-        cost = size * (size / 2 + math.sqrt(2 * gap) if problem.loss.is_smooth else objective)
-        cost += look.cost_of_dependence(*dependence)
+        # The dual point would be exactly feasible after a correction of this length.
+        magnification = math.sqrt(len(loose)) / max(look.least_singular_value(), 1e-100)
+        length = magnification * gradient_error
+        if problem.loss.is_smooth:
+            hidden = length * (length / 2 + math.sqrt(2 * model.gap))
+        else:
+            hidden = length * model.objective
+        hidden += look.cost_of_dependence(*limits)
         if is_bound:  # the correction disturbs the gradients of the other columns too
-            cost += gain * float(np.delete(open_costs, look.columns).max(initial=0))
-        if cost <= budget:
-            return cost, is_bound, None
-    return min(cost, by_penalty), is_bound, look.suspects()
+            hidden += magnification * float(np.delete(open_costs, look.columns).max(initial=0))
+        if hidden <= budget:
+            return hidden, is_bound, None
+    return min(hidden, by_penalty), is_bound, look.suspects()
 
 
 def _by_column(problem: Problem, values: Floats) -> Floats:

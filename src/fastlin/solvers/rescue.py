@@ -53,19 +53,19 @@ class Rescue:
         if self._rotate(penalty):
             found = self._rotated_fit(penalty)
             # It is worse than the start if it has broken the bounds that it left out.
-            if found.is_within(self._tol, problem.floor) or not start.objective < found.objective:
+            if found.is_within(self._tol, problem) or not start.objective < found.objective:
                 start = found
             work = self._work(penalty, start)
             if start is found or work > self._most_work:
                 # Only the precise solver sets close columns exactly to zero, or on their bounds.
                 is_exact = penalty.is_smooth or work > PROOF_WORK
-                yield found, (is_answer := is_exact and found.is_within(self._tol, problem.floor))
+                yield found, (is_answer := is_exact and found.is_within(self._tol, problem))
                 if is_answer or work > self._most_work:
                     return
         precise = Precise(problem, PRECISE_SHARE * self._tol, fast.seed, fast.rows)
         self.name = precise.name
         for found in precise.iterate(penalty, start):
-            yield found, (is_answer := found.is_within(precise.tol, problem.floor))
+            yield found, (is_answer := found.is_within(precise.tol, problem))
             if is_answer:
                 return
 
@@ -89,7 +89,7 @@ class Rescue:
             rotation, fitter = self._rotated
             found, self.name = fitter(rotation.penalty(penalty))
             found = rotation.undone(penalty, found)
-            is_met = found.is_within(self._tol, self._fast.problem.floor)
+            is_met = found.is_within(self._tol, self._fast.problem)
             if is_met or not changes_left or self._work(penalty, found) <= PROOF_WORK:
                 break
             self._rotate(penalty, found.coef)

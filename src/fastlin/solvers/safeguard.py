@@ -75,25 +75,25 @@ class Safeguard:
             rescue, start = self._rescue, self._last
         if rescue and start:
             for found, is_answer in rescue.iterate(penalty, start):
-                is_met = found.is_within(self._tol, self.fast.problem.floor)
+                is_met = found.is_within(self._tol, self.fast.problem)
                 suspects = None if is_met else rescue.suspects
                 self._last, self._is_verified = found._replace(suspects=suspects), True
                 yield self._last, is_answer
 
     def _follow(self, penalty: kernels.Penalty, iterates: Iterator[Iterate]) -> Steps:
         """The fast solver's iterates. It leaves a rescue behind, if one is called for."""
-        fast, floor = self.fast, self.fast.problem.floor
+        fast, problem = self.fast, self.fast.problem
         least_gap, least_objective, n_idle = math.inf, math.inf, 0
         for count, found in enumerate(iterates, 1):
             threads.checkpoint()
             if count > 1:
                 self.previous = self._last._replace(point=None)
             self._last, self._is_verified = found, False
-            if found.is_within(fast.tol, floor):
+            if found.is_within(fast.tol, problem):
                 checked = self.result(penalty)
-                is_met = checked.is_within(self._tol, floor)
+                is_met = checked.is_within(self._tol, problem)
                 if is_met or checked.suspects is not None:
-                    is_proven = checked.suspects is None and checked.kind == "duality"
+                    is_proven = is_met and checked.kind == "duality" and not checked.blames_columns
                     if is_proven or not self._calls_for_rescue(penalty):
                         yield checked, is_met
                     return
@@ -129,14 +129,13 @@ class Safeguard:
         return self._is_hopeless(penalty)
 
     def _is_hopeless(self, penalty: kernels.Penalty) -> bool:
-        suspects = self.result(penalty).suspects
-        return suspects is not None and len(suspects) > 0 and self._calls_for_rescue(penalty)
+        return self.result(penalty).blames_columns and self._calls_for_rescue(penalty)
 
     def _calls_for_rescue(self, penalty: kernels.Penalty) -> bool:
         """Prepares one, if the last iterate lacks something that a rescue could give."""
         fast, problem, last = self.fast, self.fast.problem, self.result(penalty)
         is_proven = last.kind == "duality" or not problem.loss.is_convex
-        if last.suspects is None and is_proven and last.is_within(self._tol, problem.floor):
+        if last.suspects is None and is_proven and last.is_within(self._tol, problem):
             return False
         if not (fast.has_plain_objective and problem.design.is_stored):
             return False

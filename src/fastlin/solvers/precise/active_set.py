@@ -22,35 +22,55 @@ SMALLEST_PIVOT = 64 * EPSILON  # with less, a step would add more error than it 
 REAL_SAVING = 1e-9  # of the penalty's slopes; a smaller imbalance among them is rounding
 
 
-def minimise(
-    root: Floats, gradient: Floats, penalty: kernels.Penalty, coef: Floats
-) -> tuple[Floats, Floats]:
-    """The minimiser, and the step to it, which has the digits that adding it to `coef` loses."""
-    search = _ActiveSet(root, gradient, penalty, coef)
-    search.descend()
-    for _ in range(ROUNDS_PER_COEFFICIENT * len(coef)):
-        threads.checkpoint()
-        if not search.release_one():
-            break
+class Quadratic:
+    """|root d|² / 2 plus the penalty, to be minimised with one gradient after another."""
+
+    def __init__(self, root: Floats, penalty: kernels.Penalty) -> None:
+        # The ridge joins the quadratic, which leaves a penalty of kinks alone.
+        self.ridge = penalty.strengths(penalty.l2)
+        if self.ridge.any() or len(root) < penalty.size:
+            root = stacked_triangle([root, np.diag(np.sqrt(self.ridge))])
+        arrays = penalty.weights, penalty.lower, penalty.upper
+        self.kinks = kernels.Penalty(penalty.size, penalty.l1, 0.0, *arrays)
+        norms = np.linalg.norm(root, axis=0)
+        self.units = np.where(norms > 0, norms, 1.0)
+        self.columns = root / self.units
+        # A ridge gives a column a part that no other has, however small.
+        self.has_own_part = np.sqrt(self.ridge) > SMALLEST_PIVOT * self.units
+        self._last: tuple[Indices, tuple[Floats, Floats, Indices]] | None = None
+
+    def minimise(self, gradient: Floats, coef: Floats) -> tuple[Floats, Floats]:
+        """The minimiser, and the step to it, which keeps the digits that adding it would lose."""
+        search = _ActiveSet(self, gradient, coef)
         search.descend()
-    return search.coef, search.step
+        for _ in range(ROUNDS_PER_COEFFICIENT * len(coef)):
+            threads.checkpoint()
+            if not search.release_one():
+                break
+            search.descend()
+        return search.coef, search.step
+
+    def factor(self, places: Indices) -> tuple[Floats, Floats, Indices]:
+        """Q and R for as many of these columns as are independent, and which those are."""
+        if len(places) == len(self.units) and self.has_own_part.all():
+            return np.eye(len(places)), self.columns, places  # which are triangular already
+        if self._last is None or not np.array_equal(self._last[0], places):
+            q, r, order = scipy.linalg.qr(self.columns[:, places], pivoting=True)
+            is_kept = (np.abs(r.diagonal()) > QR_PIVOT) | self.has_own_part[places[order]]
+            r, kept = r[:, : is_kept.sum()], places[order[is_kept]]
+            if not is_kept[: len(kept)].all():
+                q, r = scipy.linalg.qr(self.columns[:, kept])
+            self._last = places, (q, r, kept)
+        return self._last[1]
 
 
 class _ActiveSet:
-    def __init__(
-        self, root: Floats, gradient: Floats, penalty: kernels.Penalty, coef: Floats
-    ) -> None:
-        # The ridge joins the quadratic, which leaves a penalty of kinks alone.
-        size, ridge = len(coef), penalty.strengths(penalty.l2)
-        if ridge.any() or len(root) < size:
-            root = stacked_triangle([root, np.diag(np.sqrt(ridge))])
-        arrays = penalty.weights, penalty.lower, penalty.upper
-        self._kinks = kernels.Penalty(size, penalty.l1, 0.0, *arrays)
-        self._has_zero_kink = penalty.strengths(penalty.l1) > 0
-        self._first_gradient = gradient + ridge * coef
-        norms = np.linalg.norm(root, axis=0)
-        self._units = np.where(norms > 0, norms, 1.0)
-        self._columns = root / self._units
+    def __init__(self, quadratic: Quadratic, gradient: Floats, coef: Floats) -> None:
+        size, self._kinks = len(coef), quadratic.kinks
+        self._units, self._columns = quadratic.units, quadratic.columns
+        self._has_own_part = quadratic.has_own_part
+        self._has_zero_kink = self._kinks.strengths(self._kinks.l1) > 0
+        self._first_gradient = gradient + quadratic.ridge * coef
 
         self.coef, self.step = coef.copy(), np.zeros(size)
         self._image = np.zeros(size)  # root @ step, kept up to date as that product would cancel
@@ -58,14 +78,7 @@ class _ActiveSet:
         # On the support: the penalty's slope, and the interval in which that slope holds.
         self._slopes, high = self._kinks.subgradients(coef)
         self._floors, self._ceilings = self._pieces(np.sign(coef))
-        smooth = np.flatnonzero(self._slopes == high)
-        # A ridge gives a column a part that no other has, however small.
-        self._has_own_part = np.sqrt(ridge) > SMALLEST_PIVOT * self._units
-        self._q, r, order = scipy.linalg.qr(self._columns[:, smooth], pivoting=True)
-        is_kept = (np.abs(r.diagonal()) > QR_PIVOT) | self._has_own_part[smooth[order]]
-        self._r, self._support = r[:, : is_kept.sum()], smooth[order[is_kept]]
-        if not is_kept[: is_kept.sum()].all():
-            self._q, self._r = scipy.linalg.qr(self._columns[:, self._support])
+        self._q, self._r, self._support = quadratic.factor(np.flatnonzero(self._slopes == high))
 
     def _pieces(self, signs: Floats) -> tuple[Floats, Floats]:
         """The ends of the smooth piece of the penalty on this side of zero."""

@@ -15,7 +15,7 @@ from fastlin.arrays import Floats, Indices
 from fastlin.objective import precise_sums as sums
 from fastlin.objective.problem import Problem
 from fastlin.solvers.kinked.program import DRAG, Program
-from fastlin.solvers.precise import active_set
+from fastlin.solvers.precise.active_set import Quadratic
 from fastlin.solvers.precise.newton import Candidate
 
 MOST_ITERATIONS = 100
@@ -73,20 +73,20 @@ class _Path:
         result[self._rows] = self._program.per_row(values)
         return result
 
-    def _root(self, weights: Floats) -> Floats:
+    def _quadratic(self, weights: Floats) -> Quadratic:
         factors = sums.one_copy(np.sqrt(self._per_row(weights)))
-        return sums.root(self._problem, factors, self._chosen)
+        return Quadratic(sums.root(self._problem, factors, self._chosen), self._penalty)
 
     def _solve(
-        self, root: Floats, weights: Floats, dual: Floats, model: Floats, n_rounds: int
+        self, quadratic: Quadratic, weights: Floats, dual: Floats, model: Floats, n_rounds: int
     ) -> tuple[Floats, Floats]:
         """The model and the change in the scores, at which `dual + weights * change` is optimal."""
         chosen, model, change = self._chosen, model.copy(), np.zeros(len(dual))
         for _ in range(n_rounds):
             gradient = sums.gradient(self._problem, self._per_row(dual + weights * change))
             step = np.zeros(len(model))
-            model[chosen], step[chosen] = active_set.minimise(
-                root, gradient.sum(axis=0)[chosen], self._penalty, model[chosen]
+            model[chosen], step[chosen] = quadratic.minimise(
+                gradient.sum(axis=0)[chosen], model[chosen]
             )
             change += self._apply(step)
         return model, change
@@ -95,11 +95,11 @@ class _Path:
         """Mehrotra's predictor and corrector."""
         barrier = self.barrier
         weights = barrier.weigh()
-        root = self._root(weights + self._drag)
+        quadratic = self._quadratic(weights + self._drag)
         lead = self._apply(self.model) - self._program.targets - barrier.residuals
         for corrects in False, True:
             dual = barrier.aim(corrects) + weights * lead
-            model, change = self._solve(root, weights, dual, self.model, 1 + corrects)
+            model, change = self._solve(quadratic, weights, dual, self.model, 1 + corrects)
             barrier.follow(lead + change)
         barrier.move()
         self.model = model
@@ -119,5 +119,5 @@ class _Path:
             limits = np.where(barrier.headroom < barrier.footroom, program.high, program.low)
             is_off = room < distance
             dual[is_off], weights[is_off] = limits[is_off], 0.0
-        _, change = self._solve(self._root(weights), weights, dual, self.model, REFINEMENTS)
+        _, change = self._solve(self._quadratic(weights), weights, dual, self.model, REFINEMENTS)
         return self._per_row(np.clip(dual + weights * change, program.low, program.high))

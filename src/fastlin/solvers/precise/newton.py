@@ -18,7 +18,7 @@ from fastlin.objective import precise_sums as sums
 from fastlin.objective.precise_certificate import Dual
 from fastlin.objective.precise_sums import Rows, Sums
 from fastlin.objective.problem import Problem
-from fastlin.solvers.precise import active_set
+from fastlin.solvers.precise.active_set import Quadratic
 
 MOST_STEPS = 200
 SETTLED = 1e-8  # of the objective; a smaller gain that does not shrink comes from rounding
@@ -37,19 +37,19 @@ class Candidate(NamedTuple):
     """What the step to this model was predicted to gain."""
 
 
-def candidates(
+def steps(
     rows: Rows,
     penalty: kernels.Penalty,
     model: Floats,
     chosen: Indices,
     target: Callable[[float], float],
-) -> Iterator[Candidate]:
-    """The models that may be within `target` of the optimum over the chosen places."""
+) -> Iterator[Candidate | None]:
+    """Each step's model if it may be within `target` of the optimum over the chosen places."""
     local, last_decrease, damping = penalty.take(chosen), np.inf, 0.0
     for count in range(1, MOST_STEPS + 1):
         found = rows.sum(functools.partial(_derivatives, model, chosen, damping), Sums.merged)
         gradient, new, step = found.gradient.sum(axis=0)[chosen], model.copy(), np.zeros(len(model))
-        new[chosen], step[chosen] = active_set.minimise(found.root, gradient, local, model[chosen])
+        new[chosen], step[chosen] = Quadratic(found.root, local).minimise(gradient, model[chosen])
         decrease = local.value(model[chosen]) - local.value(new[chosen]) - gradient @ step[chosen]
         objective = float(found.totals[0]) + penalty.value(model)
         is_near = (
@@ -57,6 +57,8 @@ def candidates(
         )
         if (is_near and not damping) or count == MOST_STEPS:
             yield Candidate(new, functools.partial(_predicted_slopes, model, step), decrease)
+        else:
+            yield None
         last_decrease = decrease
         length = _step_length(rows, penalty, model, new, step)
         model = new if length == 1 else penalty.project(model + length * step)

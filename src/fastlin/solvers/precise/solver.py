@@ -24,6 +24,8 @@ FEWEST_NEWCOMERS = 100  # a factor of so many columns costs no more than the pas
 LARGEST_FACTOR = 3000  # coefficients; the active-set method keeps a few matrices of 72 MB
 COARSE = 1e-3  # of the largest term of a score; the rounding of larger ones is what counts
 SMALL_GAP = 1e-3  # relative; rounding the coefficients explains no larger one
+QUICK_STEPS = 5  # of Newton's method; the interior point method costs as much as fifty
+POLISHING_CANDIDATES = 4  # two iterations of the interior point method, which gives two each
 PATIENCE = 12  # candidates in a row that do not halve the gap
 
 
@@ -118,9 +120,10 @@ class Precise(Solver):
         """
         terms = np.abs(model) * np.append(self.problem.scales, np.zeros(self.problem.width))
         fine = chosen[terms[chosen] < COARSE * terms.max()]
-        for candidate in itertools.islice(
-            self._candidates(penalty, model, fine), 4 * len(fine[:1])
-        ):
+        if not len(fine):
+            return model, objective
+        candidates = self._candidates(penalty, model, fine)
+        for candidate in itertools.islice(candidates, POLISHING_CANDIDATES):
             if (own := self._objective(penalty, candidate.model)) < objective:
                 model, objective = candidate.model, own
         return model, objective
@@ -128,13 +131,18 @@ class Precise(Solver):
     def _candidates(
         self, penalty: kernels.Penalty, model: Floats, chosen: Indices
     ) -> Iterator[Candidate]:
-        if isinstance(self.problem.kernel, kernels.Piecewise) and self._is_in_memory:
-            found = interior_point.candidates(self.problem, penalty, model, chosen, self.target)
-            if not self.problem.loss.is_smooth:
+        problem, rows = self.problem, self._rows
+        if isinstance(problem.kernel, kernels.Piecewise) and self._is_in_memory:
+            if problem.loss.is_smooth:
+                # If the start has nearly every row on its piece of the loss, a few steps finish.
+                steps = newton.steps(rows, penalty, model, chosen, self.target)
+                yield from filter(None, itertools.islice(steps, QUICK_STEPS))
+            found = interior_point.candidates(problem, penalty, model, chosen, self.target)
+            if not problem.loss.is_smooth:
                 yield from found
                 return
             # Once each row is on its piece of the loss, Newton's method is exact.
             for candidate in itertools.islice(found, 2):
                 yield candidate
                 model = candidate.model
-        yield from newton.candidates(self._rows, penalty, model, chosen, self.target)
+        yield from filter(None, newton.steps(rows, penalty, model, chosen, self.target))
