@@ -1,16 +1,24 @@
-# The steps of the interior point method, on each row of a program. See solvers/kinked.
+# The elementwise part of each step of the interior point method in solvers/kinked.
+#
+# Uses: buffers, simd.
 
 cdef extern from *:
     """
+    /* The share of the way to the nearest limit that a step may go, so that it stays inside. */
     #define TO_BOUNDARY 0.9995
     """
     const double TO_BOUNDARY
 
 
 cdef class Barrier:
-    """A residual is `above - below`, which complement its dual value's room to rise and to fall.
+    """The primal and dual variables for each row of a `Program`, and their next steps.
 
-    An iteration calls `weigh`, then `aim` and `follow` to predict and again to correct, and `move`.
+    A row's residual is split into positive slacks, `above - below`. Its dual value lies `head`
+    under its upper limit and `foot` over its lower one. At the optimum the complementary products
+    above * head and below * foot are zero, and until then their sum is the gap.
+
+    An iteration calls `weigh`; then `aim` and `follow`, once for Mehrotra's predictor and once for
+    his corrector; and then `move`.
     """
 
     cdef readonly object residuals, headroom, footroom
@@ -33,7 +41,7 @@ cdef class Barrier:
     cdef double* below_step
 
     def __init__(self, low, high, smoothing, shares, bint is_linear, residuals, typical):
-        """It starts in the middle of the limits, with slacks of a `typical` residual's size."""
+        """Start midway between the dual limits, with slacks of a `typical` residual's size."""
         cdef Py_ssize_t n = len(low)
         state = np.zeros((10, n))
         state[0], state[1:3] = residuals, (high - low) / 2
@@ -63,7 +71,10 @@ cdef class Barrier:
         return weights
 
     cdef double centring(self) noexcept:
-        """Mehrotra's target for the products, per share: the less, the better the prediction."""
+        """Mehrotra's target for the complementary products, per unit of a row's share.
+
+        It is their mean, times the cube of the share of the gap that the predictor would leave.
+        """
         cdef double left = 0, length = self.primal_length, moved, gap = self.gap()
         cdef Py_ssize_t i
         for i in range(self.n):

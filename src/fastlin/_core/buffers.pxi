@@ -1,13 +1,13 @@
-# Checked pointers into NumPy arrays. They cost a quarter of a typed memoryview, which matters on
-# small problems. The caller keeps the array alive. None gives NULL.
-
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdlib cimport calloc, free
-
-import numpy as np
+# Checked pointers into NumPy arrays, and scratch memory.
+#
+# Taking a pointer costs a quarter of making a typed memoryview, which matters on small problems.
+# The caller must keep the array alive, so classes hold theirs in `owners`. None gives NULL.
+#
+# Uses: no other file.
 
 
 cdef void* address(array, Py_ssize_t count, Py_ssize_t itemsize) except? NULL:
+    """The start of a C-contiguous array. Raises unless it has `count` items of this size."""
     cdef Py_buffer view
     if array is None:
         return NULL
@@ -35,6 +35,7 @@ cdef class Scratch:
     cdef void* start
 
     def __cinit__(self, Py_ssize_t count):
+        # Eight more doubles leave room to round the start up to a multiple of 64 bytes.
         self.allocation = calloc(count + 8, sizeof(double))
         if self.allocation == NULL:
             raise MemoryError()

@@ -1,11 +1,18 @@
-# Coordinate descent on a quadratic plus the penalty. It knows no loss and no storage.
+# Coordinate descent on a quadratic plus the penalty, whatever the loss and the storage.
+#
+# `Quadratic` has the one sweep. Its subclasses say how to get a slope and how to follow a move:
+# from the columns of X here, from a Gram matrix in gram_cd.pxi, and from an L-BFGS model in
+# low_rank_cd.pxi.
+#
+# Uses: buffers, simd, penalty, matrix.
 
 
 cdef class Quadratic:
     """A convex quadratic that can tell its slope along a coordinate, and follow a move."""
 
     cdef double* scales  # the square roots of the Hessian's diagonal
-    cdef Py_ssize_t n_moves, n_switches  # in the last sweep; a switch enters or leaves a kink
+    # Counts for the last sweep. A switch is a move onto, off or across a kink of the penalty.
+    cdef Py_ssize_t n_moves, n_switches
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
         return 0
@@ -16,7 +23,11 @@ cdef class Quadratic:
     cdef double descend(
         self, Penalty penalty, double* w, Py_ssize_t count, const Py_ssize_t* order, double noise
     ) noexcept nogil:
-        """Minimise along each coordinate in turn. Returns a lower bound on the decrease."""
+        """Minimise along each coordinate in turn. Returns a lower bound on the decrease.
+
+        `noise` is the rounding error in the slope of a unit column. Callers pass at most an eighth
+        of what the certificate forgives, so that a skipped move does not keep the gap open.
+        """
         cdef double decrease = 0, curvature, new, step
         cdef Py_ssize_t j, k
         cdef bint switches

@@ -1,9 +1,7 @@
-# A Cholesky factor that follows a changing subset of a Gram matrix.
-
-from libc.math cimport hypot
-from libc.string cimport memmove
-from scipy.linalg.cython_blas cimport dsyrk, dtrsm
-from scipy.linalg.cython_lapack cimport dpotrf
+# Cholesky factors: one that is updated as columns enter and leave a subset of a Gram matrix, and
+# the tiles of one that threads compute together.
+#
+# Uses: buffers, simd.
 
 
 cdef class SubsetCholesky:
@@ -16,7 +14,8 @@ cdef class SubsetCholesky:
     cdef Scratch storage
 
     def __cinit__(self, Py_ssize_t capacity):
-        self.stride = (capacity + 7) // 16 * 16 + 8  # whole cache lines, and no power of two
+        # An odd number of cache lines, so that successive rows do not compete for one cache set.
+        self.stride = (capacity + 7) // 16 * 16 + 8
         self.storage = Scratch((self.stride + 2) * capacity)
         self.R = <double*> self.storage.start
         self.members = <Py_ssize_t*> (self.R + self.stride * capacity)
@@ -30,7 +29,7 @@ cdef class SubsetCholesky:
     cdef bint extend(
         self, Py_ssize_t count, const double* gram, Py_ssize_t gram_stride, const double* shifts
     ) noexcept nogil:
-        """Take in the `count` indices written after the members. False if that is indefinite."""
+        """Add the `count` indices that the caller wrote after `members`. False if not definite."""
         cdef Py_ssize_t a, b, total = self.size + count
         cdef const double* row
         for a in range(total):

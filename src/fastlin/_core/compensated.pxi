@@ -1,14 +1,16 @@
-# Sums of products in twice the precision of a double (Ogita, Rump and Oishi, 2005). A sum is held
-# as `high + low`, where `low` collects what rounding took from each product and each addition.
-
-from libc.math cimport fma
+# Sums of products in twice the precision of a double (Ogita, Rump and Oishi, 2005).
+#
+# A sum is held as `high + low`, where `low` collects the rounding errors of each product and each
+# addition. The certificate needs this where large terms cancel in a score.
+#
+# Uses: buffers, matrix, dense, sparse.
 
 cdef enum:
     SUMS_AT_ONCE = 128  # independent sums, which the processor can work on side by side
 
 
 cdef inline double sum_error(double a, double b, double total) noexcept nogil:
-    """What the rounded `total` lacks of a + b."""
+    """The exact error of the rounded `total` = a + b (Knuth's two-sum)."""
     cdef double from_b = total - a
     return (a - (total - from_b)) + (b - from_b)
 

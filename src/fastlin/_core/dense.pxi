@@ -1,23 +1,25 @@
-# Dense storage: float32 or float64 lines (rows or columns), less a shift as they are read.
-
-from cpython.buffer cimport PyBUF_STRIDES
-from libc.string cimport memset
-from scipy.linalg.cython_blas cimport blas_int, dgemm
+# `Matrix` for a dense float32 or float64 array, in C or Fortran order.
+#
+# A line is a row or a column, whichever is contiguous in memory. A shift is subtracted from each
+# entry as it is read, which centres X without a copy.
+#
+# Uses: buffers, simd, matrix.
 
 cdef struct Lines:
     const char* data
     Py_ssize_t stride  # in bytes, from one line to the next
     Py_ssize_t ahead  # how many bytes ahead to prefetch, or 0
-    bint single
+    bint single  # whether the entries are float32
     const double* along  # a shift for each position in a line, or NULL
     const double* across  # a shift for each line, or NULL
 
 cdef enum:
     GROUP = 4  # lines handled together, to share the loads of the vector
-    READ_AHEAD = 6144  # bytes
+    READ_AHEAD = 6144  # bytes to prefetch ahead, where lines are shorter than this
 
 
 cdef inline Lines window(Lines lines, Py_ssize_t line, Py_ssize_t position) noexcept nogil:
+    """The part of `lines` that starts at this line and this position in it."""
     lines.data += line * lines.stride + position * (4 if lines.single else 8)
     if lines.along:
         lines.along += position
@@ -38,6 +40,7 @@ cdef inline double entry(Lines lines, Py_ssize_t i, Py_ssize_t k, bint squared) 
 cdef inline void entries(
     Lines lines, Py_ssize_t i, Py_ssize_t k, bint squared, Pack* x
 ) noexcept nogil:
+    """`entry` for a whole pack, from position k of line i."""
     cdef const char* line = lines.data + i * lines.stride
     x[0] = load_singles(<const float*> line + k) if lines.single else load(<const double*> line + k)
     if lines.along:
@@ -49,15 +52,20 @@ cdef inline void entries(
 
 
 cdef inline void read_ahead(Lines lines, int count, Py_ssize_t k) noexcept nogil:
-    """Fetch in one stream what a group reads in several, which are too short for the hardware."""
+    """Prefetch what the next groups of lines will read.
+
+    A group reads several short lines side by side, which the processor's own prefetching does not
+    follow. This fetches the same memory as one sequential stream.
+    """
     cdef const char* place = lines.data + lines.ahead + k * count * (4 if lines.single else 8)
     cdef int line
     for line in range(count * LANES * 8 // CACHE_LINE if lines.ahead else 0):
         prefetch(place + line * CACHE_LINE)
 
 
-# The ragged end of a line is read as a last whole pack, which overlaps the one before it. A
-# `tail` belongs to that pack, and its lanes that overlap do not count.
+# A line's length need not be a multiple of LANES. Its end is read as one more whole pack, which
+# overlaps the pack before it. `tail` holds the vector's entries (or the sums) for that last pack,
+# and the lanes in the overlap are zeroed (or ignored), so that no entry counts twice.
 
 cdef inline void group_dots(
     Lines lines, int count, Py_ssize_t length, const double* v, const double* tail, double* out,
@@ -179,6 +187,7 @@ cdef class Dense(Matrix):
             self.lines.along = doubles(shift, self.n_rows if per_row else self.n_columns)
         self.owners = array, shift
         if self.by_rows:
+            # A multiple of 8 rows, so that chunks divide into whole groups and packs.
             self.chunk = 8 * (1 + CHUNK_ENTRIES // (8 * max(self.n_columns, 1)))
         else:
             self.chunk = 512  # shorter pieces of a column defeat the hardware's prefetching
@@ -270,6 +279,7 @@ cdef class Dense(Matrix):
 
     cdef void row_prefetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
         cdef Py_ssize_t k, size = self.n_columns * (4 if self.lines.single else 8)
+        # Only the start is needed, as the processor's own prefetching follows a long row.
         for k from 0 <= k < min(size, 16 * CACHE_LINE) by CACHE_LINE:
             prefetch(self.lines.data + i * self.lines.stride + k)
 
@@ -281,7 +291,7 @@ cdef class Dense(Matrix):
         cdef const Py_ssize_t* place = integers(places, count)
         cdef Lines lines = self.lines
         with nogil:
-            if self.by_rows:  # a few rows at a time, which fill whole cache lines of `out`
+            if self.by_rows:  # 16 rows at a time, which fill whole cache lines of `out`
                 for first in range(start, stop, 16):
                     for k in range(count):
                         for i in range(first, min(first + 16, stop)):

@@ -1,9 +1,9 @@
-# One sweep of coordinate ascent on the dual of an L2-penalised problem.
+# One sweep of coordinate ascent on the dual of an L2-penalised problem. The method is described in
+# solvers/dual/descent.py.
+#
+# Uses: buffers, simd, losses, matrix.
 
-cdef enum:
-    LOOKAHEAD = 3  # rows come in random order, so each is fetched this many steps early
-
-cdef struct DualRow:  # together, so that a visit costs one cache miss
+cdef struct DualRow:  # a row's numbers lie together, so that a visit costs one cache miss
     double target, weight, offset, norm, dual, slack
 
 
@@ -11,11 +11,11 @@ def dual_sweep(
     Matrix X, Loss loss, table, order, model, inverse_weights, double inverse_l2,
     double intercept_norm, double n_lanes, double damping
 ):
-    """Visit the rows in `order`, where each row of `table` is a `DualRow`.
+    """Visit the rows in `order`, and return an estimate of the gain in the dual objective.
 
-    `model` is the pull, -X' dual, followed by the intercept. The coefficients are
-    pull * inverse_weights * inverse_l2. Steps count `n_lanes` times in `model`, as the lanes'
-    models will be averaged. Returns an estimate of the gain in the dual objective.
+    Each row of `table` is a `DualRow`. `model` is -X' dual followed by the intercept, and the
+    coefficients are -X' dual * inverse_weights * inverse_l2. `n_lanes` threads sweep their own
+    copies of `model`, which will be averaged, so each step counts `n_lanes` times in its copy.
     """
     cdef Py_ssize_t count = len(order), i, k, later
     cdef DualRow* rows = <DualRow*> doubles(table, 6 * X.n_rows)
@@ -48,6 +48,7 @@ def dual_sweep(
 
 
 def refresh_slacks(Loss loss, table, scores):
+    """Recompute each row's `Loss.slack` at these scores."""
     cdef Py_ssize_t n = len(scores), i
     cdef DualRow* rows = <DualRow*> doubles(table, 6 * n)
     cdef const double* z = doubles(scores, n)

@@ -1,11 +1,16 @@
-# Weighted Gram matrices. Shifting and weighting need a copy in cache anyway, and multiplying that
-# copy in place is twice as fast as handing it to BLAS, which would pack it again.
+# Weighted Gram matrices, A' diag(weights) A, of dense and sparse X.
 #
-# The matrix is that of X followed by `extras`, a few more columns such as ones and the targets.
-# Threads either own rows of X and their own `out`, or share `out` and own a part of its columns.
+# A is X followed by `extras`, a few more columns such as ones and the targets. Shifting and
+# weighting need a copy of the rows in cache anyway, and multiplying that copy in place is twice as
+# fast as handing it to BLAS, which would pack it again.
+#
+# Threads either take their own rows of X and their own `out`, or share `out`, and then each writes
+# only its `part` of `n_parts`.
+#
+# Uses: buffers, simd, matrix, sparse.
 
 cdef enum:
-    # A tile of 4 x 3 packs, and its operands, just fit sixteen registers.
+    # A tile of the result is summed in registers. 4 x 3 packs and their operands just fit sixteen.
     TILE_ROWS = 4
     TILE_PACKS = 3
     TILE_COLUMNS = TILE_PACKS * LANES
@@ -15,6 +20,7 @@ cdef inline void add_tile(
     double* panel, Py_ssize_t depth, Py_ssize_t i, Py_ssize_t j, int packs,
     double* out, Py_ssize_t size,
 ) noexcept nogil:
+    """Add the tile of panel' panel at row i and column j. The panel has `depth` rows."""
     cdef Pack sums[TILE_ROWS][TILE_PACKS]
     cdef const double* right[TILE_PACKS]
     cdef const double* left = panel_column(panel, i)
@@ -122,7 +128,7 @@ def symmetrise(matrix, bint add_upper):
     cdef Py_ssize_t size = len(matrix), i, j, first
     cdef double* gram = doubles(matrix, size * size)
     with nogil:
-        for first in range(0, size, 32):  # in bands, for the cache
+        for first in range(0, size, 32):  # 32 columns at a time, whose mirror stays in cache
             for i in range(first, size):
                 for j in range(first, min(first + 32, i)):
                     if add_upper:
@@ -131,7 +137,11 @@ def symmetrise(matrix, bint add_upper):
 
 
 def eliminate_intercept(gram, Py_ssize_t p, bint fit_intercept):
-    """Split the Gram matrix of [X, 1, V] into the parts of a `Hessian`."""
+    """Split the Gram matrix of [X, 1, V] into the parts of a `Hessian`.
+
+    Returns the Gram matrix of centred X, the means, the products of centred X with V, and the
+    moments.
+    """
     cdef Py_ssize_t size = len(gram), i, j
     centred, means = np.empty((p, p)), np.zeros(p)
     products, moments = np.empty((size - p - 1, p)), np.empty((2, p))
@@ -152,7 +162,8 @@ def eliminate_intercept(gram, Py_ssize_t p, bint fit_intercept):
             for j in range(p):
                 out[i * p + j] = source[i * size + j] - sums[p] * (mean[i] * mean[j])
         for i in range(p):
-            if out[i * p + i] <= 8 * DBL_EPSILON * source[i * size + i]:  # only rounding is left
+            # If centring leaves only rounding of a column's sum of squares, the column is constant.
+            if out[i * p + i] <= 8 * DBL_EPSILON * source[i * size + i]:
                 for j in range(p):
                     out[i * p + j] = out[j * p + i] = 0
     return centred, means, products, moments

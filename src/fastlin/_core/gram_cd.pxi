@@ -1,12 +1,17 @@
 # Coordinate descent on a Gram matrix, mixed with exact solves on the support.
 #
-# Sweeps find the support, and a Cholesky solve lands on the optimum for that support. A solve runs
-# once the sweeps since the last one have cost as much as it would, so neither wastes much.
+# The support is the set of coefficients that are at neither a kink of the penalty nor a bound.
+# Sweeps find it, and a Cholesky solve lands on the optimum for that support. A solve runs once the
+# sweeps since the last one have cost as much as it would, so neither method wastes much.
+#
+# Uses: buffers, simd, penalty, cholesky, cd.
 
 cdef enum:
     SIGNAL_WORK = 200_000_000  # multiply-adds between checks for Ctrl-C, which need the GIL
-    BLAS_SPEEDUP = 6  # of factoring over sweeping, per multiply-add
-    MAX_SOLVES = 1000  # a guard against cycling in rounding errors
+    BLAS_SPEEDUP = 6  # multiply-adds of a factorisation in the time of one in a sweep
+    MAX_SOLVES = 1000  # per call; a guard against cycling in rounding errors
+    SWEEP_OVERHEAD = 16  # moves that cost as much as a sweep's visits to all the coordinates
+    DAMPING_GROWTH = 30  # factor on the damping after each failure, so that few attempts are needed
 
 cdef extern from *:
     """
@@ -74,7 +79,7 @@ cdef class GramQuadratic(Quadratic):
                     self.hessian[j * self.stride + replaced[k]] = (
                         product[j * count + k] - mean[j] * mean[replaced[k]]
                     )
-            for first in range(0, size, 64):  # in bands, for the cache
+            for first in range(0, size, 64):  # 64 rows at a time, which stay in cache
                 for k in range(count):
                     for j in range(first, min(first + 64, size)):
                         self.hessian[replaced[k] * self.stride + j] = (
@@ -111,8 +116,8 @@ cdef class GramQuadratic(Quadratic):
                     if not decrease < 0.5 * unswitched:  # repeated solves have stopped helping
                         break
                     unswitched = decrease
-                swept += (self.n_moves + 16) * self.size
-                self.spend((self.n_moves + 16) * self.size)
+                swept += (self.n_moves + SWEEP_OVERHEAD) * self.size
+                self.spend((self.n_moves + SWEEP_OVERHEAD) * self.size)
                 solved = swept >= self.solve_cost(penalty, w)
                 if solved:
                     self.solve_on_support(penalty, w)
@@ -120,6 +125,7 @@ cdef class GramQuadratic(Quadratic):
                     n_solves += 1
 
     cdef int spend(self, double work) except -1 nogil:
+        """Count these multiply-adds, and call `checkpoint` when enough have gathered."""
         self.work += work
         if self.work > SIGNAL_WORK:
             self.work = 0
@@ -128,6 +134,7 @@ cdef class GramQuadratic(Quadratic):
         return 0
 
     cdef void read_diagonal(self, Penalty penalty) noexcept nogil:
+        """Set `scales` and the factor's `shifts`, and drop the factor if its shifts changed."""
         cdef Py_ssize_t j
         cdef double diagonal, shift
         for j in range(self.size):
@@ -141,6 +148,7 @@ cdef class GramQuadratic(Quadratic):
         return self.scales[j] > 0 and is_smooth_at(penalty.term(j), w)
 
     cdef double solve_cost(self, Penalty penalty, const double* w) noexcept nogil:
+        """An estimate for `solve_on_support`, in the multiply-adds of a sweep."""
         cdef double support = 0, changes = 0
         cdef Py_ssize_t j
         cdef bint wanted
@@ -153,11 +161,13 @@ cdef class GramQuadratic(Quadratic):
         return support * support * (changes / (2 * BLAS_SPEEDUP) + self.n_switches)
 
     cdef int factor_support(self, Penalty penalty, const double* w) except -1 nogil:
+        """Update the factor to the support of w, with more damping if it is not definite."""
         cdef Py_ssize_t j, place, count = 0
         for place in range(self.factor.size):
             j = self.factor.members[place]
             count += not self.in_support(penalty, j, w[j])
-        if 4 * BLAS_SPEEDUP * count > self.factor.size + 64:  # cheaper to start again
+        # Removing many members one at a time would cost more than factoring afresh.
+        if 4 * BLAS_SPEEDUP * count > self.factor.size + 64:
             self.factor.truncate(0)
         for place in range(self.factor.size - 1, -1, -1):
             j = self.factor.members[place]
@@ -173,7 +183,7 @@ cdef class GramQuadratic(Quadratic):
             if count == 0 or self.factor.extend(count, self.hessian, self.stride, self.shifts):
                 break
             self.factor.truncate(0)
-            self.damping *= 30
+            self.damping *= DAMPING_GROWTH
             self.read_diagonal(penalty)
         return self.spend(<double> count * self.factor.size * self.factor.size / BLAS_SPEEDUP)
 

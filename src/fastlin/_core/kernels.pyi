@@ -183,9 +183,11 @@ class SubsetSearch:
     def centre(self, coefs: Floats, has_intercept: bool) -> Floats: ...
 
 def hard_threshold_sweeps(
-    hessian: Floats, coef: Floats, pulls: Floats, order: Indices, price: float
+    hessian: Floats, coef: Floats, correlations: Floats, order: Indices, price: float
 ) -> None: ...
-def exchange_gains(table: Floats, lost: Floats, pulls: Floats, leftovers: Floats) -> None: ...
+def exchange_gains(
+    table: Floats, lost: Floats, correlations: Floats, unexplained: Floats
+) -> None: ...
 def add_compensated(
     X: Matrix, start: int, stop: int, vector: Floats, highs: Floats, lows: Floats
 ) -> None: ...
@@ -329,7 +331,7 @@ def softmax_dual_sweep(
     offset: Floats | None,
     norms: Floats,
     order: Indices,
-    chances: Floats,
+    probs: Floats,
     coef: Floats,
     intercept: Floats,
     inverse_l2: float,

@@ -1,9 +1,14 @@
-# Minus the log-likelihoods of binary models, computed in log space.
-
-from libc.math cimport M_PI, NAN, erfc, expm1, log1p
+# More losses for two classes (probit, extreme value, noisy-or), and losses written in Python.
+#
+# The losses for classes are negative log-likelihoods of labels y = -1 or 1. They are computed in
+# log space, so that they stay finite and accurate however wrong a score is.
+#
+# Uses: buffers, simd, elementary, losses.
 
 
 cdef class Probit(Loss):
+    """P(y = 1) is the normal distribution function at z. `hazard` is the inverse Mills ratio."""
+
     cdef void derivatives(
         self, Py_ssize_t n, const double* y, const double* z, const double* s,
         double* values, double* slopes, double* curvatures,
@@ -19,7 +24,7 @@ cdef class Probit(Loss):
                 hazard = exp(-0.5 * margin * margin) / sqrt(2 * M_PI)
                 hazard /= 1 - tail if margin > 0 else tail
                 excess = hazard + margin
-            else:  # Laplace's continued fraction for the Mills ratio
+            else:  # erfc nears underflow, so use Laplace's continued fraction for the Mills ratio
                 excess = 0
                 for depth in range(12, 0, -1):
                     excess = depth / (excess - margin)
@@ -41,20 +46,21 @@ cdef class ExtremeValue(Loss):
         double* values, double* slopes, double* curvatures,
     ) noexcept nogil:
         cdef Py_ssize_t i
-        cdef double score, rate, chance, pull, curvature
+        cdef double score, rate, probability, steepness, curvature
         for i in range(n):
             score = self.side * z[i]
-            rate = exp(clip(score, -300, 200))
+            # Beyond these limits the loss goes on as a straight line, so nothing overflows.
+            rate = exp(clip(score, -EXP_LIMIT, 200))
             if y[i] != self.side:
-                values[i], pull, curvature = rate * (1 + max(score - 200, 0.0)), rate, rate
+                values[i], steepness, curvature = rate * (1 + max(score - 200, 0.0)), rate, rate
             else:
-                rate = min(rate, 300.0)
-                chance = -expm1(-rate)
-                values[i] = -log1p(-exp(-rate)) if rate > 1 else -log(chance)
-                values[i] -= min(score + 300, 0.0)
-                pull = rate * exp(-rate) / chance
-                curvature = pull * max(rate / chance - 1, 1e-10)
-            slopes[i], curvatures[i] = -y[i] * s[i] * pull, s[i] * curvature
+                rate = min(rate, EXP_LIMIT)
+                probability = -expm1(-rate)
+                values[i] = -log1p(-exp(-rate)) if rate > 1 else -log(probability)
+                values[i] -= min(score + EXP_LIMIT, 0.0)
+                steepness = rate * exp(-rate) / probability
+                curvature = steepness * max(rate / probability - 1, CURVATURE_FLOOR)
+            slopes[i], curvatures[i] = -y[i] * s[i] * steepness, s[i] * curvature
 
 
 cdef class NoisyOr(Loss):
@@ -68,9 +74,9 @@ cdef class NoisyOr(Loss):
         cdef double score, odds
         for i in range(n):
             if y[i] < 0:
-                values[i], slopes[i], curvatures[i] = z[i], s[i], 1e-10 * s[i]
+                values[i], slopes[i], curvatures[i] = z[i], s[i], CURVATURE_FLOOR * s[i]
             else:
-                score = clip(z[i], 1e-100, 300)
+                score = clip(z[i], 1e-100, EXP_LIMIT)
                 odds = 1 / expm1(score)
                 values[i] = log1p(odds) if z[i] > 0 else 1e100
                 slopes[i], curvatures[i] = -s[i] * odds, s[i] * odds * (1 + odds)
@@ -87,7 +93,7 @@ cdef class NoisyOr(Loss):
             elif odds < 0 or z[i] <= 0:
                 out[i] = INFINITY
             else:
-                out[i] = log1p(1 / expm1(min(z[i], 300.0))) - log1p(odds) + odds * z[i]
+                out[i] = log1p(1 / expm1(min(z[i], EXP_LIMIT))) - log1p(odds) + odds * z[i]
                 out[i] -= odds * log1p(1 / odds) if odds > 1e-300 else 0.0
 
 
@@ -95,7 +101,7 @@ cdef class CallbackLoss(Loss):
     """`function(y, z)` gives arrays of the values, slopes and curvatures."""
 
     cdef object function
-    cdef readonly object failure  # what it raised, which cannot pass through the loops
+    cdef readonly object failure  # the function's exception, which cannot pass through C loops
 
     def __init__(self, function):
         self.function = function

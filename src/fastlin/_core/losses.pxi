@@ -1,22 +1,45 @@
-# Losses work on runs of rows: targets y, scores z and sample weights s.
-
-from libc.math cimport INFINITY, exp, fabs, log
+# The `Loss` interface, and the squared, truncated squared and logistic losses.
+#
+# A call handles a run of rows, with targets y, scores z and sample weights s. A row's slope and
+# curvature are the first and second derivatives of its loss in z. Its dual value is the variable of
+# the loss's convex conjugate, which equals the slope at the optimum.
+#
+# Uses: buffers, simd, elementary.
 
 cdef enum:
     LOSS_RUN = 1024  # the most rows that one call gets, so that its values fit on the stack
-    MOST_NEWTON_STEPS = 60
+    MOST_NEWTON_STEPS = 60  # for one row's equation; only a guard, as the loops stop on convergence
+
+cdef extern from *:
+    """
+    /* The least curvature, relative to the loss's own scale. It keeps Newton steps finite where the
+       loss is a straight line. */
+    #define CURVATURE_FLOOR 1e-10
+    """
+    const double CURVATURE_FLOOR
 
 
 cdef inline double step_to_slope(
     double wanted, double slope, double curvature, double score
 ) noexcept nogil:
-    """A Newton step on the logarithm of the slope, which is nearly straight in a link's tails."""
+    """The change in the score that should bring its slope to `wanted`.
+
+    This is a Newton step on the logarithm of the slope, which is nearly straight in a link's tails.
+    The step is limited to 4 + |score|, as a tiny curvature would send it arbitrarily far.
+    """
     cdef double ratio = wanted / slope if slope else -1.0, reach = 4 + fabs(score)
     cdef double change = slope * log(max(ratio, 1e-9)) if ratio >= 0 else wanted - slope
     return clip(change / max(curvature, 1e-300), -reach, reach)
 
 
+cdef inline bint misses_slope(double wanted, double slope) noexcept nogil:
+    """Whether the slope is over 1% off. Closer than that, a Newton step predicts what is left."""
+    return fabs(wanted - slope) > 0.01 * fabs(wanted) + 1e-30
+
+
 cdef class Loss:
+    """A loss needs only `derivatives`. The other methods have general, slower defaults."""
+
     cdef void derivatives(
         self, Py_ssize_t n, const double* y, const double* z, const double* s,
         double* values, double* slopes, double* curvatures,
@@ -26,9 +49,11 @@ cdef class Loss:
     cdef void divergences(
         self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
     ) noexcept nogil:
-        """loss(z) + conjugate(dual) - z dual, which is 0 where dual is the slope at z.
+        """Each row's share of the duality gap: loss(z) + conjugate(dual) - z dual.
 
-        By default, the score that has this slope is found by Newton's method.
+        The share is 0 where `dual` is the slope at z. By default the conjugate is evaluated at the
+        score whose slope is `dual`, which Newton's method finds. If it fails, the share is
+        infinite.
         """
         cdef double ones[LOSS_RUN]
         cdef double scores[LOSS_RUN]
@@ -46,7 +71,7 @@ cdef class Loss:
                 if attempt == 0:
                     out[i] = values[i]
                 steps[i] = step_to_slope(dual[i], slopes[i], curvatures[i], scores[i])
-                if fabs(dual[i] - slopes[i]) > 0.01 * fabs(dual[i]) + 1e-30:
+                if misses_slope(dual[i], slopes[i]):
                     n_moving += 1
             if n_moving == 0 or attempt == MOST_NEWTON_STEPS - 1:
                 break
@@ -54,11 +79,16 @@ cdef class Loss:
         for i in range(n):
             out[i] += dual[i] * (scores[i] - z[i]) - values[i]
             out[i] += fabs(steps[i] * (dual[i] - slopes[i]))  # twice what one more step gains
-            if fabs(dual[i] - slopes[i]) > 0.01 * fabs(dual[i]) + 1e-30:
+            if misses_slope(dual[i], slopes[i]):
                 out[i] = INFINITY
 
     cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
-        """The dual value that is the slope at z - q (value - old)."""
+        """One row's step of dual coordinate ascent: the u that is the slope at z - q (u - old).
+
+        `q` is how far the row's score moves per unit of its dual value. The default is Newton's
+        method within a bracket. It stops at steps under 0.1, in the score and relative to the
+        slope, since the next visit to the row corrects what is left.
+        """
         cdef double one = 1, score = z, low = -INFINITY, high = INFINITY
         cdef double value = 0, slope = 0, curvature = 0, excess, step = 0
         for _ in range(MOST_NEWTON_STEPS):
@@ -72,7 +102,7 @@ cdef class Loss:
         return slope + curvature * step
 
     cdef double slack(self, double y, double z, double dual) noexcept nogil:
-        """How far z can move before this dual value has to."""
+        """How far z can move before this dual value has to. Negative if it has to already."""
         return 0
 
     cdef double total(
@@ -150,6 +180,8 @@ cdef class Squared(Loss):
 
 
 cdef class TruncatedSquared(Loss):
+    """min((z - y)^2, cap), which is not convex."""
+
     cdef double cap
 
     def __init__(self, double cap):
@@ -169,8 +201,8 @@ cdef class TruncatedSquared(Loss):
 
 
 cdef inline double logistic_tail(double margin) noexcept nogil:
-    """exp(-|margin|), kept well clear of the slow subnormal range."""
-    return vector_exp(-min(fabs(margin), 300.0))
+    """exp(-|margin|), the odds of the less likely label."""
+    return vector_exp(-min(fabs(margin), EXP_LIMIT))
 
 
 cdef class Logistic(Loss):
@@ -189,8 +221,7 @@ cdef class Logistic(Loss):
             miss = tail * likelier if margin > 0 else likelier
             values[i] = max(-margin, 0.0) + vector_log1p(tail)
             slopes[i] = -label * weight * miss
-            # The floor keeps Newton steps finite where the loss is a straight line.
-            curvatures[i] = weight * max(tail * likelier * likelier, 1e-10 * miss)
+            curvatures[i] = weight * max(tail * likelier * likelier, CURVATURE_FLOOR * miss)
 
     cdef void divergences(
         self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out
@@ -204,6 +235,7 @@ cdef class Logistic(Loss):
                 max(miss * margin, (miss - 1) * margin) + vector_log1p(logistic_tail(margin))
                 + miss * vector_log(miss) + (1 - miss) * vector_log(1 - miss)
             )
+            # The conjugate is infinite unless `raw` is a probability, to within rounding.
             out[i] = value if fabs(raw - miss) <= 1e-15 else INFINITY
 
     cdef double dual_step(self, double y, double z, double q, double old) noexcept nogil:
@@ -212,10 +244,11 @@ cdef class Logistic(Loss):
         cdef double margin = y * z, base = y * (z + q * old), miss = 0, rate = 0, step = 0
         cdef double side = 1 if base + 0.5 * q > 0 else -1
         for _ in range(100):
-            margin = side * clip(side * (margin + step), 0, 300)
+            margin = side * clip(side * (margin + step), 0, EXP_LIMIT)
             miss = 1 / (1 + exp(margin))
             rate = miss * (1 - miss)
-            step = clip((base + q * miss - margin) / (1 + q * rate), -300 - margin, 300 - margin)
-            if fabs(step) < 0.1:
+            step = (base + q * miss - margin) / (1 + q * rate)
+            step = clip(step, -EXP_LIMIT - margin, EXP_LIMIT - margin)
+            if fabs(step) < 0.1:  # so short a step can be applied linearly, below
                 break
         return -y * clip(miss - rate * step, 0, 1)

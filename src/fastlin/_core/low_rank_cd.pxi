@@ -1,4 +1,6 @@
-# Coordinate descent on a quasi-Newton model.
+# Coordinate descent on an L-BFGS model, whose Hessian is a diagonal plus a matrix of low rank.
+#
+# Uses: buffers, simd, penalty, cd.
 
 
 cdef class LowRankQuadratic(Quadratic):
@@ -16,6 +18,7 @@ cdef class LowRankQuadratic(Quadratic):
         self.size, self.rank = len(diagonal), len(signs)
         self.diagonal, self.signs = doubles(diagonal, self.size), doubles(signs, self.rank)
         self.U = doubles(factors, self.size * self.rank)
+        # The negative terms can cancel the diagonal, so a floor keeps each curvature positive.
         scales = np.sqrt(np.maximum(diagonal + np.square(factors) @ signs, 1e-8 * diagonal))
         self.scales = doubles(scales, self.size)
         self.owners = diagonal, factors, signs, scales

@@ -1,12 +1,19 @@
-# What the solvers need from X. Column operations are row operations on the transpose.
+# The `Matrix` interface: what the solvers need from X, whatever its storage.
+#
+# Every operation is on a range of rows, so that threads can share the work. An operation on columns
+# is the same operation on the rows of the transpose.
+#
+# Uses: buffers.
 
 cdef enum:
-    # Gram matrices multiply panels of PANEL_ROWS rows, cut into strips of STRIP columns. Three
-    # strips fit the L1 cache, and their distance is no multiple of its stride.
-    STRIP = 8
+    # A Gram matrix is summed from panels: copies of a few rows of X, cut into strips of columns.
+    STRIP = 8  # columns in a strip, so that each of its rows is one cache line
+    # Rows in a panel. Three strips then fit the L1 cache, and do not compete for the same cache
+    # sets, as they would at a power of two.
     PANEL_ROWS = 120
-    BLOCK_ROWS = 64  # that are multiplied by several vectors at a time
-    CHUNK_ENTRIES = 1024  # a fused pass reads this much of X at a time, and reuses it from cache
+    BLOCK_ROWS = 64  # rows multiplied by several vectors at a time; their copy stays in cache
+    CHUNK_ENTRIES = 1024  # entries of X that a fused pass reads at a time, to reuse from cache
+    LOOKAHEAD = 3  # steps by which a row is prefetched, in methods that visit rows in random order
 
 
 cdef inline double* panel_column(double* panel, Py_ssize_t j) noexcept nogil:
@@ -46,7 +53,7 @@ cdef class Matrix:
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, const double* A, double* out,
         double* buffer, bint is_buffered,
     ) noexcept nogil:
-        """out += X' A. `is_buffered` says that `block_dots` has just seen the same rows."""
+        """out += X' A. With `is_buffered`, `block_dots` has just left these rows in `buffer`."""
 
     cdef Py_ssize_t buffer_size(self) noexcept nogil:
         return 0
@@ -117,7 +124,7 @@ cdef class Matrix:
         return out
 
     def moments(self, Py_ssize_t start, Py_ssize_t stop, weights):
-        """The weighted sum of each column over these rows, and below it that of its square."""
+        """Two rows: the weighted sums of the columns over these rows, and of their squares."""
         out = np.zeros((2, self.n_columns))
         cdef const double* s = doubles(weights, stop)
         cdef double* sums = doubles(out, 2 * self.n_columns)

@@ -1,7 +1,8 @@
-# Blocks of kernel values: a matrix product in registers, then the kernel's function, in cache.
+# Blocks of kernel values: a matrix product in registers, and then the kernel's function in cache.
+#
 # Each value is summed in one fixed order, so it has the same bits in whichever block it lies.
-
-from libc.math cimport tanh
+#
+# Uses: buffers, simd, elementary, sparse, gram.
 
 cdef enum:
     POINT_GROUP = 4 + 4 * (LANES // 8)  # rows of a tile; AVX-512 has twice the registers
@@ -9,7 +10,7 @@ cdef enum:
     RBF = 1
     SIGMOID = 2
 
-KERNEL_STRIP = TILE_COLUMNS
+KERNEL_STRIP = TILE_COLUMNS  # points in a strip of the basis, for the Python code that packs it
 
 
 cdef inline void pair_tile(
@@ -54,10 +55,10 @@ cdef void pair_strip(
 
 
 cdef class KernelBasis:
-    """The points x_j of k(., x_j): dense columns in strips, and sparse columns transposed.
+    """The points x_j of k(., x_j): their dense columns in strips, and sparse ones transposed.
 
-    If it `subtracts`, distances on the dense columns come from differences, and `norms` leave
-    those columns out.
+    With `subtracts`, distances on the dense columns are summed from differences, which keeps their
+    digits far from zero. `norms`, the squared norms of the points, then leave those columns out.
     """
 
     cdef int kind, degree
@@ -103,12 +104,13 @@ cdef class KernelBasis:
     cdef void finish(
         self, Py_ssize_t n, double* row, double norm, const double* norms
     ) noexcept nogil:
+        """Turn a row of dot products into kernel values, in place."""
         cdef double gamma = self.gamma, coef0 = self.coef0, base
         cdef Py_ssize_t j
         cdef int power
         if self.kind == RBF:
             for j in range(n):
-                row[j] = vector_exp(clip(gamma * (2 * row[j] - (norm + norms[j])), -300, 0))
+                row[j] = vector_exp(clip(gamma * (2 * row[j] - (norm + norms[j])), -EXP_LIMIT, 0))
         elif self.kind == SIGMOID:
             for j in range(n):
                 row[j] = tanh(gamma * row[j] + coef0)

@@ -1,12 +1,15 @@
-# Passes that use each chunk of rows twice while it is in cache. Each covers rows start..stop, and
-# returns that block's share of a sum.
+# Fused passes over X, which use each chunk of rows twice while it is in cache.
+#
+# Each covers the rows start..stop. Those that return an array return these rows' share of a sum.
+#
+# Uses: buffers, simd, losses, matrix.
 
 
 def loss_pass(
     Matrix X, Py_ssize_t start, Py_ssize_t stop, Loss loss, targets, weights, offset,
     coef, double intercept, scores, slopes, curvatures,
 ):
-    """The gradient followed by the loss, in one array. Fills in the three vectors of rows."""
+    """The gradient in `coef` and then the loss, in one array. Fills in the last three arguments."""
     out = np.zeros(X.n_columns + 1)
     cdef double* gradient = doubles(out, X.n_columns + 1)
     cdef const double* y = doubles(targets, stop)
@@ -55,10 +58,11 @@ def left_out_pass(
     Matrix X, Py_ssize_t start, Py_ssize_t stop, basis, centre, models, gains, shares,
     double constant, residuals, least_rooms,
 ):
-    """Turn `residuals`, which holds the targets by row, target and alpha, into leave-one-out ones.
+    """Compute ridge's leave-one-out residuals, (y - fit) / (1 - leverage), for many alphas.
 
-    With z = x basis - centre, the fit is z models and the leverage is share (z^2 gains + constant).
-    `least_rooms` falls to each row's least 1 - leverage.
+    `residuals` has the axes row, target and alpha, and holds the targets on entry. With z = x basis
+    - centre, a row's fit is z . models and its leverage is share (z^2 . gains + constant).
+    `least_rooms` is lowered to each row's least 1 - leverage.
     """
     cdef Py_ssize_t p = X.n_columns, n_alphas = gains.shape[0], width = len(models), i, j, k, end
     cdef const double* rotation = doubles(basis, p * p)
@@ -81,6 +85,7 @@ def left_out_pass(
                     z[j] -= middle[j]
                     squares[j] = z[j] * z[j]
                 for j in range(n_alphas):
+                    # The floor, at the size of rounding, avoids a division by zero.
                     room = max(1 - s[i] * (dot(p, squares, gain + j * p) + constant), 1e-16)
                     least[i] = min(least[i], room)
                     for k from j <= k < width by n_alphas:

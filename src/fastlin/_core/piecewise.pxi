@@ -1,4 +1,10 @@
-# Hinge, Huber, quantile and epsilon-insensitive losses are one loss, with one dual.
+# The hinge, Huber, quantile and epsilon-insensitive losses, as one loss with one dual.
+#
+# Each is the maximum of a concave quadratic over an interval of dual values, so they differ only in
+# that interval, a zone of zero loss (epsilon), and how far the kink is rounded (smoothing).
+#
+# Uses: buffers, simd, losses, penalty.
+
 
 cdef class Piecewise(Loss):
     """The largest u (z - y) - epsilon |u| - smoothing u^2 / 2, for u from lower to upper.
@@ -8,7 +14,7 @@ cdef class Piecewise(Loss):
 
     cdef readonly double lower, upper, epsilon, smoothing
     cdef readonly bint is_of_margin
-    cdef double lean  # moves a smoothed band from one side of its kink to the middle
+    cdef double lean  # shifts the rounded zone of a `smoothed` loss, to centre it on the kink
 
     def __init__(
         self, double lower, double upper, double epsilon, double smoothing, bint is_of_margin
@@ -17,7 +23,7 @@ cdef class Piecewise(Loss):
         self.epsilon, self.smoothing = epsilon, smoothing
 
     def smoothed(self, double reach):
-        """This loss with each kink rounded over `reach` on both sides."""
+        """This loss with each kink rounded off, up to a distance of `reach` on both sides."""
         cdef double smoothing = 2 * reach / (self.upper - (0 if self.epsilon else self.lower))
         cdef Piecewise loss = Piecewise(
             self.lower, self.upper, max(self.epsilon - reach, 0), smoothing, self.is_of_margin
@@ -26,6 +32,7 @@ cdef class Piecewise(Loss):
         return loss
 
     cdef inline Interval box(self, double y) noexcept nogil:
+        """The interval of the dual value, for a row with this target."""
         cdef Interval box
         cdef bint is_mirrored = self.is_of_margin & (y < 0)
         box.low = -self.upper if is_mirrored else self.lower
@@ -33,6 +40,7 @@ cdef class Piecewise(Loss):
         return box
 
     cdef inline double best_dual(self, double y, double error, double stiffness) noexcept nogil:
+        """The u that maximises `payoff`, with `stiffness` in place of the smoothing."""
         cdef Interval box = self.box(y)
         cdef double excess = error - clip(error, -self.epsilon, self.epsilon)
         return clip(excess / max(stiffness, 1e-200), box.low, box.high)
@@ -57,9 +65,9 @@ cdef class Piecewise(Loss):
             excess = (error - clip(error, -epsilon, epsilon)) * steepness
             u = clip(excess, low, high)
             values[i], slopes[i] = u * (error - half * u) - epsilon * fabs(u), weight * u
+            # This is positive on the quadratic part of the loss, and the rest is straight.
             excess = min(excess - low, high - excess, fabs(error) - epsilon + 1e-300)
-            # The floor keeps Newton steps finite where the loss is a straight line.
-            curvatures[i] = weight * (curvature if excess > 0 else 1e-10 * curvature)
+            curvatures[i] = weight * (curvature if excess > 0 else CURVATURE_FLOOR * curvature)
 
     cdef void divergences(
         self, Py_ssize_t n, const double* y, const double* z, const double* dual, double* out

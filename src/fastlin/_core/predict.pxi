@@ -1,18 +1,21 @@
-from cpython.buffer cimport PyBUF_FORMAT
+# Prediction: scores, probabilities, and shortcuts for a few rows, where the usual set-up would take
+# longer than the arithmetic. A shortcut returns None if it does not apply.
+#
+# Uses: buffers, simd, elementary, matrix.
 
 cdef enum:
-    FEW_PRODUCTS = 100_000  # with more, blocks and threads repay their set-up
-    FEW_ROWS = 4
+    FEW_PRODUCTS = 100_000  # entries of X; with more, blocks and threads repay their set-up
+    FEW_ROWS = 4  # rows of X; with more, packing the basis into strips repays its cost
 
 
-cdef struct Table:  # of float64, in C order
+cdef struct Table:  # a float64 array in C order
     const double* values
     Py_ssize_t size, width
     int ndim
 
 
 cdef Table read_table(array) noexcept:
-    """Its size is -1 if the array is of any other kind. The caller keeps the array alive."""
+    """A view of a float64 array in C order, which the caller keeps alive. Else its size is -1."""
     cdef Py_buffer view
     cdef Table table = Table(NULL, -1, 0, 0)
     try:
@@ -42,7 +45,10 @@ def few_scores(X, coef, intercept):
 
 
 def binary_probabilities(log_odds, bint as_logs):
-    """The probabilities of the two classes, or their logarithms. The larger is never in a tie."""
+    """The probabilities of the two classes, or their logarithms.
+
+    They never tie for a positive score, so their argmax agrees with the predicted label.
+    """
     cdef Py_ssize_t n = len(log_odds), i
     out = np.empty((n, 2))
     cdef const double* z = doubles(log_odds, n)
@@ -51,7 +57,7 @@ def binary_probabilities(log_odds, bint as_logs):
     with nogil:
         for i in range(n):
             size = fabs(z[i])
-            tail = vector_exp(-min(size, 700.0)) * (size < 700)
+            tail = vector_exp(-min(size, 700.0)) * (size < 700)  # the limit of vector_exp
             larger = -vector_log1p(tail) if as_logs else 1 / (1 + tail)
             smaller = larger - size if as_logs else larger * tail
             smaller -= DBL_EPSILON / 2 if smaller == larger and z[i] > 0 else 0.0
@@ -77,7 +83,7 @@ def scores_pass(Matrix X, Py_ssize_t start, Py_ssize_t stop, coef, double interc
 
 
 def few_rbf_values(X, basis, double gamma):
-    """The kernel between a few plain rows and a basis, which is not worth packing. Else None."""
+    """The RBF kernel between a few finite float64 rows and a basis, and else None."""
     cdef Table rows = read_table(X), points = read_table(basis)
     cdef Py_ssize_t p = rows.width, i, j, k
     if not (rows.ndim == points.ndim == 2 and points.width == p and 0 < rows.size <= FEW_ROWS * p):
@@ -95,5 +101,5 @@ def few_rbf_values(X, basis, double gamma):
                 steps[k] = rows.values[i * p + k] - points.values[j * p + k]
             out[i * count + j] = dot(p, steps, steps)
     for k in range(rows.size // p * count):
-        out[k] = vector_exp(max(-gamma * out[k], -300.0))
+        out[k] = vector_exp(max(-gamma * out[k], -EXP_LIMIT))
     return values

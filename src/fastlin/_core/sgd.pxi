@@ -1,12 +1,19 @@
 # Stochastic gradient steps, in the lazy form of dual averaging (Xiao, 2010).
 #
-# Each feature keeps its `pull`, minus the weighted sum of its gradients, and the run keeps `mass`,
-# the sum of those weights. A coefficient is the minimiser of
-#     -pull w + mass penalty(w) + stiffness w^2 / 2,
-# so the penalty needs no update, and a step costs only the row's non-zeros.
+# Each feature keeps its `pull`, which is minus the weighted sum of its gradients so far, and its
+# `stiffness`, the weight of its proximal term. `mass` is the sum of the steps' weights. A
+# coefficient is not stored, but computed when needed as the minimiser of
+#
+#     -pull w + mass penalty(w) + stiffness w^2 / 2.
+#
+# So the penalty needs no update, and a step costs only the row's non-zeros.
+#
+# Uses: buffers, simd, losses, penalty, matrix, dense, sparse.
 
 cdef enum:
-    SAMPLED_FEATURES = 64  # per step, on average, for the average of the models
+    # Coefficients that averaging reads per step. A wider model is sampled only every few steps, so
+    # that the steps stay cheap.
+    SAMPLED_FEATURES = 64
 
 cdef struct Feature:
     double pull, stiffness
@@ -19,7 +26,7 @@ cdef struct Shrinkage:
 cdef inline double read_feature(
     const Feature* features, Py_ssize_t j, double x, Shrinkage by, double* norm
 ) noexcept nogil:
-    """x times coefficient j. Adds to `norm` how far a unit step would move that."""
+    """x times coefficient j. Sets `norm` to how far a unit step would move that product."""
     cdef double weight = by.weights[j] if by.weights else 1.0
     cdef double threshold = weight * by.threshold, pull = features[j].pull
     cdef double share = x / (features[j].stiffness + weight * by.ridge)
@@ -30,7 +37,7 @@ cdef inline double read_feature(
 cdef inline double dense_score(
     Py_ssize_t p, double* row, const Feature* features, Shrinkage by, double* norm
 ) noexcept nogil:
-    """`row` has room for two more vectors after it."""
+    """The score of a dense row, which must be followed by scratch space for 2 p numbers."""
     cdef Py_ssize_t j
     for j in range(p):
         row[p + j] = read_feature(features, j, row[j], by, row + 2 * p + j)
@@ -41,9 +48,11 @@ cdef inline double dense_score(
 cdef inline double sparse_score(
     Compressed x, const Py_ssize_t* visits, const Feature* features, Shrinkage by, double* norm
 ) noexcept nogil:
-    """That of row visits[0]. Meanwhile it fetches the next row's features, and a later row.
+    """The score of row visits[0].
 
-    In a burst, those fetches would only wait for each other.
+    Meanwhile this prefetches the features of the next row (`near`), and the entries of a later row
+    (`far`). It does so eight entries at a time, as a burst of prefetches would only wait for each
+    other.
     """
     cdef Py_ssize_t k = row_start(x, visits[0]), stop = row_start(x, visits[0] + 1), m
     cdef Py_ssize_t near = row_start(x, visits[1]), near_stop = row_start(x, visits[1] + 1)
@@ -75,10 +84,12 @@ def sgd_steps(
 ):
     """Take a step on each row in `order`, and return the new mass.
 
-    `table` has each row's target, weight and offset, and receives the score that it met. `state`
-    has a `Feature` per column and one for the intercept. An implicit step has its rate as its
-    weight, and uses the slope halfway along it. A plain step has a weight that undoes
-    the growth of the ridge. `model_sums`, unless None, gains samples of the model and their count.
+    `table` has each row's target, weight and offset, and receives the score that the row had when
+    visited. `state` has a `Feature` per column and one for the intercept. `model_sums`, unless
+    None, accumulates the models and their count, for averaging.
+
+    An implicit step is weighted by its rate, and uses the slope halfway along the step. A plain
+    step is weighted so that the coefficients move by its rate, however large mass * l2 has grown.
     """
     cdef Py_ssize_t count = len(order), p = X.n_columns, i, j, k, m
     padded = np.append(order, np.zeros(2 * LOOKAHEAD, np.intp))  # for the last rows to look at
@@ -136,7 +147,7 @@ def sgd_steps(
 
 
 def sgd_model(Penalty penalty, state, double mass, double immovable):
-    """The coefficients of a state, and then its intercept."""
+    """The coefficients and then the intercept. A stiffness of `immovable` gives exactly 0."""
     cdef Py_ssize_t p = penalty.size, j
     model = np.empty(p + 1)
     cdef double* out = doubles(model, p + 1)
@@ -150,10 +161,10 @@ def sgd_model(Penalty penalty, state, double mass, double immovable):
 
 
 def sgd_mobility(Penalty penalty, state, double mass, squares, double curvature):
-    """Sums over the columns that vary, whose mean `squares` are given.
+    """Four sums that set the default rate, over the columns whose mean `squares` are not zero.
 
-    They are of how far a unit step moves a typical score through each, of the squares of that, of
-    the ridge's share in each one's curvature, and of 1.
+    A column's mobility is how far a unit step moves a typical score through it. The sums are of the
+    mobilities, of their squares, of the ridge's share in each column's curvature, and of 1.
     """
     cdef const Feature* features = <Feature*> doubles(state, 2 * penalty.size)
     cdef const double* square = doubles(squares, penalty.size)
@@ -164,6 +175,7 @@ def sgd_mobility(Penalty penalty, state, double mass, squares, double curvature)
         if square[j] > 0:
             term = penalty.term(j)
             share = square[j] / (features[j].stiffness + mass * term.l2)
+            # A coefficient that is far below its L1 threshold will stay at zero.
             share *= fabs(features[j].pull) >= mass * term.l1 / 2
             total, total_square, count = total + share, total_square + share * share, count + 1
             held += penalty.l2 / (penalty.l2 + curvature * square[j])

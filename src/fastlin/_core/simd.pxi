@@ -1,4 +1,9 @@
-# `Pack` is one vector register of doubles. Cython sees a double, and the C compiler does the rest.
+# Vector registers, and the dot product, sum and axpy (y += a x) that are built on them.
+#
+# A `Pack` is one register of `LANES` doubles. Cython takes it for a double, and the C compiler's
+# vector extensions apply each operation to every lane.
+#
+# Uses: no other file.
 
 cdef extern from * nogil:
     """
@@ -34,7 +39,7 @@ cdef extern from * nogil:
     void prefetch(const void* location)
 
 cdef enum:
-    CACHE_LINE = 64
+    CACHE_LINE = 64  # bytes that the processor loads at a time
 
 
 cdef inline double lane_sum(const Pack* pack) noexcept nogil:
@@ -49,6 +54,7 @@ cdef inline double lane_sum(const Pack* pack) noexcept nogil:
 
 
 cdef inline double dot(Py_ssize_t n, const double* a, const double* b) noexcept nogil:
+    # There are two sums, so that an addition need not wait for the one before it.
     cdef Pack even = zero_pack(), odd = zero_pack()
     cdef Py_ssize_t k = 0
     while k + 2 * LANES <= n:

@@ -1,12 +1,20 @@
-# Sequential minimal optimisation on a working set, with second-order selection (Fan, Chen and
-# Lin, 2005). It lowers b' K b / 2 - y' b + epsilon |b| within bounds, and keeps the sum of b.
+# Sequential minimal optimisation (SMO) for kernel SVMs, on a working set.
+#
+# It lowers b' K b / 2 - y' b + epsilon |b| within bounds. Each step raises one coefficient and
+# lowers another as much, which keeps the sum of b. The pair is chosen by the second-order rule of
+# Fan, Chen and Lin (2005).
+#
+# Uses: buffers, elementary.
 
 cdef enum:
-    PLACE_BITS = 13
+    PLACE_BITS = 13  # low bits of a `ranked` key that hold an index, which allows 8192 rows
 
 
 cdef inline int64_t ranked(double value, Py_ssize_t place) noexcept nogil:
-    """An integer that sorts as `value` does and ends in `place`, so that argmax vectorises."""
+    """An integer that sorts as `value` does, with `place` in its low bits.
+
+    A maximum of such keys vectorises, where an argmax would not.
+    """
     cdef Bits bits
     bits.number = value
     cdef int64_t key = <int64_t> bits.integer
@@ -21,7 +29,7 @@ cdef inline Py_ssize_t place_of(int64_t key) noexcept nogil:
 def smo_steps(
     gram, coef, residuals, lower, upper, double epsilon, double tolerance, Py_ssize_t most_steps
 ):
-    """Update `coef`, and `residuals` = y - K coef, until no pair is out of order by `tolerance`.
+    """Update `coef`, and `residuals` = y - K coef, until no violation exceeds `tolerance`.
 
     Returns the number of steps. `gram` may have padded rows.
     """
@@ -52,6 +60,7 @@ def smo_steps(
             best = worst = start
             for k in range(n):
                 excess = max(top - (r[k] + down[k]), 0.0)
+                # Duplicate rows have no curvature between them, so it has a floor at rounding.
                 step = excess / max(own + diagonal[k] - 2 * first[k], 1e-14 * fabs(own) + 1e-100)
                 best = max(best, ranked(excess * step, k))
                 worst = max(worst, ranked(excess, k))
@@ -78,5 +87,6 @@ def smo_steps(
 cdef inline void set_margins(
     double b, double low, double high, double epsilon, double* up, double* down
 ) noexcept nogil:
+    """Minus the slope of epsilon |b| as b rises, and as it falls. Infinite at a bound."""
     up[0] = -INFINITY if b >= high else epsilon if b < 0 else -epsilon
     down[0] = INFINITY if b <= low else -epsilon if b > 0 else epsilon

@@ -1,4 +1,8 @@
-# The multinomial loss. Scores, slopes and coefficients have the classes side by side.
+# The multinomial loss: its value, gradient, Hessian products, duality gap and dual sweep.
+#
+# Scores, slopes and coefficients are stored by rows, with a column for each of `width` classes.
+#
+# Uses: buffers, simd, elementary, losses, matrix.
 
 
 cdef double softmax_rows(
@@ -14,10 +18,10 @@ cdef double softmax_rows(
         for k in range(width):
             top = max(top, z[i * width + k])
         for k in range(width):
-            slopes[i * width + k] = max(z[i * width + k] - top, -300.0)
+            slopes[i * width + k] = max(z[i * width + k] - top, -EXP_LIMIT)
         own = slopes[i * width + <Py_ssize_t> y[i]]
-        if own == -300:  # what the clipping took off the loss
-            total += s[i] * (top - z[i * width + <Py_ssize_t> y[i]] - 300)
+        if own == -EXP_LIMIT:  # add back what the clipping took off the loss
+            total += s[i] * (top - z[i * width + <Py_ssize_t> y[i]] - EXP_LIMIT)
     for k in range(n * width):
         slopes[k] = vector_exp(slopes[k])
     for i in range(n):
@@ -128,14 +132,18 @@ def softmax_change(Py_ssize_t width, labels, weights, slopes, change):
 def softmax_gap(
     Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width, labels, scores, weights, dual, double scale
 ):
-    """These rows' share of the gap: how far the dual's probabilities diverge from the scores'."""
+    """These rows' share of the gap.
+
+    It is the Kullback-Leibler divergence of the dual point's probabilities from those of the
+    scores, and is infinite if a probability is negative by more than rounding.
+    """
     cdef const double* y = doubles(labels, stop)
     cdef const double* s = doubles(weights, stop)
     cdef const double* z = doubles(scores, stop * width)
     cdef const double* u = doubles(dual, stop * width)
     cdef Scratch scratch = Scratch(3 * BLOCK_ROWS * width)
-    cdef double* chances = scratch.numbers()
-    cdef double* terms = chances + BLOCK_ROWS * width
+    cdef double* probs = scratch.numbers()
+    cdef double* terms = probs + BLOCK_ROWS * width
     cdef double total = 0, factor, least = 0
     cdef Py_ssize_t first, i, k, count, label
     cdef const double* row
@@ -147,30 +155,30 @@ def softmax_gap(
                 factor, label = scale / max(s[first + i], 1e-300), <Py_ssize_t> y[first + i]
                 row = z + (first + i) * width
                 for k in range(width):
-                    chances[i * width + k] = factor * u[(first + i) * width + k]
+                    probs[i * width + k] = factor * u[(first + i) * width + k]
                     total -= scale * u[(first + i) * width + k] * (row[k] - row[label])
-                chances[i * width + label] += 1
+                probs[i * width + label] += 1
             for k in range(count * width):
-                least = min(least, chances[k])
+                least = min(least, probs[k])
             for k in range(count * width):
-                terms[k] = max(chances[k], 0.0) * vector_log(max(chances[k], 0.0))
+                terms[k] = max(probs[k], 0.0) * vector_log(max(probs[k], 0.0))
             for i in range(count):
                 total += s[first + i] * total_of(width, terms + i * width)
     return total if least >= -1e-15 else INFINITY
 
 
 def softmax_dual_sweep(
-    Matrix X, labels, weights, offset, norms, order, chances, coef, intercept, double inverse_l2,
+    Matrix X, labels, weights, offset, norms, order, probs, coef, intercept, double inverse_l2,
     double intercept_norm,
 ):
-    """As `dual_sweep`, where a row's dual value is its `chances`, less 1 for its label."""
+    """As `dual_sweep`, where a row's dual value is its probabilities, less 1 for its label."""
     cdef Py_ssize_t width = len(intercept), count = len(order), n = X.n_rows, i, k, visit
     cdef const double* y = doubles(labels, n)
     cdef const double* s = doubles(weights, n)
     cdef const double* shift = doubles(offset, n * width)
     cdef const double* norm = doubles(norms, n)
     cdef const Py_ssize_t* visits = integers(order, count)
-    cdef double* all_chances = doubles(chances, n * width)
+    cdef double* all_probs = doubles(probs, n * width)
     cdef double* w = doubles(coef, X.n_columns * width)
     cdef double* b = doubles(intercept, width)
     cdef Scratch scratch = Scratch(3 * width + X.buffer_size())
@@ -183,7 +191,7 @@ def softmax_dual_sweep(
             i = visits[visit]
             X.row_prefetch(visits[min(visit + 1, count - 1)], visits[min(visit + 2, count - 1)])
             X.block_dots(i, i + 1, width, w, z, z + 3 * width)
-            old, q = all_chances + i * width, s[i] * (norm[i] + intercept_norm)
+            old, q = all_probs + i * width, s[i] * (norm[i] + intercept_norm)
             for k in range(width):
                 z[k] += b[k] + q * old[k] + (shift[i * width + k] if shift else 0.0)
             damped_softmax(width, z, q, new, z + 2 * width)
@@ -197,9 +205,9 @@ def softmax_dual_sweep(
 
 
 cdef void damped_softmax(
-    Py_ssize_t width, const double* z, double q, double* chances, double* logs
+    Py_ssize_t width, const double* z, double q, double* probs, double* logs
 ) noexcept nogil:
-    """Solve chances = softmax(z - q chances), by Newton's method on their logarithms."""
+    """Solve probs = softmax(z - q probs), by Newton's method on their logarithms."""
     cdef Py_ssize_t k
     cdef double top = z[0], total, level, spread, largest, step
     for k in range(width):
@@ -208,18 +216,18 @@ cdef void damped_softmax(
         logs[k] = z[k] - top
     for attempt in range(MOST_NEWTON_STEPS):
         for k in range(width):
-            chances[k] = vector_exp(clip(logs[k], -300, 300))
-        total = total_of(width, chances)
+            probs[k] = vector_exp(clip(logs[k], -EXP_LIMIT, EXP_LIMIT))
+        total = total_of(width, probs)
         level = spread = largest = 0
         for k in range(width):
-            chances[k] /= total
-            step = chances[k] / (1 + q * chances[k])
-            level += step * (z[k] - q * chances[k] - logs[k])
+            probs[k] /= total
+            step = probs[k] / (1 + q * probs[k])
+            level += step * (z[k] - q * probs[k] - logs[k])
             spread += step
-        if attempt and top < 1e-4:
+        if attempt and top < 1e-4:  # the next visit to this row corrects what is left
             break
         for k in range(width):
-            step = (z[k] - q * chances[k] - logs[k] - level / spread) / (1 + q * chances[k])
-            logs[k] += clip(step, -2, 2)
+            step = (z[k] - q * probs[k] - logs[k] - level / spread) / (1 + q * probs[k])
+            logs[k] += clip(step, -2, 2)  # the linear model of exp holds only nearby
             largest = max(largest, fabs(step))
         top = largest * largest  # roughly the error that is left

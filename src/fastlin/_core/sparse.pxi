@@ -1,15 +1,19 @@
-# Compressed rows, with float32 or float64 values and 32- or 64-bit indices in any order.
-
-from libc.stdint cimport int32_t, int64_t
+# `Matrix` for compressed sparse rows (CSR), and the loops that check, subset and transpose them.
+#
+# Values are float32 or float64, and indices have 32 or 64 bits and need not be sorted.
+#
+# Uses: buffers, simd, matrix.
 
 cdef enum:
-    STREAM_AHEAD = 512  # entries; beside scattered reads, the processor's own prefetching lags
+    # Entries of X to prefetch ahead; the processor's own prefetching lags while it also serves
+    # scattered reads of a vector.
+    STREAM_AHEAD = 512
 
 cdef struct Compressed:
     void* values
     void* indices
     void* pointers
-    bint single, wide
+    bint single, wide  # whether the values are float32, and whether the indices have 64 bits
 
 
 cdef inline Py_ssize_t read_index(const void* indices, Py_ssize_t k, bint wide) noexcept nogil:
@@ -62,6 +66,7 @@ cdef inline double sparse_dot(
     Compressed x, Py_ssize_t i, const double* v, const double* weights, bint squared,
     Py_ssize_t ahead,
 ) noexcept nogil:
+    """Row i times v, in four independent sums. It prefetches `ahead` entries on, unless 0."""
     cdef Py_ssize_t k = row_start(x, i), stop = row_start(x, i + 1)
     cdef double a = 0, b = 0, c = 0, d = 0
     while k + 4 <= stop:
@@ -134,6 +139,7 @@ cdef class Sparse(Matrix):
         memset(out, 0, (stop - start) * width * sizeof(double))
         for i in range(start, stop):
             for k in range(row_start(x, i), row_start(x, i + 1)):
+                # Rows of V are read in scattered order, so prefetch the one six entries on.
                 ahead = V + column_at(x, min(k + 6, last)) * width
                 for line from 0 <= line < min(width, 32) + 7 by 8:
                     prefetch(ahead + line)
@@ -170,6 +176,7 @@ cdef class Sparse(Matrix):
     cdef void row_prefetch(self, Py_ssize_t i, Py_ssize_t later) noexcept nogil:
         cdef Compressed x = self.x
         cdef Py_ssize_t value_size = 4 if x.single else 8, index_size = 8 if x.wide else 4
+        # The first 256 entries will do, as the processor's own prefetching follows a long row.
         cdef Py_ssize_t k, start = row_start(x, i), stop = min(row_start(x, i + 1), start + 256)
         for k from start * value_size <= k < stop * value_size + CACHE_LINE - 1 by CACHE_LINE:
             prefetch(<char*> x.values + k)
@@ -178,14 +185,15 @@ cdef class Sparse(Matrix):
         prefetch(<char*> x.pointers + later * index_size)
 
     def moments(self, Py_ssize_t start, Py_ssize_t stop, weights):
-        out = np.empty((self.n_columns, 2))  # side by side, for one cache miss
+        out = np.empty((self.n_columns, 2))  # a column's two sums share a cache line
         cdef const double* s = doubles(weights, stop)
         cdef double* sums = doubles(out, 2 * self.n_columns)
         cdef Compressed x = self.x
         cdef Py_ssize_t i, j, k
         cdef double value, weighted
         with nogil:
-            memset(sums, 0, 2 * self.n_columns * sizeof(double))  # a read would fault twice
+            # Write first: a fresh page that is read and then written takes two page faults.
+            memset(sums, 0, 2 * self.n_columns * sizeof(double))
             for i in range(start, stop):
                 for k in range(row_start(x, i), row_start(x, i + 1)):
                     j, value = column_at(x, k), value_at(x, k, False)
@@ -223,7 +231,7 @@ cdef class Sparse(Matrix):
                         first += j >= 0
 
     def inspect(self, Py_ssize_t start, Py_ssize_t stop):
-        """Whether the indices of these rows are in range, and whether each row's increase."""
+        """Whether these rows' indices are in range, and whether they increase within each row."""
         cdef Compressed x = self.x
         cdef Py_ssize_t i, k, first = row_start(x, start), last = row_start(x, stop)
         cdef Py_ssize_t descents = 0
@@ -271,6 +279,7 @@ cdef class Sparse(Matrix):
         with nogil:
             for i in range(start, stop):
                 for k in range(row_start(x, i), row_start(x, i + 1)):
+                    # Prefetch in two stages: a later entry's cursor, and then where it points.
                     prefetch(cursor + column_at(x, min(k + 48, last)))
                     prefetch_entry(out, cursor[column_at(x, min(k + 24, last))])
                     place = cursor[column_at(x, k)]

@@ -1,4 +1,10 @@
-# Searches over subsets of rows, on a small dense table A of doubles with targets y.
+# The inner loops of least trimmed squares and least median of squares.
+#
+# They search over subsets of the rows of a small dense table A, with n rows, q columns and targets
+# y. The columns are in units of their robust spreads (see solvers/search/table.py).
+#
+# Uses: buffers, simd.
+
 
 cdef inline Py_ssize_t random_below(uint64_t* state, Py_ssize_t count) noexcept nogil:
     state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL  # Knuth's MMIX
@@ -26,7 +32,7 @@ cdef inline Py_ssize_t partition(
 
 
 cdef double select(double* values, Py_ssize_t count, Py_ssize_t rank) noexcept nogil:
-    """The value with `rank` before it in order. Reorders them."""
+    """The value that would be at index `rank` after sorting (quickselect). Reorders `values`."""
     cdef Py_ssize_t below, equal = 0
     while True:
         below = partition(values, count, &equal)
@@ -73,13 +79,17 @@ cdef class SubsetSearch:
         self.vector = self.factor + self.q * self.q
 
     cdef void measure(self, const double* coef) noexcept nogil:
+        """Set `residuals` for this fit, and `sizes` to their squares."""
         cdef Py_ssize_t i
         for i in range(self.n):
             self.residuals[i] = self.y[i] - dot(self.q, self.A + i * self.q, coef)
             self.sizes[i] = self.residuals[i] * self.residuals[i]
 
     cdef double keep_smallest(self, bint is_fresh, Py_ssize_t* n_changes) noexcept nogil:
-        """Keep the h rows of least size, follow that in `gram`, and sum their sizes."""
+        """Keep the h rows of least size, and return the sum of their sizes.
+
+        `gram` is updated for the rows that come and go, or formed anew if `is_fresh`.
+        """
         cdef Py_ssize_t i, q = self.q, ties = self.h
         memmove(self.spare, self.sizes, self.n * sizeof(double))
         cdef double limit = select(self.spare, self.n, self.h - 1), total = 0, keeps
@@ -118,6 +128,7 @@ cdef class SubsetSearch:
             for j in range(i):
                 L[i * q + j] = (self.gram[i * q + j] - dot(j, L + i * q, L + j * q)) * L[j * q + j]
             pivot = self.gram[i * q + i] - dot(i, L + i * q, L + i * q)
+            # A pivot at the level of rounding marks a dependent column, which gets no step.
             L[i * q + i] = 1 / sqrt(pivot) if pivot > 1e-12 * self.gram[i * q + i] + 1e-9 else 0.0
             x[i] = (x[i] - dot(i, L + i * q, x)) * L[i * q + i]
         for i in range(q - 1, -1, -1):
@@ -126,7 +137,10 @@ cdef class SubsetSearch:
         axpy(q, 1, x, coef)
 
     cdef void fit_elemental(self, uint64_t* state, Py_ssize_t rank, double* coef) noexcept nogil:
-        """Pass through random rows, skipping those that depend on earlier ones (Koller, 2012)."""
+        """Fit `rank` random rows exactly, skipping any that depend on earlier ones (Koller, 2012).
+
+        After 4 q random draws the rows are tried in turn, so that even a rare dummy is reached.
+        """
         cdef Py_ssize_t i = 0, k, attempt, found = 0, q = self.q
         cdef double* basis = self.factor
         cdef double* new
@@ -148,9 +162,12 @@ cdef class SubsetSearch:
                     return
 
     cdef void fit_neighbours(self, uint64_t* state, double* coef) noexcept nogil:
-        """Fit the h rows nearest a random one, in one column or all. They avoid far clusters."""
+        """Fit the h rows nearest to a random row, which leaves out distant clusters.
+
+        Distance is measured in one random column, in y, or in all of them.
+        """
         cdef Py_ssize_t i, j, q = self.q, anchor = random_below(state, self.n), n_changes = 0
-        cdef Py_ssize_t column = random_below(state, q + 1 + q // 2)  # then y, and then all
+        cdef Py_ssize_t column = random_below(state, q + 1 + q // 2)  # q means y, and more all
         cdef double rise
         for i in range(self.n):
             for j in range(q):
@@ -164,7 +181,7 @@ cdef class SubsetSearch:
         self.refit(coef)
 
     def start(self, seeds, Py_ssize_t rank):
-        """A first fit for each seed: elemental for an odd one, and else of neighbours."""
+        """A first fit for each seed: `fit_elemental` if it is odd, and else `fit_neighbours`."""
         cdef Py_ssize_t count = len(seeds), k
         coefs = np.zeros((count, self.q))
         cdef const Py_ssize_t* seed = integers(seeds, count)
@@ -196,7 +213,11 @@ cdef class SubsetSearch:
         return objectives
 
     def centre(self, coefs, bint has_intercept):
-        """Give each row of `coefs` its best intercept, the last entry. Returns the h-th squares."""
+        """The h-th smallest squared residual of each row of `coefs`.
+
+        An intercept, the last entry, is first moved to the middle of the shortest interval that
+        holds h residuals.
+        """
         cdef Py_ssize_t count = len(coefs), i, k, best, span = self.h - 1
         objectives = np.empty(count)
         cdef double* coef = doubles(coefs, count * self.q)
