@@ -18,8 +18,10 @@ def usable_cores() -> int:
 
 @functools.cache
 def _within_quota(n_cores: int) -> int:
-    """joblib reads files, which takes as long as a small fit. It also reads the affinity mask, so
-    its answer is kept for each count of cores.
+    """The cores that a container's quota allows, as joblib finds them.
+
+    joblib reads files, which takes as long as a small fit, so its answer is cached. The answer also
+    depends on the affinity mask, so the cache has an entry for each count of cores.
     """
     import joblib  # slow to import, and small fits never get here
 
@@ -36,7 +38,7 @@ class _MemoryFiles(NamedTuple):
     """The entries of memory.stat for cached files. They count as used, but give way on demand."""
 
 
-_FILES_OF_CONTROLLER = {
+_FILES_OF_CONTROLLER = {  # version 2 of control groups has no controller's name; version 1 has
     "": _MemoryFiles("", "memory.max", "memory.current", ("active_file", "inactive_file")),
     "memory": _MemoryFiles(
         "memory",
@@ -48,14 +50,21 @@ _FILES_OF_CONTROLLER = {
 
 
 def free_memory() -> int:
-    """In bytes. psutil knows only the host's, and a process that passes its limit is killed."""
+    """The bytes that this process can still allocate.
+
+    psutil knows only the host's free memory, but a process that passes its container's limit is
+    killed.
+    """
     import psutil  # only kernel models need it
 
     return min([psutil.virtual_memory().available, *_room_under_limits()])
 
 
 def _room_under_limits() -> Iterator[int]:
-    """For our control group and each above it. A container may see only the last, as its root."""
+    """The bytes left under the limit of our control group, and of each group above it.
+
+    A container may see only one of these groups, which it has mounted as the root.
+    """
     try:
         memberships = [line.split(":", 2) for line in OWN_GROUPS.read_text().splitlines()]
     except OSError:
@@ -64,7 +73,7 @@ def _room_under_limits() -> Iterator[int]:
         if files := _FILES_OF_CONTROLLER.get(controller):
             own = Path(name.lstrip("/"))
             for group in own, *own.parents:
-                with suppress(OSError, ValueError):  # it is hidden, or its limit is "max"
+                with suppress(OSError, ValueError):  # the group is hidden, or its limit is "max"
                     yield _room(GROUPS / files.folder / group, files)
 
 

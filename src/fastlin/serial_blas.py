@@ -19,7 +19,7 @@ type Limits = list[tuple[Any, int]]
 
 @functools.cache
 def _libraries() -> list[Any]:
-    """Without the builds that have no threads, whose count of 1 is nobody's limit."""
+    """The loaded BLAS libraries, except the serial builds, whose count of 1 is no user's limit."""
     found = ThreadpoolController().select(user_api="blas").lib_controllers
     serial = "disabled", "sequential"
     return [library for library in found if getattr(library, "threading_layer", "") not in serial]
@@ -37,7 +37,8 @@ def _limits(per_thread: bool) -> Limits:
 
 
 def _allow(library: Any, n_threads: int) -> None:
-    # For OpenBLAS, threadpoolctl obeys only the first thread that asks, but any may end a hold.
+    # For OpenBLAS, threadpoolctl obeys only the first thread that sets a limit. But the last fit to
+    # end may run in any thread, so that ownership is cleared before and after.
     release = getattr(library, "clear_controlling_thread", lambda force: None)
     release(force=True)
     library.set_num_threads(n_threads)
@@ -51,13 +52,15 @@ def _lower(usual: Limits) -> None:
 
 
 def _restore(usual: Limits) -> None:
-    """A limit that other code has raised since is newer than the one that we remember."""
+    """Restore the limits that are still 1. Any other was set since by other code, and stays."""
     for library, n_threads in usual:
         if n_threads > 1 and library.num_threads == 1:
             _allow(library, n_threads)
 
 
 class _ProcessHold:
+    """The limits that the whole process shares, and the threads whose fits hold them at 1."""
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders: set[int] = set()
@@ -96,7 +99,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def hold() -> Iterator[int | None]:
-    """Gives the number of threads that BLAS had, which reflects joblib and OMP_NUM_THREADS."""
+    """Hold BLAS to one thread. Yields its earlier limit, as set by joblib or OMP_NUM_THREADS."""
     own = _limits(per_thread=True)
     try:
         _lower(own)
@@ -107,5 +110,5 @@ def hold() -> Iterator[int | None]:
 
 
 def hold_for_life() -> None:
-    """For a helper thread, whose own limits end with it."""
+    """Hold BLAS to one thread in a worker. The worker's own limits end with it."""
     _lower(_limits(per_thread=True))

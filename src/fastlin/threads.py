@@ -18,8 +18,9 @@ from fastlin.arrays import Floats
 # Work is counted in dense entries read, at about 0.2 ns each.
 THREADED_WORK = 1_000_000  # less than this takes no longer than waking a thread
 BLOCK_WORK = 3_000_000  # enough to hide the cost of handing out a block
-LONGEST_BLOCK_WORK = 300_000_000  # Ctrl-C is noticed between blocks
-BLAS_THREADED_ENTRIES = 4096  # BLAS starts no threads of its own on a smaller X
+LONGEST_BLOCK_WORK = 300_000_000  # about 60 ms, as Ctrl-C is noticed only between blocks
+MOST_BLOCKS = 64  # per pass; enough to share out evenly, while the partial results stay few
+BLAS_THREADED_ENTRIES = 4096  # entries of X; on fewer, BLAS starts no threads of its own
 
 
 class _Helpers(NamedTuple):
@@ -29,7 +30,7 @@ class _Helpers(NamedTuple):
 
 
 class _Team:
-    """It counts the cores and starts its pool only once there is work to share."""
+    """The threads of one fit. It counts the cores and starts its pool only when work is shared."""
 
     def __init__(self, n_threads: int | None, allowed: int | None) -> None:
         self._n_threads, self._allowed = n_threads, allowed
@@ -93,8 +94,11 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-def count_blocks(work: float, most: float = 64) -> int:
-    """A power of two, so that blocks share out evenly. It passes `most` only for Ctrl-C's sake."""
+def count_blocks(work: float, most: float = MOST_BLOCKS) -> int:
+    """How many blocks to cut this work into: a power of two, so that they share out evenly.
+
+    There are more than `most` only if a block would otherwise delay Ctrl-C.
+    """
     if work < THREADED_WORK:
         return 1
     wanted = max(2, min(work / BLOCK_WORK, most), 2 * work / LONGEST_BLOCK_WORK)
@@ -113,7 +117,10 @@ def map_blocks[T](function: Callable[[int, int], T], edges: Sequence[int]) -> li
 
 
 def map_tasks[T](function: Callable[[int], T], count: int) -> list[T]:
-    """`function(k)` for each k below `count`. Idle threads take on the blocks of busy tasks."""
+    """`function(k)` for each k below `count`, on the caller's thread and any idle helpers.
+
+    A task may call this again. Helpers that have run out of tasks then join in the inner ones.
+    """
     current = _team.get()
     if current is None or count == 1:
         return [function(task) for task in range(count)]

@@ -19,9 +19,12 @@ from fastlin.data.factor import Factor
 from fastlin.data.hessian import Hessian
 from fastlin.data.sparse import SparseDesign
 
-FAR_MEAN = 10  # spreads of a sparse column; past it, centring late costs two digits
-AFFORDABLE_FILL = 1_000_000  # entries that shifting sparse columns may add in any case
-TYPICAL_OF = 9  # rows, whose medians are within a spread or two of the means
+# Standard deviations from zero. Centring after the sums of squares would cost a sparse column with
+# a larger mean over two digits, so such a column is shifted first.
+FAR_MEAN = 10
+AFFORDABLE_FILL = 1_000_000  # entries that shifting sparse columns may add to any X; about 12 MB
+# Rows whose median is the shift; it lands within a deviation or two of the mean.
+SHIFT_SAMPLE_ROWS = 9
 NO_COLUMNS = np.empty(0, np.intp)
 
 
@@ -29,20 +32,22 @@ class _Columns(NamedTuple):
     means: Floats
     scales: Floats
     sums: Floats
-    """The means, even where there is no intercept."""
+    """The weighted sums. They are the true means, even where `means` is zero."""
 
 
 class Centred:
-    """`design` is X - `shift`. `means` and `scales` describe its columns under `weights`.
+    """X with its weights, its column statistics and, once formed, its Gram matrix.
 
-    Without an intercept nothing is shifted, and `scales` are root mean squares. They are measured
-    on first use, by the Gram matrix if that comes first, which also checks that X is finite.
+    `design` is X - `shift`. `means` and `scales` are the weighted means and standard deviations of
+    its columns. Without an intercept nothing is shifted, `means` is zero and `scales` are root mean
+    squares. The statistics are measured on first use, which also checks that X is finite. If the
+    Gram matrix is formed first, they come from that, with no pass of their own.
     """
 
     def __init__(
         self, design: Design, weights: Floats | None, fit_intercept: bool, is_shifted: bool = False
     ) -> None:
-        """`weights` must sum to 1. If `design` `is_shifted` already, it stays as it is."""
+        """`weights` must sum to 1. With `is_shifted`, `design` gets no further shift."""
         self.fit_intercept, self.is_uniform = fit_intercept, weights is None
         if weights is None:
             weights = np.empty(design.n_rows)
@@ -66,12 +71,14 @@ class Centred:
             self._shift_far_columns(design)
 
     def _typical_row(self, design: DenseDesign) -> Floats:
-        """Values that the columns do take, so that a constant column becomes exactly zero."""
+        """The median of a few rows. Unlike a mean, it leaves a constant column exactly zero."""
         if self.is_uniform:
-            step = max(design.n_rows // TYPICAL_OF, 1)
+            step = max(design.n_rows // SHIFT_SAMPLE_ROWS, 1)
             rows = design.array[step // 2 :: step].astype(np.float64)
         else:
-            places = self.weights.cumsum().searchsorted((np.arange(TYPICAL_OF) + 0.5) / TYPICAL_OF)
+            places = self.weights.cumsum().searchsorted(
+                (np.arange(SHIFT_SAMPLE_ROWS) + 0.5) / SHIFT_SAMPLE_ROWS
+            )
             rows = design.array[places].astype(np.float64)
         rows.sort(axis=0)
         return np.array(rows[len(rows) // 2])
@@ -86,12 +93,13 @@ class Centred:
 
     @property
     def row_norms(self) -> Floats:
-        """Squared."""
+        """The squared norm of each row of `design`."""
         if self._row_norms is None:
             self._row_norms = self.design.multiply(np.ones(self.design.n_columns), squared=True)
         return self._row_norms
 
     def outlying_rows(self) -> Indices:
+        """The few rows whose entries dwarf the rest of their columns, if there are such."""
         if not self.design.is_stored:
             return NO_COLUMNS
         if self._outlying_rows is None:
@@ -99,7 +107,7 @@ class Centred:
         return self._outlying_rows
 
     def columns(self) -> _Columns:
-        """Raises if X has an entry that is not finite."""
+        """The column statistics. Raises if X has an entry that is not finite."""
         return self._columns or self._adopt(self.design.moments(self.weights))
 
     def _adopt(self, moments: Floats) -> _Columns:
@@ -111,7 +119,7 @@ class Centred:
         return self._columns
 
     def on_columns(self, columns: Indices) -> Centred:
-        """A copy of these columns, with what is known of them."""
+        """A copy of these columns as they are shifted, with their statistics."""
         part = copy.copy(self)
         part.design = part.unshifted_design = self.design.take_columns(columns)
         part.shift = part.hessian = part.row_space = part._row_norms = part._outlying_rows = None
@@ -119,7 +127,7 @@ class Centred:
         return part
 
     def restricted(self, columns: Indices, unshifted: Design) -> Centred:
-        """For a dataset on these columns, with their statistics and their Gram matrix."""
+        """For `unshifted`, a copy of these columns: their shift, statistics and Gram matrix."""
         shift = None if self.shift is None else self.shift[columns]
         design = unshifted if shift is None else unshifted.shifted(shift)
         part = Centred(design, None if self.is_uniform else self.weights, self.fit_intercept, True)
@@ -150,17 +158,21 @@ class Centred:
         return hessian
 
     def _shift_far_columns(self, design: SparseDesign) -> None:
+        """Shift only the columns whose means dwarf their spreads, as a shift fills in zeros.
+
+        Such columns are nearly full already, unless the weights are very uneven.
+        """
         means, scales, _ = self.columns()
         far = np.abs(means) > FAR_MEAN * scales
         if design.n_rows * np.count_nonzero(far) > design.n_stored + AFFORDABLE_FILL:
-            far &= 2 * design.T.row_sizes() > design.n_rows  # under very uneven weights
+            far &= 2 * design.T.row_sizes() > design.n_rows  # keep those that are over half full
         if far.any():
             origin = design.take_rows(np.array([self.heaviest_row])).to_array(0, 1)[0]
             self.shift = np.where(far, origin, 0.0)
             self.design, self._columns = design.shifted(self.shift), None
 
     def root(self) -> Floats | None:
-        """Independent rows with the singular values of weighted X, if a fit has factored it."""
+        """R with R' R the Gram matrix, so with the singular values of X, if a fit formed that."""
         hessian = self.hessian or (self.row_space and self.row_space[1].hessian)
         return hessian.factor(np.zeros(len(hessian.matrix))).root() if hessian else None
 

@@ -178,6 +178,7 @@ def check_vector(name: str, values: ArrayLike, length: int | None = None, per: s
     if length is not None and len(array) != length:
         raise ValueError(f"{name} has {len(array)} entries, but X has {length} {per}s.")
     vector = np.require(array, np.float64, ["C", "A"]) if not _is_plain(array) else array
+    # One dot product clears nearly every vector, and is faster than a test of each entry.
     if not np.vdot(vector, vector) <= LARGEST_MAGNITUDE**2 and (fault := find_fault(vector)):
         raise ValueError(f"{name} contains {describe_fault(vector[fault])} at position {fault[0]}.")
     return vector

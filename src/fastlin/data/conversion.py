@@ -10,7 +10,7 @@ from fastlin.data.sparse import SparseDesign
 
 
 def as_array(X: MatrixLike) -> MatrixLike:
-    """X as a 2-D NumPy array or a sparse matrix, not empty. Its `size` is what it stores."""
+    """X as a 2-D NumPy array or a sparse matrix, not empty. `size` counts its stored entries."""
     if not scipy.sparse.issparse(X):
         if hasattr(X, "columns"):
             _refuse_labels(X)
@@ -31,5 +31,5 @@ def _refuse_labels(frame: MatrixLike) -> None:
 
 
 def as_design(X: MatrixLike) -> Design:
-    """The result of `as_array` with its structure checked, copied only if it cannot be read."""
+    """The result of `as_array` as a `Design`, copied only if the kernels cannot read it."""
     return SparseDesign.checked(X) if scipy.sparse.issparse(X) else DenseDesign.checked(X)

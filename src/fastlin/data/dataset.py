@@ -54,6 +54,7 @@ class Dataset:
 
     @classmethod
     def around(cls, design: Design, names: Sequence[Any] | None = None) -> Self:
+        """A dataset on a design that needs no more checks."""
         dataset = cls.__new__(cls)
         dataset._adopt(design, names)
         return dataset
@@ -64,6 +65,8 @@ class Dataset:
         self.design = self.full_design = design
         self.kept_columns: Indices | None = None
         """The columns that `design` has, if it left out empty ones."""
+        # Very wide X, as from feature hashing, has mostly empty columns. Dropping them keeps the
+        # cost of a fit in proportion to the stored entries.
         if (
             isinstance(design, SparseDesign)
             and 2 * design.n_stored < self.shape[1]
@@ -103,7 +106,7 @@ class Dataset:
         return other
 
     def centred(self, weights: Floats | None, fit_intercept: bool) -> Centred:
-        """X under these normalised weights. The last weights, and none, are remembered."""
+        """X under these normalised weights. The unweighted and the last weighted form are kept."""
         key = weights is None, fit_intercept
         known = self._centred.get(key)
         if known is None or not (weights is None or np.array_equal(weights, known.weights)):

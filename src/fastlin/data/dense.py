@@ -11,8 +11,10 @@ from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.data.checks import find_fault
 from fastlin.data.design import Design, Order, packed_gram_work
 
-BAND_COLUMNS = 600  # of wide X at a time, so that its rows and their sums stay in cache
-FEW_ROWS = 64  # with fewer, each block's partial sums weigh as much as its rows
+BAND_COLUMNS = 600  # columns of a wide X at a time, so that their partial sums stay in cache
+FEW_ROWS = 64  # rows or columns; with fewer, blocks along the short side are too small to share
+TALL_RATIO = 16  # rows per column; a taller X is split by rows, in whichever order it is stored
+WORK_PER_GATHERED = 8  # dense entries read, as each gathered entry may load its own cache line
 
 
 def readable_dtype(dtype: np.dtype[np.generic]) -> type[np.float32 | np.float64]:
@@ -32,6 +34,7 @@ class DenseDesign(Design):
 
     @classmethod
     def checked(cls, array: AnyArray) -> Self:
+        """Wrap the array, after a copy if the kernels cannot read its type or its strides."""
         if array.dtype != np.float64:
             array = array.astype(readable_dtype(array.dtype), copy=False)
         has_contiguous_axis = array.flags.forc or any(
@@ -52,7 +55,7 @@ class DenseDesign(Design):
 
     @property
     def splits_by_rows(self) -> bool:
-        if min(self.n_rows, self.n_columns) < FEW_ROWS or self.n_rows > 16 * self.n_columns:
+        if min(self.n_rows, self.n_columns) < FEW_ROWS or self.n_rows > TALL_RATIO * self.n_columns:
             return self.n_rows >= self.n_columns
         return self._rows.by_rows
 
@@ -115,7 +118,7 @@ class DenseDesign(Design):
         """Copy these columns, shifted, to the rows `places` of `out`."""
         threads.map_blocks(
             lambda a, b: self._rows.gather(a, b, columns, out, places),
-            self._blocks(work=8 * len(columns) * self.n_rows),
+            self._blocks(work=WORK_PER_GATHERED * len(columns) * self.n_rows),
         )
 
     def to_array(self, start: int, stop: int) -> Floats:

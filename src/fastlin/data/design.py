@@ -1,4 +1,9 @@
-"""The operations on X that solvers use. Each is a sum, or a concatenation, over blocks."""
+"""`Design`: the operations that solvers use on the design matrix X, whatever its storage.
+
+Each is a sum or a concatenation over blocks of rows, which threads share. "Multiply" means X @ v,
+and "combine" means v @ X, a linear combination of the rows. Work is counted in dense entries read,
+as in `threads`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,9 +19,13 @@ from fastlin.data.checks import describe_fault
 type Order = Literal["C", "F"]
 
 PRODUCTS_PER_READ = 10  # multiply-adds of a Gram matrix, in the time of reading an entry of X
-PRIVATE_GRAM_SIZE = 512  # past this, threads share one Gram matrix instead of summing their own
-COMPENSATED_WORK = 5  # of a product in twice the precision, in dense entries read
-ENTRIES_PER_RESULT = 32  # blocks read this much more than they return, which bounds their memory
+# Columns; up to here each block sums its own Gram matrix, of at most 2 MB. Past it, the threads
+# share one.
+PRIVATE_GRAM_SIZE = 512
+COMPENSATED_WORK = 5  # dense entries read, for one product in twice the precision
+# Entries that a block reads for each one it returns; it bounds their memory.
+ENTRIES_PER_RESULT = 32
+VECTORS_PER_PASS = 4  # further vectors in a product that cost as much as one more pass over X
 
 
 class Design(ABC):
@@ -27,7 +36,7 @@ class Design(ABC):
     """The cost of reading X once, in dense entries."""
     column_names: Sequence[Any] | None = None
     is_stored = True
-    """If not, it computes its entries as they are needed, and has only the passes."""
+    """False if the entries are computed when needed. Such a design offers only whole passes."""
 
     @property
     @abstractmethod
@@ -99,10 +108,11 @@ class Design(ABC):
         return kernels.add_packed_gram, False
 
     def _blocks(self, result_size: int = 0, work: float = 0) -> Sequence[int]:
+        """The edges of the blocks for a pass in which each returns `result_size` numbers."""
         work = work or self.pass_work
         if work < threads.THREADED_WORK:
             return 0, self.n_rows
-        most = min(64, self.n_stored / (ENTRIES_PER_RESULT * result_size + 1))
+        most = min(threads.MOST_BLOCKS, self.n_stored / (ENTRIES_PER_RESULT * result_size + 1))
         return self.edges(threads.count_blocks(work, most))
 
     def multiply(self, vector: Floats, squared: bool = False) -> Floats:
@@ -146,7 +156,7 @@ class Design(ABC):
         return out
 
     def combine_many(self, vectors: Floats, order: Order = "C") -> Floats:
-        """X.T @ vectors in this order, for a C-ordered matrix."""
+        """X.T @ vectors, in memory order `order`. `vectors` must be in C order."""
         if not self.splits_by_rows:
             return np.asarray(self.T.multiply_many(vectors), order=order)
         rows = self.rows
@@ -155,10 +165,10 @@ class Design(ABC):
         return np.asarray(total, order=order)
 
     def _block_work(self, width: int) -> float:
-        return float(self.pass_work * (1 + (width - 1) / 4))
+        return float(self.pass_work * (1 + (width - 1) / VECTORS_PER_PASS))
 
     def moments(self, weights: Floats) -> Floats:
-        """The weighted sum of each column, and below it that of its square."""
+        """Two rows: the weighted sums of the columns, and of their squares."""
         if not self.splits_by_rows:
             return np.array([self.combine(weights), self.combine(weights, squared=True)])
         return np.ascontiguousarray(self.sum_pass(type(self.rows).moments, weights))
@@ -195,4 +205,5 @@ class Design(ABC):
 
 
 def packed_gram_work(n_rows: int, n_columns: int) -> float:
+    """The cost of a dense Gram matrix: one pass, and the products of one triangle."""
     return n_rows * n_columns * (1 + n_columns / (2 * PRODUCTS_PER_READ))

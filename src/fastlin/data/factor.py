@@ -1,9 +1,12 @@
 """A rank-revealing triangular factor of a Hessian plus a ridge.
 
-Columns are scaled to unit length first, so their units never decide the rank. Cholesky on the Gram
-matrix is tried first, with pivoting unless that is well clear of singular. Squaring hides the
-difference between a dependent column and a nearly dependent one, so any that pivoting drops are
-tested on X itself, and QR takes over if they fail.
+Columns are scaled to unit length first, so their units never decide the rank. A pivot is then the
+length of the part of a column that the earlier columns do not explain.
+
+Cholesky on the Gram matrix is tried first, with pivoting unless the matrix is well clear of
+singular. Squaring hides the difference between a dependent column and a nearly dependent one. So
+the columns that pivoting drops are tested on X itself, and if they are not truly dependent, a QR
+factorisation of X takes over.
 """
 
 import functools
@@ -21,23 +24,28 @@ from fastlin.arrays import EPSILON, AnyArray, Floats
 if TYPE_CHECKING:
     from fastlin.data.hessian import Hessian
 
-CHOLESKY_PIVOT = 1e-5  # above it, each round of refinement still gains four digits or more
-WEAK_PIVOT = 1e-4  # below it, a Gram matrix keeps under half the digits of a column's own part
-QR_PIVOT = 1e-13  # below it, a unit column is a combination of the others plus rounding
-NULL_RESIDUAL = 1e-12  # the most that X may leave of a unit vector of its null space
+# The least pivot that Cholesky is trusted with; above it, each round of iterative refinement still
+# gains four digits or more.
+# The least pivot that Cholesky is trusted with; above it, each round of iterative refinement still
+# gains four digits or more.
+CHOLESKY_PIVOT = 1e-5
+SAFE_PIVOT = 10 * CHOLESKY_PIVOT  # well clear of that, even if it is only an estimate
+WEAK_PIVOT = 1e-4  # a smaller pivot keeps under half its digits in a Gram matrix
+QR_PIVOT = 1e-13  # a smaller pivot means a combination of the other columns, plus rounding
+NULL_RESIDUAL = 1e-12  # the largest norm of X v for which a unit vector v counts as a null vector
 ENTRY_ROUNDING = 4 * EPSILON  # relative; the error of a column that was computed from others
-NULL_REFINEMENTS = 3  # of a null vector; each gains five digits or more
+NULL_REFINEMENTS = 3  # rounds of refinement of a null vector; each gains five digits or more
 NULL_ENTRY = 1e-11  # smaller entries of a null vector are rounding, which units would magnify
-TILE = 128  # columns of a Cholesky factor that threads work on together
-PIVOTING_COLUMNS = 64  # with more, it pays to try without pivoting first
-QR_BLOCK_ENTRIES = 100_000  # stays in cache
-QR_BLOCKS_AT_ONCE = 8  # whose factors wait in memory to be merged
+TILE = 128  # columns of a Cholesky factor finished at a time, while threads share the rows below
+PIVOTING_COLUMNS = 64  # with more columns, it pays to try the faster Cholesky without pivots first
+QR_BLOCK_ENTRIES = 100_000  # entries of X in one block of the QR, which stays in cache
+QR_BLOCKS_AT_ONCE = 8  # blocks factored side by side, whose factors wait in memory to be merged
 
 
 def cholesky(matrix: Floats) -> Floats | None:
     """R with R' R = `matrix`, in its place and in Fortran order. None if it is not definite."""
     size = len(matrix)
-    width = size if size <= 4 * TILE else TILE
+    width = size if size <= 4 * TILE else TILE  # a few tiles would not keep threads busy
     for start in range(0, size, width):
         stop = min(start + width, size)
         if not kernels.cholesky_tile(matrix, start, stop, start, stop):
@@ -49,17 +57,18 @@ def cholesky(matrix: Floats) -> Floats | None:
 
 
 def stacked_triangle(parts: Sequence[Floats]) -> Floats:
-    """The triangular factor of these matrices, one above the other."""
+    """The R of a QR factorisation of these matrices, stacked one above the other."""
     return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
 
 
 def tall_triangle(
     rows: Callable[[int, int], Floats], n_rows: int, n_columns: int, n_copies: int = 1
 ) -> Floats:
-    """The triangular factor of a matrix that `rows(start, stop)` gives a block at a time.
+    """The R of a QR factorisation of a tall matrix, which `rows(start, stop)` gives in blocks.
 
-    A block may hold up to `n_copies` rows for each that it is asked for.
+    A block may hold up to `n_copies` rows for each row in its range.
     """
+    # A block must be several times taller than wide, or its factor would be no smaller than it.
     step = max(QR_BLOCK_ENTRIES // n_columns, 4 * n_columns) // n_copies + 1
     edges, triangle = [*range(0, n_rows, step), n_rows], np.zeros((1, n_columns))
     for first in range(0, len(edges) - 1, QR_BLOCKS_AT_ONCE):
@@ -72,7 +81,7 @@ def tall_triangle(
 
 
 class Factor:
-    """`triangle' triangle` is the scaled matrix on the independent columns, `kept`."""
+    """`triangle' triangle` is the scaled matrix on its independent columns, which `kept` lists."""
 
     def __init__(self, hessian: Hessian, ridge: Floats) -> None:
         self.ridge = ridge
@@ -102,12 +111,13 @@ class Factor:
         if (triangle := cholesky(self._scaled(hessian))) is None:
             return False
         self._adopt(triangle, np.arange(len(triangle)), len(triangle))
-        # No pivot in any order is below the root of the least eigenvalue.
+        # No pivot, in any order, is below the root of the least eigenvalue. Two steps of inverse
+        # iteration estimate that root.
         probe: Floats = np.random.default_rng(0).standard_normal(len(triangle))
         for _ in range(2):
             probe = lapack.dpotrs(triangle, probe / np.linalg.norm(probe))[0]
         self.smallest_pivot = float(np.linalg.norm(probe)) ** -0.5
-        return bool(self.smallest_pivot > 10 * CHOLESKY_PIVOT)
+        return bool(self.smallest_pivot > SAFE_PIVOT)
 
     def _adopt(self, packed: AnyArray, order: AnyArray, rank: int) -> None:
         self.rank = rank
@@ -120,7 +130,7 @@ class Factor:
         self.null_probe: Floats | None = None
         """A random vector of the null space, of about unit length for unit columns."""
         self.null_residual = 0.0
-        """What X leaves of it."""
+        """The weighted norm of X @ `null_probe`, which is rounding for a true null vector."""
 
     def _find_null_space(self, hessian: Hessian | None) -> None:
         """Write each dropped column as a combination of those kept."""
@@ -142,7 +152,7 @@ class Factor:
             self.null_probe, self.null_residual = self.refined(hessian, probe)
 
     def refined(self, hessian: Hessian, vector: Floats) -> tuple[Floats, float]:
-        """This null vector without the Gram matrix's rounding, and what X then leaves of it."""
+        """This null vector after iterative refinement on X itself, and the norm of its scores."""
         rounding = ENTRY_ROUNDING * np.sqrt(vector**2 @ hessian.matrix.diagonal())
         for count in range(NULL_REFINEMENTS + 1):
             residual, weighted = hessian.residual(vector)
@@ -177,7 +187,7 @@ class Factor:
         return np.empty((len(self.ridge), 0)) if self._null_space is None else self._null_space
 
     def weak_directions(self) -> Floats:
-        """For each column that those before it nearly explain, a row that takes them from it."""
+        """For each nearly dependent column, a row v for which X v is its unexplained part."""
         weak = np.flatnonzero(np.abs(self.triangle.diagonal()) < WEAK_PIVOT)
         directions = np.zeros((len(weak), len(self.ridge)))
         if len(weak):
@@ -201,7 +211,7 @@ class Factor:
         return solution
 
     def shortest(self, coef: Floats) -> Floats:
-        """The coefficients with the same scores that have the least ridge, or else least norm."""
+        """The coefficients with the same scores and the least ridge penalty, or else least norm."""
         coef = np.where(self.inverse_scales > 0, coef, 0.0) if self.rank < len(coef) else coef
         if self._null_space is None:
             return coef

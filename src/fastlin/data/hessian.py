@@ -72,7 +72,7 @@ class Hessian:
         return float(np.sqrt(weighted @ scores)), weighted
 
     def times(self, step: Floats) -> Floats:
-        """`matrix @ step`, but from X itself once a factor has shown that its digits are lost."""
+        """`matrix @ step`, but computed from X if a factor has shown the matrix to be too rough."""
         if self._factor is None or self._factor.smallest_pivot >= CHOLESKY_PIVOT:
             return np.asarray(self.matrix @ step)
         return self.design.combine(self.curvatures * self.scores(step))

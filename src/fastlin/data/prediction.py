@@ -8,15 +8,20 @@ from fastlin.arrays import Floats, MatrixLike
 from fastlin.data.conversion import as_design
 from fastlin.data.dataset import Dataset
 
+# Times more entries than a fit needs, before a team of threads is set up; prediction has only one
+# pass over X in which to repay that.
+SINGLE_PASS_DISCOUNT = 256
+
 
 def linear_scores(
     X: MatrixLike, coef: Floats, intercept: Floats | float, n_threads: int | None
 ) -> Floats:
     """X @ coef.T + intercept, for the result of `as_array`. Raises if X is not finite."""
-    with threads.team(n_threads, X.size // 256):  # a single pass gains from threads only late
+    with threads.team(n_threads, X.size // SINGLE_PASS_DISCOUNT):
         design = X.full_design if isinstance(X, Dataset) else as_design(X)
         table = np.require(coef.T, np.float64, ["C", "A"])
-        # A faulty entry spoils its score even at a zero of coef, unless its column was skipped.
+        # A NaN or infinity spoils its row's score even where coef is zero, so the scores check X
+        # for free. Only CSC skips the columns with a zero coefficient, and has its data checked.
         if table.ndim == 1 and design.splits_by_rows:
             scores, rows, shift = np.empty(design.n_rows), design.rows, float(np.sum(intercept))
             is_finite = all(

@@ -14,9 +14,11 @@ from fastlin.data.checks import find_fault, real_array
 from fastlin.data.dense import readable_dtype
 from fastlin.data.design import ENTRIES_PER_RESULT, Design, packed_gram_work
 
+# The golden ratio's fractional part, whose multiples spread evenly over [0, 1).
 GOLDEN = (5**0.5 - 1) / 2
-MOST_SAMPLED = 50_000  # entries, each of which is a cache miss
-CACHED_GRAM_SIZE = 400  # columns; past it, pairs of non-zeros land outside the cache
+MOST_SAMPLED = 50_000  # entries in a sample; each costs a cache miss
+CACHED_GRAM_SIZE = 400  # columns; a larger Gram matrix outgrows the cache, and updates slow down
+MOST_CACHE_SLOWDOWN = 4.0  # the limit of that slowdown, by when nearly every update is a miss
 WORK_PER_STORED = 4  # a non-zero takes as long as this many dense entries
 
 
@@ -39,11 +41,12 @@ class Compressed(NamedTuple):
         return view
 
     def edges(self, n_blocks: int) -> list[int]:
+        """Where to cut the rows into blocks with equal numbers of entries."""
         shares = np.array(threads.even_edges(len(self.values), n_blocks), self.pointers.dtype)
         return [0, *self.pointers.searchsorted(shares[1:-1]).tolist(), self.matrix.n_rows]
 
     def blocks(self) -> list[int]:
-        """Edges for a pass in which each block keeps a vector as long as a row."""
+        """Edges for a pass in which each block needs a vector as long as a row, so they are few."""
         most = min(16, len(self.values) / (ENTRIES_PER_RESULT * self.matrix.n_columns))
         return self.edges(threads.count_blocks(WORK_PER_STORED * len(self.values), most))
 
@@ -216,11 +219,12 @@ class SparseDesign(Design):
             raise self._fault_at(row, column, values[fault])
 
     def _pairs_work(self) -> float:
+        """The cost of a Gram matrix from pairs of non-zeros, counting the columns of ones and y."""
         sizes = self.row_sizes() + 2.0
         return WORK_PER_STORED * float(sizes @ sizes) / 2
 
     def gram_work(self) -> float:
-        misses = min(max(self.n_columns / CACHED_GRAM_SIZE, 1.0), 4.0)
+        misses = min(max(self.n_columns / CACHED_GRAM_SIZE, 1.0), MOST_CACHE_SLOWDOWN)
         return min(misses * self._pairs_work(), packed_gram_work(self.n_rows, self.n_columns))
 
     def _gram_kernel(self) -> tuple[Callable[..., Floats], bool]:

@@ -7,13 +7,14 @@ import numpy as np
 import scipy
 import scipy.linalg
 
-from fastlin.arrays import AnyArray, Floats
+from fastlin.arrays import EPSILON, AnyArray, Floats
 from fastlin.data.hessian import Hessian
 from fastlin.objective.problem import Point, Problem
 
-EPSILON = float(np.finfo(np.float64).eps)
-MOST_COLUMNS = 5000
-OTHER_DATA = 1e-4  # relative decrease of a Newton step; the fitted data would leave far less
+MOST_COLUMNS = 5000  # features; the covariance needs several dense matrices, of 200 MB each by then
+OTHER_DATA = 1e-4  # share of the loss that a Newton step may gain; the fitted data leave far less
+# In the scores; near the cube root of EPSILON, as suits a central difference.
+DIFFERENCE_STEP = 1e-5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,9 +73,10 @@ def summarise(
     sandwich: bool,
     confidence: float,
 ) -> Summary:
-    """`problem` has the weights divided by `total_weight`.
+    """The table for this fit. `problem` has the weights divided by `total_weight`.
 
-    Unless the weights `are_repeats`, each row of positive weight is one observation.
+    With `are_repeats`, a row counts as often as its weight. Otherwise each row of positive weight
+    is one observation.
     """
     if len(coef) > MOST_COLUMNS:
         raise ValueError(f"summary takes at most {MOST_COLUMNS} features; X has {len(coef)}.")
@@ -122,7 +124,7 @@ def summarise(
 def _refuse_other_data(
     problem: Problem, point: Point, root: Floats, means: Floats, rounding: float
 ) -> None:
-    """On the data of the fit, a Newton step gains nothing."""
+    """Raise if a Newton step would gain more than rounding, as on the fitted data it cannot."""
     slope = problem.slope_sum(point)
     step = np.append(problem.gradient(point) - slope * means, slope) @ root
     if step @ step > OTHER_DATA * point.loss + 1e4 * problem.floor + 100 * rounding:
@@ -130,7 +132,7 @@ def _refuse_other_data(
 
 
 def _normal_log_likelihood(shares: Floats, loss: float, n: float, are_repeats: bool) -> float:
-    """At the best variance. As precisions, the weights also scale each row's density."""
+    """At the variance that maximises it. Weights that are precisions also scale the densities."""
     common = -n * (np.log(4 * math.pi * loss) + 1) / 2
     return float(common if are_repeats else common + np.log(n * shares[shares > 0]).sum() / 2)
 
@@ -142,19 +144,25 @@ def _gram_in_basis(problem: Problem, weights: Floats, root: Floats, means: Float
 
 
 def _inverse_root(problem: Problem, point: Point) -> tuple[Floats, AnyArray, Floats]:
-    """R with R R' the inverse Hessian in w and the score at the means; what is known; the means."""
+    """A root of the inverse Hessian, which coefficients are identified, and the columns' means.
+
+    The root R has R R' equal to the inverse Hessian in w and then the score at the means. The flags
+    have the intercept first. A coefficient is identified if no null vector of X moves it.
+    """
     curvatures, p = point.curvatures, problem.design.n_columns
-    if not problem.loss.is_convex:  # its kernel hides the negative ones
+    if not problem.loss.is_convex:  # its kernel reports no negative curvatures
         ahead, behind = (
-            problem.point(point.coef, 0.0, point.scores + h).slopes for h in (1e-5, -1e-5)
+            problem.point(point.coef, 0.0, point.scores + h).slopes
+            for h in (DIFFERENCE_STEP, -DIFFERENCE_STEP)
         )
-        curvatures = (ahead - behind) / 2e-5
+        curvatures = (ahead - behind) / (2 * DIFFERENCE_STEP)
     hessian = Hessian(problem.design, np.maximum(curvatures, 0), problem.fit_intercept)
     factor = hessian.factor(np.zeros(p))
     root = np.zeros((p + 1, factor.rank + problem.fit_intercept))
     inverse = scipy.linalg.solve_triangular(factor.triangle, np.eye(factor.rank))
     root[factor.kept, : factor.rank] = inverse * factor.inverse_scales[factor.kept, None]
     root[-1, factor.rank :] = hessian.total**-0.5
+    # A Gram matrix takes no negative weights, so those rows' part is subtracted afterwards.
     if curvatures.min() < 0:
         lost = _gram_in_basis(problem, np.maximum(-curvatures, 0), root, hessian.means)
         root = root @ np.linalg.inv(np.linalg.cholesky(np.eye(len(lost)) - lost)).T

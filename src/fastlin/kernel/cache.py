@@ -7,16 +7,17 @@ import numpy as np
 
 from fastlin import threads
 from fastlin.arrays import Floats, Indices
-from fastlin.kernel.points import Points
+from fastlin.kernel.points import FEWEST_TILE_ROWS, Points
 
-CHUNK_ENTRIES = 100_000
-CHEAP_VALUE = 8  # of work; such a value is computed as fast as it is read back
+CHUNK_ENTRIES = 100_000  # kernel values that one task gathers and combines, which stay in cache
+CHEAP_VALUE = 8  # dense entries read; a value that costs less is recomputed as fast as read back
 
 
-class Segment:
-    """The values of any point against one class's points, which every pair with that class needs.
+class ClassCache:
+    """Kernel values of any point against the points of one class.
 
-    Rows are kept until the budget is spent, as the earliest support vectors are mostly the last.
+    Every one-vs-one problem with that class needs them. Rows are kept until the budget is spent and
+    are never evicted, since the first support vectors mostly stay support vectors.
     """
 
     def __init__(self, points: Points, members: Indices, n_entries: float) -> None:
@@ -28,7 +29,7 @@ class Segment:
 
     def combine(self, rows: Indices, factors: Floats) -> Floats:
         """factors @ K[rows, members]"""
-        step = max(CHUNK_ENTRIES // self.size, 32)
+        step = max(CHUNK_ENTRIES // self.size, FEWEST_TILE_ROWS)
         edges = [*range(0, len(rows), step), len(rows)]
         return threads.sum_blocks(lambda a, b: factors[a:b] @ self._rows(rows[a:b]), edges)
 
@@ -49,13 +50,13 @@ class Segment:
 
 
 class Gram:
-    """The kernel matrix of one problem, whose points are those of some segments in turn."""
+    """The kernel matrix of one problem, whose points are those of some classes in turn."""
 
     def __init__(
-        self, points: Points, numbers: Indices | None = None, segments: Sequence[Segment] = ()
+        self, points: Points, numbers: Indices | None = None, caches: Sequence[ClassCache] = ()
     ) -> None:
-        """`numbers` are the places of the points among those that the segments know."""
-        self.points, self._numbers, self._segments = points, numbers, segments
+        """`numbers` are the points' rows in the whole X, by which the caches know them."""
+        self.points, self._numbers, self._caches = points, numbers, caches
 
     def block(self, rows: Indices) -> Floats:
         chosen = self.points.take(rows)
@@ -63,22 +64,22 @@ class Gram:
 
     def combine(self, rows: Indices, factors: Floats) -> Floats:
         """factors @ K[rows]"""
-        if self._numbers is None or not (self._segments and len(rows)):
+        if self._numbers is None or not (self._caches and len(rows)):
             return self.points.multiply(self.points.take(rows), factors)
-        return np.concatenate(
-            [part.combine(self._numbers[rows], factors) for part in self._segments]
-        )
+        return np.concatenate([part.combine(self._numbers[rows], factors) for part in self._caches])
 
 
 class Cache:
+    """A `ClassCache` for each group of rows, with the budget shared in proportion to size."""
+
     def __init__(self, points: Points, groups: Sequence[Indices], megabytes: float) -> None:
-        self._points, self._groups, self._segments = points, groups, []
+        self._points, self._groups, self._caches = points, groups, []
         if points.work > CHEAP_VALUE:
             per_member = megabytes * 2**20 / 8 / sum(map(len, groups))
-            self._segments = [Segment(points, rows, per_member * len(rows)) for rows in groups]
+            self._caches = [ClassCache(points, rows, per_member * len(rows)) for rows in groups]
 
     def gram(self, chosen: Sequence[int]) -> tuple[Gram, Indices]:
-        """The matrix on these groups, and its rows."""
+        """The kernel matrix on these groups, and the numbers of its rows in X."""
         rows = np.concatenate([self._groups[k] for k in chosen])
-        segments = [self._segments[k] for k in chosen] if self._segments else ()
-        return Gram(self._points.take(rows), rows, segments), rows
+        caches = [self._caches[k] for k in chosen] if self._caches else ()
+        return Gram(self._points.take(rows), rows, caches), rows

@@ -1,8 +1,9 @@
-"""The polynomial kernel in long decimals, for the rare rows on which its expansion fails too.
+"""The polynomial kernel in long decimals, for the rare data on which `polynomial` fails too.
 
-The powers of a dummy are all alike. Times the powers of a huge column, they give features that are
-exactly collinear, and whose rounding errors a fit would take for signal. Cholesky's method with
-pivots, in enough digits, finds the true rank. Its columns are features that are safe to round.
+All powers of a 0/1 column are equal. Multiplied by the powers of a huge column, they give features
+that are exactly collinear, and whose rounding errors a fit would take for signal. A pivoted
+Cholesky factor of the kernel matrix, in enough digits, finds the true rank. The factor's columns
+are features that can safely be rounded to float64.
 """
 
 import decimal
@@ -17,10 +18,10 @@ from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.kernel.points import Formula
 from fastlin.kernel.polynomial import dense
 
-SPARE_DIGITS = 80  # beyond those before the point, so that what is dropped cannot reach any gap
-NOISY_DIGITS = 25  # the last ones, where the factor's rounding errors may gather
-MOST_PRODUCTS = 3e8  # they take a minute or two
-BATCH_ROWS = 256  # Ctrl-C is noticed between batches
+SPARE_DIGITS = 80  # digits after the point, so that what is dropped is too small to affect any gap
+NOISY_DIGITS = 25  # the last digits, where the factor's rounding errors may gather
+MOST_PRODUCTS = 3e8  # products of decimals in one factor, which take a minute or two
+BATCH_ROWS = 256  # rows scored at a time; Ctrl-C is noticed between batches
 
 type Decimals = Any
 """An array of `Decimal` objects."""
@@ -63,8 +64,9 @@ def is_affordable(degree: int, shape: tuple[int, int], n_basis: int) -> bool:
 class DecimalFactor:
     """Orthonormal coordinates of the rows of X, in the span of its first `n_basis` rows.
 
-    For an intercept, each point is taken relative to the first. One more point stands for zero, so
-    that `is_whole` can complete the span of those differences to the span of the rows themselves.
+    With an intercept, each point is taken relative to the first, so the basis spans only
+    differences of rows. `is_whole` asks for the span of the rows themselves. For that, one more
+    point stands for the origin of the feature space, and may become the last pivot.
     """
 
     def __init__(
@@ -82,7 +84,7 @@ class DecimalFactor:
             self._factor(n_basis, has_intercept and is_whole)
 
     def _kernel(self, point: int) -> Decimals:
-        """Its values against every row, and then against zero."""
+        """This point's kernel values against every row, and then against the origin."""
         values = np.full(self._zero + 1, Decimal(0))
         if point != self._zero:
             values[:-1] = _values(self._formula, self._rows @ self._rows[point])
@@ -111,12 +113,12 @@ class DecimalFactor:
             add(self._zero)
 
     def features(self) -> Floats:
-        """There is at least one, if only of zeros."""
+        """The factor in float64, or one column of zeros if its rank is 0."""
         found = self._columns[:-1].astype(np.float64)
         return np.asarray(found if self._pivots else np.zeros((self._zero, 1)))
 
     def model(self, coef: Floats, intercept: Floats) -> tuple[DecimalModel, Indices]:
-        """The linear model on `features` as one on a few rows of X; and their numbers."""
+        """A linear model on `features` as a kernel model on a few rows, and those rows' numbers."""
         pivots, lower = self._pivots, self._columns[self._pivots]
         with decimal.localcontext(decimal.Context(self._digits)):
             dual = _as_decimals(coef[: len(pivots)])

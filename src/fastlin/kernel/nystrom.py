@@ -13,9 +13,9 @@ from fastlin.data.dense import DenseDesign
 from fastlin.data.design import Design, Order, packed_gram_work
 from fastlin.kernel.points import Points, refuse_overflow
 
-SMALLEST_EIGENVALUE = 1e-12  # of the largest; below it, a direction is rounding error
-STORED_ENTRIES = 50_000_000  # 400 MB; more features than this are computed afresh in each pass
-BLOCK_ENTRIES = 1_000_000
+SMALLEST_EIGENVALUE = 1e-12  # of the largest; a direction with a smaller one is rounding error
+STORED_ENTRIES = 50_000_000  # 400 MB of features; more are computed afresh in each pass
+BLOCK_ENTRIES = 1_000_000  # kernel values that a thread holds at a time, which is 8 MB
 
 
 def whitening(basis: Points) -> Floats:
@@ -35,7 +35,11 @@ def features(points: Points, basis: Points, weights: Floats) -> Design:
 
 
 class Features(Design):
-    """A tall design that is never stored. Products with vectors skip the costly whitening."""
+    """A tall design K(points, basis) @ weights, which is never stored.
+
+    A product with a vector applies `weights` to the vector, which costs far less than applying it
+    to the kernel values.
+    """
 
     is_stored = False
 
@@ -61,16 +65,17 @@ class Features(Design):
         return threads.even_edges(self.n_rows, n_blocks)
 
     def _sum(self, share: Callable[[int, int], Floats], entries: int = BLOCK_ENTRIES) -> Floats:
+        """The sum of `share(start, stop)` over blocks of about `entries` kernel values."""
         step = 1 + entries // self._basis.size
 
-        def lane(first: int, last: int) -> Floats:
+        def on_range(first: int, last: int) -> Floats:
             total = share(first, min(first + step, last))
             for start in range(first + step, last, step):
                 threads.checkpoint()
                 total += share(start, min(start + step, last))
             return total
 
-        return threads.sum_blocks(lane, self.edges(min(16, self.n_rows)))
+        return threads.sum_blocks(on_range, self.edges(min(16, self.n_rows)))
 
     def take_rows(self, rows: Indices) -> Any:
         return features(self._points.take(rows), self._basis, self._weights)

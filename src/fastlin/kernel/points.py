@@ -11,21 +11,26 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.data import checks
+from fastlin.data.design import PRODUCTS_PER_READ
 from fastlin.data.sparse import SparseDesign
 
-TILE_ENTRIES = 60_000  # of kernel values at a time, which stay in cache
-FEWEST_TILE_ROWS = 32  # with fewer, reading the basis takes longer than multiplying by it
-DENSE_SHARE = 0.1  # a sparse column that is fuller than this multiplies faster as a dense one
-FAR_EXPONENT = 1e4  # gamma |x|²; past it, a distance from dot products loses more than 1e-12
-WORK_PER_VALUE = 3  # in dense entries read, besides the product
+TILE_ENTRIES = 60_000  # kernel values computed at a time, which stay in cache
+FEWEST_TILE_ROWS = 32  # with fewer rows, reading the basis takes longer than multiplying by it
+DENSE_SHARE = 0.1  # of the rows; a sparse column that is fuller multiplies faster as a dense one
+# Gamma |x|²; past it, distances from dot products lose more than 1e-12, so they are summed from
+# differences instead.
+FAR_EXPONENT = 1e4
+WORK_PER_VALUE = 3  # dense entries read, for the kernel's function of one dot product
 type Tiles = Callable[[int, int], Floats]
 """The values for a range of the points, with a column for each point of the basis."""
 
 
 class Points(ABC):
+    """Some rows of X under a kernel. Any such set can also serve as the basis of a model."""
+
     size: int
     work: float
-    """Of one kernel value, in dense entries read."""
+    """The cost of one kernel value, in dense entries read."""
 
     @abstractmethod
     def take(self, rows: Indices) -> Self: ...
@@ -35,11 +40,13 @@ class Points(ABC):
         """Other rows under the same kernel."""
 
     @abstractmethod
-    def as_basis(self) -> Callable[[Self], Tiles]: ...
+    def as_basis(self) -> Callable[[Self], Tiles]:
+        """Prepare these points once, and return a function from other points to their `Tiles`."""
 
     def map_tiles(self, basis: Self, use: Callable[[int, int, Floats], object]) -> None:
         """Call `use(start, stop, values)` on all threads, for tiles that cover these points."""
         tiles = basis.as_basis()(self)
+        # A multiple of 8 rows, as the kernel holds 4 or 8 rows in registers at a time.
         step = max(TILE_ENTRIES // max(basis.size, 1) // 8 * 8, FEWEST_TILE_ROWS)
 
         def run(first: int, last: int) -> None:
@@ -72,7 +79,10 @@ class Formula(NamedTuple):
 
 
 class _Split(NamedTuple):
-    """How the columns are stored. With no `dense` listed, all are dense."""
+    """Which columns are stored dense, and which sparse. If `dense` is None, all are dense.
+
+    With `subtracts`, distances on the dense columns are summed from differences.
+    """
 
     formula: Formula
     subtracts: bool
@@ -81,13 +91,16 @@ class _Split(NamedTuple):
 
 
 class FormulaPoints(Points):
-    """For the polynomial, RBF and sigmoid kernels. The fullest and farthest columns are dense."""
+    """For the polynomial, RBF and sigmoid kernels.
+
+    Of sparse X, the fullest columns and those with huge entries are kept as a dense array.
+    """
 
     def __init__(
         self, split: _Split, dense: Floats, sparse: SparseDesign | None, norms: Floats
     ) -> None:
         self._split, self._dense, self._sparse, self._norms = split, dense, sparse, norms
-        self.size, self.work = len(norms), WORK_PER_VALUE + dense.shape[1] / 10
+        self.size, self.work = len(norms), WORK_PER_VALUE + dense.shape[1] / PRODUCTS_PER_READ
         if sparse is not None:
             self.work += sparse.pass_work / max(self.size, 1) * DENSE_SHARE / 4
 
@@ -148,7 +161,7 @@ class FormulaPoints(Points):
 class FunctionPoints(Points):
     """For a function of two matrices of rows."""
 
-    work = 100.0
+    work = 100.0  # a guess, high enough that values from Python are cached and threaded early
 
     def __init__(self, function: Callable[[Any, Any], Any], X: MatrixLike) -> None:
         self._function, self._X, self.size = function, X, X.shape[0]
@@ -174,7 +187,7 @@ class FunctionPoints(Points):
 class TablePoints(Points):
     """For a precomputed kernel: rows of the table, which as a basis are its columns."""
 
-    work = 10.0
+    work = 10.0  # a value is one scattered read
 
     def __init__(self, table: MatrixLike, numbers: Indices | None = None) -> None:
         self._table = table

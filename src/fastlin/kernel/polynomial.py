@@ -26,21 +26,21 @@ import scipy.sparse
 from fastlin.arrays import EPSILON, Floats, Indices, MatrixLike
 from fastlin.kernel.points import WORK_PER_VALUE, Formula, Points, Tiles
 
-DECIMAL_DIGITS = 700  # cancellation across the whole range of float64 still leaves enough
+DECIMAL_DIGITS = 700  # enough to survive cancellation across the whole range of float64
 MONOMIALS_PER_BASIS_ROW = 2  # a level with more has a well-conditioned kernel matrix on the basis
 FEW_MONOMIALS = 500  # a level with no more than this is cheap to write out for any basis
 DEPENDENT = 20 * EPSILON  # of the rows that it mixes; a smaller remainder is rounding error
 
 
 def count_levels(degree: int, n_columns: int, n_basis: int) -> int:
-    """How many levels become features."""
+    """How many levels are small enough to be written out as features."""
     most = max(MONOMIALS_PER_BASIS_ROW * n_basis, FEW_MONOMIALS)
     sizes = (math.comb(n_columns + level - 2, level) for level in range(1, degree + 1))
     return 1 + sum(size <= most for size in sizes)
 
 
 class Expansion(NamedTuple):
-    """The change of form. A fitted model stores it as a dict."""
+    """The coordinates and polynomials of the expanded kernel. Fitted models store it as a dict."""
 
     gamma: float
     degree: int
@@ -56,7 +56,7 @@ class Expansion(NamedTuple):
     polynomials: list[Floats]
     """For each level of features, a column of coefficients for each of its polynomials in s."""
     signs: list[Floats]
-    """Of those in the kernel, which a negative coef0 makes indefinite."""
+    """The sign of each polynomial's term in the kernel. A negative coef0 makes some negative."""
     constants: Floats
     """The huge constant terms of level 0, if they were left out for an intercept to absorb."""
 
@@ -97,7 +97,10 @@ class Expansion(NamedTuple):
         )
 
     def coordinates(self, X: MatrixLike, is_shaken: bool = False) -> tuple[Floats, MatrixLike]:
-        """s and u. Shaking the last bits shows how much a result owes to rounding errors."""
+        """s and u for these rows.
+
+        `is_shaken` perturbs their last bits, to show how much a result owes to rounding errors.
+        """
         is_sparse, root = scipy.sparse.issparse(X), math.sqrt(self.gamma)
         X = X.astype(np.float64, copy=False)
         moved = root * (dense(X[:, self.far]) - self.centre)
@@ -172,7 +175,8 @@ def _factor(
     """Polynomials g and signs with Σ sign g(s) g(s') = ((radius + s) (radius + s') + coef0)^degree.
 
     This is Cholesky's method on the Taylor coefficients, with the largest term at |s| = `spread` as
-    each pivot. If it `ends_with_constant`, the polynomials still differ without their constants.
+    each pivot. With `ends_with_constant`, the constant term is the last pivot, so that the
+    polynomials stay independent when an intercept absorbs their constants.
     """
     with decimal.localcontext(decimal.Context(DECIMAL_DIGITS)):
         terms = range(degree + 1)
@@ -198,9 +202,9 @@ def _factor(
 def graded_basis(
     vectors: Floats, drops_dependent: bool = False, last: Floats | None = None
 ) -> tuple[Floats, float]:
-    """Orthonormal columns that span these, whose rows may differ vastly in size; and the most that
-    rounding can have hidden in a column that was dropped as dependent.
+    """An orthonormal basis for these columns, whose rows may differ vastly in size.
 
+    Also returns the most that rounding can have hidden in a column that was dropped as dependent.
     Householder's QR keeps the digits of each row if the rows are sorted and the columns pivoted
     (Cox and Higham, 1998). `last` is one more column to span, which is not to be pivoted forward.
     """

@@ -13,20 +13,24 @@ from fastlin.data.conversion import as_design
 from fastlin.kernel.points import Formula
 from fastlin.kernel.polynomial import Expansion, count_levels
 
-FAR = 30  # a squared mean over a variance; data in [0, 1] stay below it
+FAR = 30  # squared mean over variance, for a column far from zero; data in [0, 1] stay below it
 UNSCALED_VALUE = 1e4  # a typical kernel value that standardised columns seldom reach
-LARGEST_VALUE = 1e180  # the features are its square root, and the solvers take up to 1e100
-MOST_DEGREE = 30  # the long decimals take seconds by then
-CHEAP_RANK = 600  # a linear fit on so few features is about as fast as one on the kernel matrix
-MOST_RANK = 5000  # and on more it takes many minutes
-# The stiffness from which to expand:
+# Of the kernel; the features are its square root, and solvers take up to 1e100.
+LARGEST_VALUE = 1e180
+MOST_DEGREE = 30  # of an expansion; its long decimals take seconds by then
+CHEAP_RANK = 600  # features; a linear fit on so few is about as fast as one on the kernel matrix
+MOST_RANK = 5000  # features; a linear fit on more takes many minutes
+# The stiffness from which to expand: on a Nyström basis, up to CHEAP_RANK, and on centred columns.
 NYSTROM_STIFFNESS = 1e5  # whitening drops what is below 1e-12, which must not reach a gap of 1e-6
 CHEAP_STIFFNESS = 1e8  # half the digits are gone
 UNSCALED_STIFFNESS = 1e11  # columns near zero lose less, and their solvers say when it is too much
 
 
 def is_mild(formula: Formula, X: MatrixLike, n_rows: int, total_cost: float) -> bool:
-    """A quick bound on the stiffness of `n_rows` of the rows, which spares small fits the rest."""
+    """Whether a quick bound shows the stiffness on any `n_rows` rows to be harmless.
+
+    It spares small fits the cost of a `Stiffness`.
+    """
     _, gamma, degree, coef0 = formula
     entries = (X if isinstance(X, np.ndarray) else X.data).astype(np.float64, copy=False)
     base = gamma * float(np.vdot(entries, entries)) / n_rows + abs(coef0)
@@ -50,7 +54,7 @@ class Stiffness:
         self._value = self._typical * total_cost
 
     def refuse_whitening(self) -> None:
-        """Whitening would drop what rounding has spoilt, and certify a fit on what is left."""
+        """Raise where Nyström whitening would drop real directions, and certify what is left."""
         if self._is_far and self._value > NYSTROM_STIFFNESS and self._typical <= LARGEST_VALUE:
             raise ValueError(
                 "This polynomial kernel loses its digits on columns so far from zero. Centre and "
@@ -60,7 +64,11 @@ class Stiffness:
     def expansion(
         self, n_components: int | None, has_intercept: bool, most: float
     ) -> Expansion | None:
-        """None if the kernel matrix will do, as it does up to a stiffness of `most`, or must."""
+        """The expansion to fit on, or None to use the kernel matrix.
+
+        The matrix serves up to a stiffness of `most`, or less where an expansion is cheap. It also
+        has to serve where no expansion is possible or affordable.
+        """
         _, gamma, degree, coef0 = self._formula
         is_unscaled = self._typical > UNSCALED_VALUE and self._value > UNSCALED_STIFFNESS
         if not (self._is_far or (is_unscaled and coef0 >= 0)):

@@ -7,11 +7,12 @@ from fastlin import resources, threads
 from fastlin.arrays import Floats
 from fastlin.kernel.points import Points, refuse_overflow
 
-PANEL_ROWS = 384
-SURELY_FREE = 10_000_000  # bytes; asking would slow so small a fit
+PANEL_ROWS = 384  # rows; a square block is about 1 MB, so BLAS runs at speed and it stays in cache
+SURELY_FREE = 10_000_000  # bytes; asking the system for its free memory would slow so small a fit
 
 
 def refuse_too_large(n_rows: int, n_matrices: float) -> None:
+    """Raise unless `n_matrices` square matrices of float64 fit in the free memory."""
     needed = 8 * n_matrices * n_rows**2
     if needed > SURELY_FREE and needed > (free := resources.free_memory()):
         raise ValueError(
@@ -43,9 +44,10 @@ class Triangle:
         self._panels = [panel(start) for start in self._starts]
 
     def multiply(self, vector: Floats) -> Floats:
-        def share(lane: int, _: int) -> Floats:
+        # Two tasks take alternate panels, which gives them about equal work.
+        def share(half: int, _: int) -> Floats:
             out = np.zeros(len(vector))
-            for start, panel in zip(self._starts[lane::2], self._panels[lane::2], strict=True):
+            for start, panel in zip(self._starts[half::2], self._panels[half::2], strict=True):
                 own = slice(start, len(panel))
                 for first in range(0, start, PANEL_ROWS):  # each block is used twice, from cache
                     rows = slice(first, first + PANEL_ROWS)
@@ -57,7 +59,7 @@ class Triangle:
         return threads.sum_blocks(share, range(3))
 
     def factor(self, jitter: float = 0.0) -> bool:
-        """Replace the panels by those of R, with R' R the matrix. False if that is indefinite."""
+        """Replace the panels by those of R, with R' R the matrix. False if it is not definite."""
         for k, (start, pivot) in enumerate(zip(self._starts, self._panels, strict=True)):
             above, own = pivot[:start], slice(start, len(pivot))
             pivot[own].flat[:: len(pivot) - start + 1] *= 1 + jitter

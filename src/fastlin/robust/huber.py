@@ -2,8 +2,10 @@
 
     mean(scale + 2 huber(r, epsilon scale) / scale) + ridge |w|²
 
-The least value over w and b is convex in the scale. A secant method finds its minimum, and the
-values on either side of that bound the gap.
+where r are the residuals. At a fixed scale this is an ordinary Huber fit, and the value of that fit
+is convex in the scale. A safeguarded secant method on the logarithm of the scale finds the minimum.
+It stops at steps of about sqrt(tol) / 10, as the value is quadratic there. Two more fits, one on
+either side, then bound the gap by convexity.
 """
 
 import functools
@@ -16,16 +18,19 @@ import numpy as np
 from fastlin.arrays import Floats
 from fastlin.fitting.results import Fit
 
-SMALLEST_SCALE = 1e-13  # of y's; the optimum is at 0 if most rows can be fitted exactly
-ROUNDING = 1e-11  # of y's scale
+SMALLEST_SCALE = 1e-13  # of y's spread; the optimum is at 0 if most rows can be fitted exactly
+ROUNDING = 1e-11  # of y's spread; an absolute gap this small is reported as a relative one of 1e-6
+LONGEST_STEP = 4  # in the scale's logarithm; a secant can be far off where the value is nearly flat
 
 
 class Trial(NamedTuple):
+    """The fit at one scale."""
+
     scale: float
     fit: Fit
     sums: Callable[[float], Floats]
     """`clipped_sums` of its residuals, under weights that sum to 1."""
-    most_sums: int = 100
+    most_sums: int = 100  # calls of `sums` that `best_scale` may make
 
     @property
     def value(self) -> float:
@@ -55,12 +60,16 @@ def _sums_of_chunk(fit: Fit, limit: float, chunk: Any) -> Floats:
 
 
 def best_scale(trial: Trial, epsilon: float) -> float:
-    """Solves mean(min(r² / scale², epsilon²)) = 1, by finding which rows are clipped."""
+    """The best scale for these residuals: the root of mean(min(r² / scale², epsilon²)) = 1.
+
+    Each round solves that equation for the rows that the last scale clips. If they alone pass 1,
+    the scale doubles.
+    """
     variance = trial.scale**2
     for _ in range(trial.most_sums):
         clipped, squares = trial.sums(epsilon * math.sqrt(variance))
-        room = 1 - epsilon**2 * clipped
-        last, variance = variance, squares / room if room > 1e-9 else 4 * variance
+        budget = 1 - epsilon**2 * clipped
+        last, variance = variance, squares / budget if budget > 1e-9 else 4 * variance
         if variance in (last, 0):
             break
     return math.sqrt(variance)
@@ -74,28 +83,36 @@ def minimise(
     tol: float,
     most: int,
 ) -> tuple[Trial, float, int]:
-    """The best trial, its relative gap, and their count. `solve` takes a scale and a start."""
+    """The best trial, its relative gap, and the number of trials, which is at most `most`.
+
+    `solve` takes a scale and a fit to start from. `shares` are the weights, which sum to 1.
+    """
     distances = np.abs(y[shares > 0] - np.median(y[shares > 0]))
     spread = (
         float(np.median(distances[distances > 0]) if distances.any() else np.abs(y).max()) or 1.0
     )
+    # `width` is the relative distance to the two fits that bound the gap.
     width, smallest = math.sqrt(tol) / 2 + 1e-7, SMALLEST_SCALE * spread
     trials, last = [solve(spread, None)], None
     low, high = math.log(smallest) - 1, math.log(2 * trials[0].value)
     while len(trials) < most:
         trial, x = trials[-1], math.log(trials[-1].scale)
-        pull = math.log(max(best_scale(trial, epsilon), trial.scale / 100)) - x
-        low, high = (x, high) if pull > 0 else (low, x)
-        step = pull
-        if last is not None and x != last[0]:  # the plain step is slow where few rows are unclipped
-            rate = (last[1] - pull) / (x - last[0])
-            step = max(min(pull / rate if rate > 1e-9 else 1e9 * pull, 4), -4)
-        is_negligible = pull < 0 and trial.scale <= max(
+        # The step to the best scale for the present residuals. Its sign says where the optimum is.
+        plain_step = math.log(max(best_scale(trial, epsilon), trial.scale / 100)) - x
+        low, high = (x, high) if plain_step > 0 else (low, x)
+        step = plain_step
+        # Plain steps are slow where most rows are clipped, so secants seek where they vanish.
+        if last is not None and x != last[0]:
+            rate = (last[1] - plain_step) / (x - last[0])
+            step = plain_step / rate if rate > 1e-9 else 1e9 * plain_step
+            step = max(min(step, LONGEST_STEP), -LONGEST_STEP)
+        # The optimum is at a still smaller scale, but going there could gain less than tol.
+        is_negligible = plain_step < 0 and trial.scale <= max(
             smallest, tol * min(trial.value, spread) / (4 * epsilon**2)
         )
         if abs(step) <= width / 5 or high - low <= width / 5 or is_negligible:
             break
-        last, x = (x, pull), x + step if low < x + step < high else (low + high) / 2
+        last, x = (x, plain_step), x + step if low < x + step < high else (low + high) / 2
         trials.append(solve(max(math.exp(x), smallest), trial.fit))
     best = trials[-1]
     sides = [solve(best.scale * (1 + side * width), best.fit) for side in (-1, 1)]
@@ -104,7 +121,10 @@ def minimise(
 
 
 def _lower_bound(left: Trial, middle: Trial, right: Trial) -> float:
-    """A convex function lies above the extension of each of its chords."""
+    """A lower bound on the value at every scale: between the three trials, and on either side.
+
+    It uses that a convex function lies above the extension of each of its chords.
+    """
     step = middle.scale - left.scale
     between = middle.least - max(left.value - middle.least, right.value - middle.least, 0)
     before = left.least - min(max(middle.value - left.least, 0) / step, 1) * left.scale

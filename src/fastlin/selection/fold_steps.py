@@ -1,8 +1,8 @@
-"""The fits on all training folds at once, by one Newton step from the path on all rows.
+"""Warm starts for all training folds at once, by one Newton step from the path on all rows.
 
-On tall data a fold's optimum is so near that of all rows that an exact step usually reaches it.
-Gradients, Hessians and gaps are all sums over the test folds. So one pass over X gives the steps of
-every fold and alpha, and a second certifies them, as in `solvers.newton.factored`.
+On tall data, a fold's optimum is so near that of all rows that an exact Newton step usually reaches
+it. Gradients, Hessians and gaps are all sums over the test folds. So one pass over X gives the
+steps for every fold and alpha, and a second certifies them, as in `solvers.newton.factored`.
 """
 
 import math
@@ -18,10 +18,13 @@ from fastlin.objective.iterate import Iterate
 from fastlin.selection.folds import FoldGrams
 from fastlin.solvers.traits import FEW_COLUMNS
 
+# So that the Hessians of all the fits take at most a quarter of X's memory.
+ROWS_PER_HESSIAN_ROW = 4
+
 
 def is_worthwhile(n_rows: int, n_columns: int, n_fits: int) -> bool:
     """Whether Newton's method runs the fits, and their Hessians take a small share of X."""
-    return n_columns <= FEW_COLUMNS and 4 * n_fits * n_columns <= n_rows
+    return n_columns <= FEW_COLUMNS and ROWS_PER_HESSIAN_ROW * n_fits * n_columns <= n_rows
 
 
 class FoldSteps:
@@ -36,7 +39,7 @@ class FoldSteps:
         shifts = [problem.intercept_shift(coef) for coef in coefs]
         models = np.column_stack([coefs, intercepts - shifts])
         # The steps start from these, which are about the fits on all rows at the folds' alphas.
-        self._origins = _slid(models, np.log(alphas), -math.log(shares.mean()))
+        self._origins = _moved_along_path(models, np.log(alphas), -math.log(shares.mean()))
         self._models = np.empty((len(shares), *models.shape))
         self._objectives, self._gaps = np.empty((2, len(shares), len(models)))
 
@@ -49,7 +52,10 @@ class FoldSteps:
         self._gaps += gaps
 
     def start(self, fold: int, k: int) -> Iterate | None:
-        """For this training fold at the k-th alpha, with its gap there. None if it overshot."""
+        """The model for this training fold at the k-th alpha, with its gap.
+
+        None if the step overshot, to twice the loss of the null model.
+        """
         model, objective = self._models[fold, k], float(self._objectives[fold, k])
         if not objective < 2 * self._problem.null_point.loss:
             return None
@@ -107,7 +113,7 @@ def _scores(models: Floats, block: Floats) -> Floats:
     return np.asarray(models[:, :-1] @ block.T + models[:, -1:])
 
 
-def _slid(models: Floats, places: Floats, distance: float) -> Floats:
+def _moved_along_path(models: Floats, places: Floats, distance: float) -> Floats:
     """Each model moved along the path by this distance, on the line through a neighbour."""
     offsets = places - places[:, None]
     misses = np.where(offsets == 0, np.inf, np.abs(offsets - distance))

@@ -11,12 +11,13 @@ from fastlin.data.centring import Centred
 from fastlin.data.dataset import Dataset
 from fastlin.data.dense import DenseDesign
 from fastlin.data.design import Design
-from fastlin.data.factor import CHOLESKY_PIVOT
+from fastlin.data.factor import SAFE_PIVOT
 
-CANCELLATION = 1e9  # the terms of a sum over the sum, which then keeps seven digits
-COPIED_ENTRIES = 250_000  # of X at a time, which stays in cache
-SHARED_GRAM_COLUMNS = 1000
-FAR_SHIFT = 100  # spreads from a column's mean; centring from there costs its variance four digits
+CANCELLATION = 1e9  # times a sum that its terms may be, which leaves the sum seven digits
+COPIED_ENTRIES = 250_000  # entries of X copied at a time, which stay in cache
+SHARED_GRAM_COLUMNS = 1000  # the most columns, as each fold keeps a Gram matrix, of 8 MB by then
+# Standard deviations from a column's mean; a shift there costs the variance 4 digits.
+FAR_SHIFT = 100
 
 
 class Fold(NamedTuple):
@@ -52,8 +53,8 @@ def usable(folds: Sequence[Fold], weights: Floats | None) -> list[Fold]:
 class FoldGrams:
     """The Gram matrix of [X, 1, y] on each test fold.
 
-    A training fold's is the whole less its test fold's. It is formed as the sum of the others,
-    which is the same with no cancellation.
+    A training fold's Gram matrix is the sum of those of the other test folds. Subtracting its own
+    test fold's from the whole would give the same, but with cancellation.
     """
 
     @classmethod
@@ -91,12 +92,13 @@ class FoldGrams:
             lambda _, part, rows: part.gram(weights[rows], (None, y[rows] - self._y_shift))
         )
         if not np.isfinite(self._grams).all():
-            self._whole.columns()  # which says where
+            self._whole.columns()  # raises, and names the faulty entry of X
 
     def _has_far_shift(self) -> bool:
-        """Whether a column of a training fold lies far from the shift that all folds share.
+        """Whether a column of some training fold lies far from the shift that all folds share.
 
-        A dummy does so if the fold lacks its usual value. Its variance would be rounding error.
+        That happens to a 0/1 column if the fold has no row with the column's usual value. Its
+        variance in the fold would then be rounding error.
         """
         squares, sums = self._grams.diagonal(axis1=1, axis2=2)[:, :-2], self._grams[:, -2, :-2]
         totals = self._grams[:, -2, -2:-1]
@@ -113,7 +115,7 @@ class FoldGrams:
         whole = self._centred(None, self._whole.weights)
         assert whole.hessian is not None
         factor = whole.hessian.factor(np.zeros(len(whole.hessian.matrix)))
-        return factor.smallest_pivot > 10 * CHOLESKY_PIVOT and not len(whole.outlying_rows())
+        return factor.smallest_pivot > SAFE_PIVOT and not len(whole.outlying_rows())
 
     def _centred(self, left_out: int | None, shares: Floats | None) -> Centred:
         gram = self._grams[np.arange(len(self._grams)) != left_out].sum(axis=0)
@@ -137,7 +139,7 @@ class FoldGrams:
         return self._data.with_centred(centred), centred.hessian.products[0]
 
     def squared_errors(self, fold: int, coefs: Floats, intercepts: Floats) -> Floats | None:
-        """The mean for each model on this test fold, unless large terms cancel in it."""
+        """Each model's mean squared error on this test fold. None if too many digits cancel."""
         shift = 0.0 if self._whole.shift is None else coefs @ self._whole.shift
         models = np.column_stack([coefs, intercepts + shift - self._y_shift, -np.ones(len(coefs))])
         gram = self._grams[fold]

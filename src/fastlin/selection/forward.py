@@ -19,7 +19,9 @@ def walk(
 ) -> Iterator[tuple[Subset, list[Step]]]:
     """Each subset on the way, from the empty one, with the steps that led to it.
 
-    It adds the likeliest column while the criterion prefers that, or until there are `size`.
+    It adds the column with the largest predicted gain while the criterion prefers that, or until
+    there are `size` columns. With `backward`, each entry is followed by dropping the least useful
+    columns while the criterion prefers that, but never back to an earlier subset.
     """
     subset, steps, seen = subsets.on(()), list[Step](), set[frozenset[int]]()
     yield subset, steps

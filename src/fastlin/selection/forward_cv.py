@@ -34,9 +34,9 @@ class Search:
         size += self._backward  # only the next entry shows that no backward step is left
         while size not in self.best and (found := next(self._walk, None)):
             if self._rule.sets_record(found[0]):
-                self._note(*found)
+                self._record(*found)
 
-    def _note(self, subset: Subset, steps: list[Step]) -> None:
+    def _record(self, subset: Subset, steps: list[Step]) -> None:
         self.best[len(subset.columns)] = Chosen(subset.columns, subset.loss, None), steps
 
 
@@ -51,14 +51,14 @@ class FoldSearch(Search):
         self._test, self._shares = test, weights / weights.sum()
         # Where features separate the training rows, the log-odds are infinite, and one wrong test
         # row would outweigh all others. But n rows are no evidence for odds beyond n to 1.
-        self._farthest = math.log(n_train)
+        self._largest_log_odds = math.log(n_train)
         self._losses: dict[int, float] = {}
 
     def test_loss(self, size: int) -> float:
         return self._losses[min(size, len(self._losses) - 1)]
 
-    def _note(self, subset: Subset, steps: list[Step]) -> None:
-        super()._note(subset, steps)
+    def _record(self, subset: Subset, steps: list[Step]) -> None:
+        super()._record(subset, steps)
         targets, spares = self.problem.targets[self._test], np.empty((2, len(self._test)))
         if subset.loss <= ROUNDING * self.problem.null_point.loss:
             # After a perfect fit the rows cannot rank the other columns, so none may enter.
@@ -72,7 +72,7 @@ class FoldSearch(Search):
         if subset.point is not None:
             middle = problem.null_intercept
             scores = subset.point.scores[self._test]
-            reach = math.inf if problem.loss.is_quadratic else self._farthest
+            reach = math.inf if problem.loss.is_quadratic else self._largest_log_odds
             return np.asarray(scores.clip(middle - reach, middle + reach))
         if not len(columns):
             return np.zeros(len(self._test))  # the problem's targets are centred

@@ -1,4 +1,8 @@
-"""The exact leave-one-out residuals of ridge, r_i / (1 - leverage_i), for many alphas."""
+"""The exact leave-one-out residuals of ridge, r_i / (1 - leverage_i), for many alphas.
+
+One eigendecomposition serves every alpha. It is of the columns' Gram matrix where X is tall (the
+primal form), and of the rows' Gram matrix where X can fit every row (the dual form).
+"""
 
 from typing import cast
 
@@ -19,12 +23,13 @@ from fastlin.solvers.newton.least_squares import LeastSquares
 from fastlin.solvers.newton.row_space import RowSpace
 from fastlin.solvers.traits import LARGEST_GRAM
 
-WELL_CONDITIONED = 1e-8  # an eigenvalue over the largest, or 1 - leverage; for seven digits
-FEW_ALPHAS = 10  # a factor and its inverse for each then cost less than the eigenvectors
+# The least eigenvalue over the largest, or 1 - leverage, that still leaves seven digits.
+WELL_CONDITIONED = 1e-8
+FEW_ALPHAS = 10  # up to here, a factor and its inverse for each alpha cost less than eigenvectors
 
 
 class LeaveOneOut:
-    """The alphas are the engine's, and positive. Y has a column per target."""
+    """The primal form. The alphas are the engine's, and positive. Y has a column per target."""
 
     def __init__(self, data: Centred, Y: Floats, alphas: Floats) -> None:
         self._shift, self._has_intercept = data.shift, data.fit_intercept
@@ -46,9 +51,10 @@ class LeaveOneOut:
         self._models = ((products @ self._basis)[:, None] * self._gains).reshape(-1, len(basis))
 
     def residuals(self, design: Design, Y: Floats, shares: Floats) -> tuple[Floats, Indices]:
-        """Of shape (n_rows, n_targets, n_alphas), for any rows, given their shares of weight.
+        """The residuals of any rows, of shape (n_rows, n_targets, n_alphas).
 
-        Also the rows whose leverage is so near 1 that their residuals have lost their digits.
+        `shares` are the rows' weights in the fit. Also returns the rows whose leverage is so near 1
+        that their residuals have lost their digits.
         """
         residuals = (Y - self._y_means)[:, :, None].repeat(len(self._gains), axis=2)
         rows = (design if self._shift is None else design.shifted(self._shift)).rows
@@ -64,9 +70,10 @@ class LeaveOneOut:
 
 
 def _common_basis(hessian: Hessian, ridge: float) -> tuple[Floats, Floats]:
-    """The Hessian's share of its sum with the ridge, in a basis that makes that sum the identity.
+    """The generalised eigenvalues and vectors of the Hessian H against H + ridge I.
 
-    Both are diagonal in it, whatever the columns' units.
+    In that basis H + ridge I is the identity, and H is diagonal with these shares, from 0 to 1. So
+    H + alpha I is diagonal for every alpha, whatever the units of the columns.
     """
     scales = 1 / np.sqrt(hessian.matrix.diagonal() + ridge)
     ridges, size = ridge * scales**2, len(scales)
@@ -74,7 +81,7 @@ def _common_basis(hessian: Hessian, ridge: float) -> tuple[Floats, Floats]:
     if factor is None or factor.smallest_pivot >= CHOLESKY_PIVOT:
         scaled = hessian.matrix * scales * scales[:, None]
         shares, basis = scipy.linalg.eigh(scaled, scaled + np.diag(np.maximum(ridges, 1e-14)))
-    else:  # the matrix has lost what close columns differ by, but its root from QR has not
+    else:  # squaring has lost the differences of close columns, but a root from QR keeps them
         own = np.diag(np.maximum(np.sqrt(ridges), QR_PIVOT))
         q, triangle = np.linalg.qr(np.vstack([factor.root() * scales, own]))
         shares, turn = np.linalg.eigh(q[:-size].T @ q[:-size])
@@ -99,7 +106,8 @@ def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floa
 def _by_primal(data: Centred, Y: Floats, alphas: Floats) -> Floats:
     design = data.unshifted_design
     residuals, lost = LeaveOneOut(data, Y, alphas).residuals(design, Y, data.weights)
-    for row in lost:  # there are no more of them than columns
+    # Refit without each such row. Leverages sum to the rank, so these rows are few.
+    for row in lost:
         weights = np.where(np.arange(len(Y)) == row, 0.0, data.weights)
         rest = Centred(design, weights / weights.sum(), data.fit_intercept)
         formula = LeaveOneOut(rest, Y, alphas / weights.sum())
@@ -136,20 +144,21 @@ def _inverses(
         found = [_by_cholesky(gram, size, constant, right, alpha) for alpha in alphas]
         if all(pair is not None for pair in found):
             return cast("list[tuple[Floats, Floats]]", found)
-    gram -= (size + size / len(gram)) * constant @ constant.T  # which puts it first
+    # Give the constant direction the only negative eigenvalue, so that it sorts first.
+    gram -= (size + size / len(gram)) * constant @ constant.T
     values, vectors = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True)
     values, vectors = np.maximum(values[constant.shape[1] :], 0), vectors[:, constant.shape[1] :]
     if values.min() + alphas.min() < WELL_CONDITIONED * values.max():
         values, vectors = _by_singular_values(rows[:, np.argsort(-scales)], constant)
-    pulls, squares = vectors.T @ right, np.square(vectors)
+    projections, squares = vectors.T @ right, np.square(vectors)
     gains = 1 / (values + alphas[:, None])
-    return [(vectors @ (gain[:, None] * pulls), squares @ gain) for gain in gains]
+    return [(vectors @ (gain[:, None] * projections), squares @ gain) for gain in gains]
 
 
 def _by_cholesky(
     gram: Floats, size: float, constant: Floats, right: Floats, alpha: float
 ) -> tuple[Floats, Floats] | None:
-    """None if it would lose too many digits."""
+    """One alpha's part of `_inverses`, or None if a Cholesky factor would lose too many digits."""
     matrix = gram.copy()
     matrix.ravel()[:: len(matrix) + 1] += alpha
     if (triangle := cholesky(matrix)) is None:
@@ -161,7 +170,10 @@ def _by_cholesky(
 
 
 def _by_singular_values(rows: Floats, constant: Floats) -> tuple[Floats, Floats]:
-    """Those eigenvalues and vectors, slowly. The largest columns must come first."""
+    """The eigenvalues and vectors of rows rows' from an SVD, which is slower but more accurate.
+
+    The largest columns of `rows` must come first.
+    """
     stack = np.column_stack([2 * np.linalg.norm(rows) * constant, rows])
     vectors, roots, _ = scipy.linalg.svd(stack, len(stack) > stack.shape[1])
     values = np.append(roots**2, np.zeros(len(stack) - len(roots)))

@@ -1,7 +1,13 @@
-"""Minimising the loss within a ball: penalty(w) <= limit, for the L1 or L2 penalty of strength 1.
+"""Minimising the loss within a ball:
 
-Both solvers certify by Lagrangian duality. For any multiplier, the penalised optimum minus
-multiplier * limit is a lower bound.
+    minimise loss(w, b) subject to penalty(w) <= limit
+
+for the L1 or L2 penalty of strength 1. `ProjectedGradient` is proximal gradient with a projection
+onto the ball as its proximal step. `MultiplierSearch` solves the penalised problem instead, and
+searches for the strength (the Lagrange multiplier) whose solution lies on the ball's surface.
+
+Both stop on a gap from Lagrangian duality: for any multiplier, the penalised optimum minus
+multiplier * limit is a lower bound on the constrained one.
 """
 
 import math
@@ -19,8 +25,10 @@ from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.first_order.proximal_gradient import ProxGrad
 from fastlin.solvers.safeguard import Safeguard
 
-MOST_INNER_ITERATIONS = 200
-WIDENING = 8.0  # of the multiplier, until the ball's surface lies between two solutions
+MOST_INNER_ITERATIONS = 200  # per penalised fit; a guard, as an unfinished fit still gives a bound
+INNER_TOL_DIVISOR = 20  # of tol, so that the penalised fits' gaps use up little of the final gap
+WIDENING = 8.0  # factor on the multiplier, until the ball's surface lies between two solutions
+MOST_PROJECTION_STEPS = 200  # Newton steps on the multiplier; only a guard against rounding
 
 
 def project(
@@ -32,7 +40,7 @@ def project(
     1986), and for L2 on the reciprocal of the norm, which is concave (Moré and Sorensen, 1983).
     """
     weights, multiplier = unit.strengths(1.0), 0.0
-    for _ in range(200):
+    for _ in range(MOST_PROJECTION_STEPS):
         new = unit.scaled(multiplier).prox(coef, gradient, metric)
         size = unit.value(new)
         if size <= limit * (1 + 1e-14):
@@ -41,9 +49,9 @@ def project(
         if unit.l1:
             multiplier += (size - limit) / float(np.sum(weights[used] ** 2 / metric[used]))
         else:
-            pulls, stiffness = (weights * new)[used], (metric + multiplier * weights)[used]
+            normal, curvatures = (weights * new)[used], (metric + multiplier * weights)[used]
             multiplier += (
-                2 * size * (math.sqrt(size / limit) - 1) / float(pulls @ (pulls / stiffness))
+                2 * size * (math.sqrt(size / limit) - 1) / float(normal @ (normal / curvatures))
             )
     return new, multiplier
 
@@ -51,6 +59,7 @@ def project(
 def _in_ball(
     point: Point, lower_bound: float, kind: GapKind, suspects: Indices | None = None
 ) -> Iterate:
+    """The iterate for a feasible point, whose objective is its loss alone."""
     gap = min(max(point.loss - lower_bound, 0.0), point.loss)
     return Iterate(point.coef, point.intercept, point.loss, gap, kind, point, suspects=suspects)
 
@@ -63,7 +72,7 @@ class ProjectedGradient(ProxGrad):
         self._limit, self._multiplier = limit, 0.0
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
-        """The gap is the Lagrangian's, and so is what rounding can hide from it."""
+        """Check the Lagrangian for rounding errors, since the gap is the Lagrangian's."""
         return super().verified(penalty.scaled(self._multiplier), found, tol)
 
     def _prox(
@@ -80,17 +89,16 @@ class ProjectedGradient(ProxGrad):
 
 
 class MultiplierSearch(Solver):
-    """Solves the penalised problem, by any solver, at multipliers that close in on the surface."""
+    """Brackets the multiplier, and then narrows the bracket by false position on its logarithm.
+
+    Each iterate is the mixture of the latest solutions inside and outside the ball that is sure to
+    be feasible.
+    """
 
     has_plain_objective = False
 
     def __init__(
-        self,
-        problem: Problem,
-        tol: float,
-        seed: int,
-        limit: float,
-        choose: Chooser,
+        self, problem: Problem, tol: float, seed: int, limit: float, choose: Chooser
     ) -> None:
         super().__init__(problem, tol, seed)
         self._limit, self._choose, self.name = limit, choose, "auto"
@@ -103,9 +111,13 @@ class MultiplierSearch(Solver):
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, limit = self.problem, self._limit
         multiplier = (problem.null_point.loss or 1.0) / limit / WIDENING
-        solver = self._choose(problem, penalty.scaled(multiplier), self.tol / 20, self.seed)
+        solver = self._choose(
+            problem, penalty.scaled(multiplier), self.tol / INNER_TOL_DIVISOR, self.seed
+        )
         guarded = Safeguard(solver, self._choose)
-        sides: dict[bool, tuple[float, float, Point]] = {}  # by whether the point is inside
+        # The latest solution inside the ball (True) and outside it: the logarithm of its
+        # multiplier, its penalty minus the limit, and its point.
+        sides: dict[bool, tuple[float, float, Point]] = {}
         lower_bound, found, last_side, n_repeats = 0.0, start, None, 0
         kind: GapKind = "duality"
         while True:
@@ -130,13 +142,16 @@ class MultiplierSearch(Solver):
             ]
             mixture = problem.point(*(a + share * (b - a) for a, b in parts))
             yield _in_ball(mixture, lower_bound, kind, found.suspects)
-            if n_repeats:  # false position stalls on one side, so lean away from it
+            # False position can stall by landing on the same side again and again. So move the
+            # trial towards the other side, by a factor of 3 in the odds for each repeat.
+            if n_repeats:
                 odds = share / (1 - share) * (3.0 if last_side else 1 / 3) ** n_repeats
                 share = (
                     min(max(odds / (1 + odds), share, 0.0), 0.5)
                     if last_side
                     else max(odds / (1 + odds), min(share, 0.5))
                 )
+            # Stay off the ends of the bracket, so that it always narrows.
             multiplier = math.exp(
                 inner_log + min(max(share, 1e-3), 1 - 1e-3) * (outer_log - inner_log)
             )

@@ -1,12 +1,21 @@
-"""Coordinate ascent on the dual of an L2-penalised problem, one row at a time in random order.
+"""Dual coordinate ascent, for a convex loss with an L2 penalty. It solves
 
-The coefficients follow the dual point as w = -X' dual / l2. A free intercept constrains the dual to
-sum to zero, which an augmented Lagrangian enforces: within a sweep the intercept is an ordinary
-feature, penalised for its distance from where the sweep began.
+    minimise Σ_i s_i loss(y_i, x_i·w + b) + l2 |w|² / 2
 
-Large problems run in two lanes, each on half of the rows with its own copy of w, which are averaged
-several times a sweep (CoCoA+: Ma et al., 2015). That takes hardly more sweeps than one lane, and
-unlike racing on a shared w it is reproducible.
+through its dual, which has a variable u_i for each row, and for which w = -X' (s u) / l2. A sweep
+visits the rows in random order, and maximises the dual in each row's variable (Hsieh et al., 2008;
+Shalev-Shwartz and Zhang, 2013). For piecewise losses, rows whose variables are stuck at a limit are
+set aside for a while (shrinking).
+
+A free intercept constrains s u to sum to zero, which an augmented Lagrangian enforces: within a
+sweep the intercept is an ordinary feature, penalised for its distance from where the sweep began.
+
+Large problems run in two lanes. Each is a thread with half of the rows and its own copy of w, and
+the copies are averaged several times a sweep (CoCoA+: Ma et al., 2015). That takes hardly more
+sweeps than one lane, and unlike racing on a shared w it is reproducible.
+
+It stops on the duality gap. Measuring that takes a pass or two, so it is done only when a sweep's
+gain predicts success, or after `MOST_SWEEPS_PER_GAP` sweeps.
 """
 
 import functools
@@ -26,13 +35,20 @@ from fastlin.solvers.base import Solver
 from fastlin.solvers.dual.metric import DualMetric
 from fastlin.solvers.shuffling import shuffled
 
-INTERCEPT_SHARE = 0.1  # the intercept's squared size as a feature, over that of a typical row
-MOST_LOOSENING = 1000  # of that size, while the intercept lags
-MOST_SWEEPS_PER_GAP = 25
-LEAST_TRIAL = 12  # slow iterations, before their rate is judged
-LANE_WORK = 2_000_000  # from here, two lanes repay their merging
-LANE_DAMPING = {1: 1.0, 2: 1.15}  # a lane sees its steps doubled, so undamped they could oscillate
-ROUND_WORK, WORK_PER_MERGED = 500_000, 100  # between merges: in all, and per coefficient
+# The intercept's squared size as a feature, over a typical row's squared norm. A larger one moves
+# the intercept faster, but shortens every row's step.
+INTERCEPT_SHARE = 0.1
+MOST_LOOSENING = 1000  # times that first size, to which it may grow while the intercept lags
+MOST_SWEEPS_PER_GAP = 25  # so that the gap adds little cost, but slow progress is still noticed
+LEAST_TRIAL = 12  # slow iterations before their rate is judged, as the first are erratic
+LANE_WORK = 2_000_000  # dense entries read in a sweep; from here, two lanes repay their averaging
+# Factor that shortens the steps, by the number of lanes. Each of two lanes sees its own steps
+# doubled, so without damping they could oscillate.
+LANE_DAMPING = {1: 1.0, 2: 1.15}
+ROUND_WORK = 500_000  # the least dense entries read between averages, to hide the threads' start
+WORK_PER_MERGED = 100  # the least of those for each coefficient, to hide the averaging itself
+MOST_ROUNDS = 8  # averages per sweep; more would keep the lanes closer, but each one costs time
+NORM_SAMPLE_ROWS = 1000  # enough for a rough median of the rows' norms
 TARGET, WEIGHT, OFFSET, NORM, DUAL, SLACK = range(6)  # the columns of the kernel's table
 
 
@@ -41,18 +57,22 @@ def coupling(problem: Problem, penalty: kernels.Penalty) -> float:
     data, point = problem.data, problem.null_point
     ridge = penalty.strengths(penalty.l2)[:: np.size(point.intercept)]
     squared_norm = float(np.sum((data.scales**2 + data.means**2) / ridge))
+    # The multinomial loss keeps no curvatures. Those of any one class are at most 1/4.
     curvature = problem.total_curvature(point) if len(point.curvatures) else 0.25
     return squared_norm * curvature * float(problem.weights @ problem.weights)
 
 
 def _unsettled(table: Floats, rows: Indices) -> Indices:
-    """The rows that are not held at a limit by more than the others still move (shrinking)."""
+    """The rows to keep visiting: those whose slack is under half of the worst violation."""
     slacks = table[rows, SLACK]
     return np.asarray(rows[slacks <= max(-0.5 * float(slacks.min(initial=0.0)), 0.0)])
 
 
 def is_too_slow(values: list[float], wanted: float, n_more: float) -> bool:
-    """Whether falling values would miss `wanted` after so many more, at their recent rate."""
+    """Whether these falling values would still be above `wanted` after `n_more` more.
+
+    It extrapolates geometrically, at the rate of the later half of the values.
+    """
     span = len(values) // 2
     if span < 3 or not min(values[-1], values[-1 - span]) > wanted or n_more == math.inf:
         return False
@@ -60,7 +80,12 @@ def is_too_slow(values: list[float], wanted: float, n_more: float) -> bool:
 
 
 class _Intercept:
-    """Its squared size as a feature, which grows while it creeps in one direction."""
+    """The intercept as the multiplier of the constraint that the weighted duals sum to zero.
+
+    `norm` is its squared size as a feature, which is also the augmented Lagrangian's weight. The
+    norm triples while the sum (the excess) hardly changes from sweep to sweep, and falls back when
+    the sum changes sign.
+    """
 
     def __init__(self, norm: float) -> None:
         self.norm = self._least = norm
@@ -72,7 +97,7 @@ class _Intercept:
 
     @property
     def gain(self) -> float:
-        """What its last move gained."""
+        """What the intercept's last move gained in the dual objective."""
         return self.norm * self._excess**2
 
     def step(self, excess: float) -> float:
@@ -92,7 +117,10 @@ class DualCD(Solver):
     name = "dual_cd"
 
     def __init__(self, problem: Problem, tol: float, seed: int, patience: float = math.inf) -> None:
-        """It gives up after more than `patience` iterations that use all their sweeps."""
+        """It gives up after more than `patience` iterations that used all their sweeps.
+
+        It gives up sooner if the gap falls so slowly that twice that many would not be enough.
+        """
         super().__init__(problem, tol, seed)
         self._patience, self._n_slow = patience, 0
         self._rows = problem.design.by_rows()
@@ -100,9 +128,10 @@ class DualCD(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, design = self.problem, self.problem.design
-        tamed = DualMetric(problem, penalty)
-        metric, is_piecewise = tamed.inverse_ridge, isinstance(problem.kernel, kernels.Piecewise)
-        is_plain = penalty.weights is None and not len(tamed.dominant)
+        preconditioner = DualMetric(problem, penalty)
+        metric = preconditioner.inverse_ridge
+        is_piecewise = isinstance(problem.kernel, kernels.Piecewise)
+        is_plain = penalty.weights is None and not len(preconditioner.dominant)
         table = np.zeros((design.n_rows, 6))
         table[:, TARGET], table[:, WEIGHT] = problem.targets, problem.weights
         table[:, OFFSET] = 0.0 if problem.offset is None else problem.offset
@@ -110,16 +139,18 @@ class DualCD(Solver):
             table[:, NORM] = problem.data.row_norms / penalty.l2
         else:
             table[:, NORM] = design.multiply(metric, squared=True)
-        typical_norm = max(float(np.median(table[:: 1 + len(table) // 1000, NORM])), 1.0)
+        some_norms = table[:: 1 + len(table) // NORM_SAMPLE_ROWS, NORM]
+        typical_norm = max(float(np.median(some_norms)), 1.0)
         intercept = _Intercept(INTERCEPT_SHARE * typical_norm * problem.fit_intercept)
-        model = self._start(penalty, None if len(tamed.dominant) else start, table, metric)
+        model = self._start(penalty, None if len(preconditioner.dominant) else start, table, metric)
         inverse_weights = None if is_plain else metric * penalty.l2
         settings = inverse_weights, 1 / penalty.l2
 
-        # Measuring the gap takes a pass or two, so a sweep's gain has to predict success first.
+        # First guesses. Each measured gap then corrects the ratio that predicts the next one.
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5
         everything = active = np.flatnonzero(problem.weights)
         gaps: list[float] = []
+        # With no patience, stop as soon as the gains show that one iteration will not be enough.
         is_on_trial = self._patience == 0 and not is_piecewise
         while True:
             gains: list[float] = []
@@ -127,8 +158,9 @@ class DualCD(Solver):
             while budget > 0:
                 model[-1] += intercept.step(float(problem.weights @ table[:, DUAL]))
                 active = everything if intercept.is_creeping else active
-                tamed.recentre(model)
+                preconditioner.recentre(model)
                 gain = self._sweep(table, active, model, (*settings, intercept.norm))
+                # For its overhead, even a tiny sweep counts as a twentieth of a whole one.
                 budget -= max(len(active), len(everything) // 20)
                 merit = gain if problem.loss.is_smooth else self._violation(table, active)
                 merit += intercept.gain
@@ -138,7 +170,7 @@ class DualCD(Solver):
                 if is_on_trial and is_too_slow(gains, self.target(objective), MOST_SWEEPS_PER_GAP):
                     break
                 active = _unsettled(table, active) if is_piecewise else active
-            found = self._certified(penalty, model, tamed, table)
+            found = self._certified(penalty, model, preconditioner, table)
             yield found
             self._n_slow += not (is_promising and merit > 0)
             objective = found.objective
@@ -148,6 +180,7 @@ class DualCD(Solver):
                 and is_too_slow(gaps, self.target(objective), 2 * self._patience)
             ):
                 return
+            # The prediction only becomes stricter, and by at most four times at once.
             gap_per_gain = min(
                 max(found.gap / merit if merit else 1.0, gap_per_gain), 4 * gap_per_gain
             )
@@ -163,12 +196,13 @@ class DualCD(Solver):
     def _sweep(
         self, table: Floats, rows: Indices, model: Floats, settings: tuple[Any, ...]
     ) -> float:
+        """Visit these rows once, in one or more rounds. Returns the gain in the dual objective."""
         work, gain = self.problem.design.pass_work * len(rows) / len(table), 0.0
         is_long = work >= max(LANE_WORK, WORK_PER_MERGED * len(model) / 4)
         n_lanes = 2 if is_long and not self.problem.is_one_of_many else 1
-        n_rounds = 1 + min(int(work / max(WORK_PER_MERGED * len(model), ROUND_WORK)), 7) * (
-            n_lanes - 1
-        )
+        n_affordable = 1 + int(work / max(WORK_PER_MERGED * len(model), ROUND_WORK))
+        n_rounds = min(n_affordable, MOST_ROUNDS) if n_lanes > 1 else 1
+        # More rounds let Ctrl-C be noticed. Rows in random order are slower to read than in a pass.
         n_rounds += int(8 * work / threads.LONGEST_BLOCK_WORK)
         order = rows[shuffled(self._random, len(rows))]
         for piece in np.array_split(order, n_rounds) if n_rounds > 1 else [order]:
@@ -178,11 +212,10 @@ class DualCD(Solver):
     def _round(
         self, table: Floats, order: Indices, model: Floats, settings: tuple[Any, ...], n_lanes: int
     ) -> float:
+        """Split these rows between the lanes, and then average the lanes' models."""
         threads.checkpoint()
-        edges, start = (
-            threads.even_edges(len(order), n_lanes),
-            model.copy() if n_lanes > 1 else model,
-        )
+        edges = threads.even_edges(len(order), n_lanes)
+        start = model.copy() if n_lanes > 1 else model
         models, kernel = (model, start), self.problem.kernel
         sweep = functools.partial(kernels.dual_sweep, self._rows, kernel, table)
         settings = (*settings, n_lanes, LANE_DAMPING[n_lanes])
@@ -201,20 +234,21 @@ class DualCD(Solver):
         problem = self.problem
         if start is not None:
             point = self.starting_point(penalty, start)
-            pull = -problem.gradient(point)
-            if penalty.value(pull * metric) < problem.null_point.loss:
+            combination = -problem.gradient(point)
+            if penalty.value(combination * metric) < problem.null_point.loss:
                 table[:, DUAL] = point.slopes / np.maximum(problem.weights, 1e-300)
-                return np.append(pull, point.intercept)
+                return np.append(combination, point.intercept)
         return np.append(np.zeros(len(metric)), problem.null_intercept)
 
     def _certified(
-        self, penalty: kernels.Penalty, model: Floats, tamed: DualMetric, table: Floats
+        self, penalty: kernels.Penalty, model: Floats, preconditioner: DualMetric, table: Floats
     ) -> Iterate:
+        """The model with its duality gap, at a dual point that is corrected to be feasible."""
         problem = self.problem
-        point = problem.evaluate(model[:-1] * tamed.inverse_ridge, float(model[-1]))
+        point = problem.evaluate(model[:-1] * preconditioner.inverse_ridge, float(model[-1]))
         dual, gradient = problem.weights * table[:, DUAL], -model[:-1]
-        if len(tamed.dominant):
-            dual = tamed.projected(point, dual)
+        if len(preconditioner.dominant):
+            dual = preconditioner.projected(point, dual)
             gradient = problem.combine(dual)
         elif problem.fit_intercept and not isinstance(problem.kernel, kernels.Piecewise):
             excess = dual.sum() / problem.total_curvature(point)

@@ -1,10 +1,12 @@
-"""Proximal gradient for a penalty that is written in Python.
+"""Proximal gradient for a smooth loss plus a penalty that is written in Python.
 
-Each proximal step yields a subgradient of the penalty. What that leaves of the loss's gradient
-measures the distance from a stationary point.
+Only the penalty's value and proximal map are known, so there is no duality gap. But each proximal
+step yields a subgradient of the penalty, and its sum with the loss's gradient is zero only at a
+stationary point. The solver stops on an estimate of the gap from the size of that sum.
 
-Steps on nearly dependent columns would be far too short, so those are first replaced by
-uncorrelated combinations. The proximal map in the new variables comes from its dual problem.
+Steps on nearly dependent columns would be far too short, so those columns are first replaced by
+uncorrelated combinations. The penalty is not separable in the new variables, so its proximal map
+there is found by a few steps on that map's dual problem.
 """
 
 from collections.abc import Iterator
@@ -27,11 +29,11 @@ from fastlin.solvers.conjugate_gradients import inverse
 from fastlin.solvers.first_order.proximal_gradient import ProxGrad
 from fastlin.solvers.rotation import Rotation
 
-DUAL_STEPS = 5  # for each proximal map; the next one goes on from there
+DUAL_STEPS = 5  # for each proximal map; few are enough, as the next map goes on from there
 
 
 class CustomProxGrad(ProxGrad):
-    """It reads the strength from the engine's penalty, as `l1`."""
+    """The engine's penalty only carries the strength, as its `l1`."""
 
     has_plain_objective = False
 
@@ -48,6 +50,7 @@ class CustomProxGrad(ProxGrad):
         return super().verified(kernels.Penalty(penalty.size, penalty.l1, 0.0, weights), found, tol)
 
     def _own_prox(self, strength: float, aim: Floats, lengths: Floats) -> Floats:
+        """The user's proximal map at `aim`, with a step length for each coefficient."""
         steps = np.maximum(strength * self._layout.widened(lengths), 1e-300)
         found = self._custom.prox(self._layout.widened(aim), steps)
         return self._layout.narrowed(
@@ -77,6 +80,8 @@ class CustomProxGrad(ProxGrad):
 
 
 class _InNewVariables(CustomProxGrad):
+    """Solves the rotated problem, with the penalty still on the original coefficients."""
+
     def __init__(
         self, rotation: Rotation, tol: float, seed: int, custom: Separable, layout: Layout
     ) -> None:
@@ -84,7 +89,7 @@ class _InNewVariables(CustomProxGrad):
         self._rotation, self._slopes = rotation, np.zeros(len(rotation.columns))
 
     def _own_prox(self, strength: float, aim: Floats, lengths: Floats) -> Floats:
-        """Proximal gradient on the penalty's slopes at the columns, from where it last ended."""
+        """A few warm-started steps on the map's dual, whose variables are the penalty's slopes."""
         columns, basis = self._rotation.columns, self._rotation.basis
         moves, point, steps = lengths[columns, None] * basis.T, aim.copy(), lengths.copy()
         steps[columns] = len(columns) * np.einsum("jk,kj->j", basis, moves)
@@ -101,6 +106,8 @@ class _InNewVariables(CustomProxGrad):
 
 
 class _Rotated(Solver):
+    """Runs `_InNewVariables`, and reports its iterates in the original variables."""
+
     name, has_plain_objective = ProxGrad.name, False
 
     def __init__(self, problem: Problem, rotation: Rotation, inner: Solver) -> None:
@@ -120,6 +127,7 @@ class _Rotated(Solver):
 def custom_solver(
     problem: Problem, tol: float, seed: int, custom: Separable, layout: Layout
 ) -> Solver:
+    """The solver for this penalty, in new variables if some columns are nearly dependent."""
     n_columns, rotation = problem.design.n_columns, None
     columns = np.sort(np.argsort(-problem.scales, kind="stable")[:MOST_EXAMINED])
     if problem.design.is_stored:

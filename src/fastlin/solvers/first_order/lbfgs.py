@@ -1,4 +1,8 @@
-"""The limited-memory BFGS model of a Hessian, and the steps that it proposes."""
+"""The limited-memory BFGS model of a Hessian, and the steps that it proposes.
+
+The model is kept as a diagonal plus terms of rank one, not as an inverse, so that coordinate
+descent can minimise it together with a penalty.
+"""
 
 import itertools
 from collections import deque
@@ -8,9 +12,9 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import Floats
 
-MEMORY = 12  # pairs of a step and its change in the gradient
-MODEL_ACCURACY = 0.03  # the model is no closer than this to the loss
-MOST_MODEL_SWEEPS = 50
+MEMORY = 12  # pairs of a step and its change in the gradient; each adds two to the model's rank
+MODEL_ACCURACY = 0.03  # a sweep's moves over the first's; the model is too rough to deserve better
+MOST_MODEL_SWEEPS = 50  # per proposal, so that it stays cheap beside a pass over X
 
 
 class Lbfgs:
@@ -19,6 +23,7 @@ class Lbfgs:
         self._random = np.random.default_rng(seed)
 
     def learn(self, step: Floats, change: Floats) -> None:
+        """Remember a step and its change in the gradient, if they show positive curvature."""
         curvature = float(step @ change)
         if curvature > 1e-300:
             self._pairs.append((step, change, curvature))

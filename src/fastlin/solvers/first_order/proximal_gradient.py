@@ -1,8 +1,12 @@
-"""Accelerated proximal gradient (Beck and Teboulle, 2009), for any smooth loss and any penalty.
+"""Accelerated proximal gradient (FISTA), for a smooth loss plus any penalty with a proximal map.
 
-It works on centred columns of unit spread. The step length grows slowly and backtracks, and the
-momentum restarts when it points uphill (O'Donoghue and Candès, 2015). Scores are linear in the
-model, so one pass at the extrapolated point also gives the loss at the iterate.
+Each step is a gradient step from an extrapolated point, and then the proximal map (Beck and
+Teboulle, 2009). It works on centred columns of unit spread. The step length grows slowly and
+backtracks, and the momentum restarts when it points uphill (O'Donoghue and Candès, 2015). Scores
+are linear in the model, so one pass at the extrapolated point also gives the loss at the iterate.
+
+It stops on the certificate's gap. Measuring that takes a pass, so it is done only when the steps
+have become short enough to predict success, or after `STEPS_PER_GAP` steps.
 """
 
 import math
@@ -19,8 +23,12 @@ from fastlin.solvers.base import Solver
 from fastlin.solvers.basis import CentredBasis
 from fastlin.solvers.line_search import OBJECTIVE_NOISE
 
-STEPS_PER_GAP = 100  # at most; measuring the gap takes a pass, so small steps have to predict it
-RELAXATION = 0.85  # of the curvature bound, after each step that it held for
+STEPS_PER_GAP = 100  # at most, so that the gap adds little cost but progress is still reported
+# The first gap is measured when sqrt(move * objective) is this many times the target. Later
+# predictions use the ratio that was measured, in which this factor cancels.
+FIRST_OPTIMISM = 30
+RELAXATION = 0.85  # factor on the curvature bound after a good step, so that steps can grow again
+BACKTRACKING = 2.5  # factor on that bound after a failed step, which undoes about six relaxations
 
 
 class ProxGrad(Solver):
@@ -40,7 +48,8 @@ class ProxGrad(Solver):
         point = ahead = self.starting_point(penalty, start)
         extended, diagonal = penalty.with_free(basis.n_outputs), basis.diagonal(point)
         position = ahead_position = basis.position(point)
-        gradient, bound, age, gap_per_move = basis.gradient(ahead), 2.0, 1.0, 1.0
+        # `bound` times `diagonal` is taken to bound the Hessian, and t is FISTA's sequence.
+        gradient, bound, t, gap_per_move = basis.gradient(ahead), 2.0, 1.0, 1.0
         objective = point.loss + penalty.value(point.coef)
         while True:
             for _ in range(STEPS_PER_GAP):
@@ -48,28 +57,30 @@ class ProxGrad(Solver):
                 step = new - ahead_position
                 move = bound * float((step * diagonal) @ step) / 2
                 is_uphill = (step * diagonal) @ (new - position) < 0
-                next_age = 1.0 if is_uphill else (1 + math.sqrt(1 + 4 * age * age)) / 2
-                momentum = 0.0 if is_uphill else (age - 1) / next_age
+                next_t = 1.0 if is_uphill else (1 + math.sqrt(1 + 4 * t * t)) / 2
+                momentum = 0.0 if is_uphill else (t - 1) / next_t
                 next_position = new + momentum * (new - position)
                 beyond = problem.evaluate_with_gradient(*basis.model(next_position))
                 scores = (beyond.scores + momentum * point.scores) / (1 + momentum)
                 reached = problem.point(*basis.model(new), scores) if momentum else beyond
                 ceiling = ahead.loss * (1 + OBJECTIVE_NOISE) + float(gradient @ step) + move
                 if not reached.loss <= ceiling:
-                    bound *= 2.5
+                    bound *= BACKTRACKING
                     continue
-                point, position, age = reached, new, next_age
+                point, position, t = reached, new, next_t
                 ahead, ahead_position, gradient = beyond, next_position, basis.gradient(beyond)
-                if move > OBJECTIVE_NOISE * objective:  # else the test above could not have failed
+                # A move within rounding passes the test above by itself, and says nothing of the
+                # bound.
+                if move > OBJECTIVE_NOISE * objective:
                     bound *= RELAXATION
-                if (
-                    gap_per_move * math.sqrt(move)
-                    <= self.target(objective) / math.sqrt(objective + 1e-300) * 30
-                ):
+                # The gap falls about as the root of the move, at the ratio last measured.
+                goal = self.target(objective) / math.sqrt(objective + 1e-300) * FIRST_OPTIMISM
+                if gap_per_move * math.sqrt(move) <= goal:
                     break
             found = self._certified(penalty, point)
             yield found
             objective = found.objective
-            gap_per_move = 30 * min(found.gap, objective) / math.sqrt(objective * move + 1e-300)
+            gap = min(found.gap, objective)
+            gap_per_move = FIRST_OPTIMISM * gap / math.sqrt(objective * move + 1e-300)
             if np.isinf(gap_per_move):
                 gap_per_move = 1.0

@@ -1,8 +1,13 @@
-"""Proximal L-BFGS on a working set (Scheinberg and Tang, 2016), for tall sparse data.
+"""Proximal L-BFGS on a working set, for a smooth loss plus the penalty on tall sparse data.
 
-While the columns in play are far fewer than the rows they are nearly orthogonal, and a diagonal
-with a few corrections models their Hessian well. A step is then one threaded pass over a copy of
-those columns, by rows: several times cheaper than a sweep of coordinate descent, with no transpose.
+Each step minimises an L-BFGS model of the loss plus the penalty, and then backtracks (Scheinberg
+and Tang, 2016). While the working set has far fewer columns than X has rows, they are nearly
+orthogonal, and a diagonal with a few corrections models their Hessian well. A step is then one
+threaded pass over a copy of those columns, by rows: several times cheaper than a sweep of
+coordinate descent, with no transpose.
+
+The steps end on an estimate of the working set's gap. `ScreeningSolver` then measures the gap on
+all columns, and stops or chooses the next working set.
 """
 
 import math
@@ -18,10 +23,11 @@ from fastlin.solvers.first_order.lbfgs import Lbfgs
 from fastlin.solvers.line_search import backtrack
 from fastlin.solvers.screening import ScreeningSolver, Selection
 
-SPARE = 5  # times the columns needed; a new working set costs five steps, so it has room to grow
-FIRST_GAP = 0.02  # relative; by then it shows which columns are missing
-MOST_STEPS = 30  # in one iteration
-SLOW_PROGRESS = 0.002  # of the gap, over those steps; coordinate descent does better than this
+SPARE = 5  # times the columns needed; a new working set costs five steps, so it gets room to grow
+FIRST_GAP = 0.02  # share of the gap to leave while columns may be missing, as it shows which are
+MOST_STEPS = 30  # in one iteration, after which its progress is judged
+# Share of the gap left after those steps; coordinate descent would leave less.
+SLOW_PROGRESS = 0.002
 
 
 class QuasiNewton(ScreeningSolver):
@@ -34,7 +40,7 @@ class QuasiNewton(ScreeningSolver):
         seed: int,
         gives_up: Callable[[Problem, int, int], bool] = lambda *_: False,
     ) -> None:
-        """Once progress is slow, it asks `gives_up`, with the counts of coefficients and steps."""
+        """When progress is slow, it asks `gives_up(problem, n_coefficients, n_steps)`."""
         super().__init__(problem, tol, seed)
         self._gives_up, self._is_slow, self._n_steps = gives_up, False, 0
         self._first_l1: float | None = None
@@ -50,6 +56,7 @@ class QuasiNewton(ScreeningSolver):
         ):
             return None
         goal = self.target(chosen.objective) / 2
+        # While columns are missing, or the optimum is still far, an exact solve would be wasted.
         if not chosen.is_complete or chosen.gap > chosen.objective / 5:
             goal = max(goal, FIRST_GAP * chosen.gap)
         if not np.isin(chosen.columns, self._columns).all():
@@ -75,11 +82,8 @@ class QuasiNewton(ScreeningSolver):
         problem = self._reduced
         basis = CentredBasis(problem)
         shape = basis.spiked_diagonal(point)
-        extended, gradient, gap = (
-            penalty.with_free(basis.n_outputs),
-            basis.gradient(point),
-            math.inf,
-        )
+        extended = penalty.with_free(basis.n_outputs)
+        gradient, gap = basis.gradient(point), math.inf
         for _ in range(MOST_STEPS):
             position = basis.position(point)
             self._n_steps += 1

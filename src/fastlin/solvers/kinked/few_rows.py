@@ -1,9 +1,14 @@
-"""Tall data: smooth the kink to get close, then solve exactly on the rows that lie near it.
+"""Row generation, for a piecewise loss plus the penalty on tall data.
 
-Newton steps on the loss smoothed over a shrinking band need the Hessian of that band alone. After
-a few, most rows are on their final side of the kink, where their loss is linear. They are folded
-into one row, as by Portnoy and Koenker (1997), and the interior point method takes the rest. Rows
-that turn out to be on the wrong side join the next round.
+Only the rows near the loss's kink decide the optimum, and the method has two stages to find them.
+First, Newton steps run on the loss with its kink smoothed over a shrinking band, and need the
+Hessian of that band's rows alone. After a few steps, most rows are on their final side of the kink,
+where their loss is linear.
+
+Second, those rows are folded into one, as by Portnoy and Koenker (1997), and the interior point
+method solves exactly on the rest, the near rows. Rows that turn out to be on the wrong side join
+the next round. It stops on the duality gap over all rows, and gives up once the near rows would be
+half of X.
 """
 
 import copy
@@ -24,20 +29,27 @@ from fastlin.solvers.kinked.program import Program
 from fastlin.solvers.line_search import backtrack
 from fastlin.solvers.sampling import Sampler
 
-SAMPLE_BANDS = 1.0, 0.6, 0.4, 0.3, 0.2, 0.15  # shares of the rows
-BAND_PER_COLUMN = 60  # rows, in the last band
-HESSIAN_PER_COLUMN = 100  # rows; a wider band is thinned
-NEAR_PER_COLUMN = 25  # rows
-FEWEST_NEAR = 1000
-MOST_SMOOTH_STEPS = 12
-QUANTILE_ROWS = 20_000  # enough to place a band
+# Shares of the rows in the first bands, which run on a sample if there is one. They narrow slowly,
+# so that each Newton step starts near its band's optimum.
+SAMPLE_BANDS = 1.0, 0.6, 0.4, 0.3, 0.2, 0.15
+BAND_PER_COLUMN = 60  # rows per column in the last band, so that its Hessian is still reliable
+HESSIAN_PER_COLUMN = 100  # rows per column that give a good enough Hessian; wider bands are sampled
+NEAR_PER_COLUMN = 25  # near rows per column; an optimum has about one per column on the kink itself
+FEWEST_NEAR = 1000  # near rows; fewer would save little, and more rows would cross the kink
+MOST_SMOOTH_STEPS = 12  # each costs a pass over X, and the second stage corrects what they leave
+QUANTILE_ROWS = 20_000  # rows sampled to find the width of a band, which need only be rough
+# Of a column's curvature if it varied in the band as in all rows. It keeps the step finite for a
+# column that the band misses, such as a rare 0/1 column.
+LEAST_CURVATURE = 0.03
+ROWS_PER_NEAR = 6  # at least; on shorter data, the interior point method takes all rows at once
 
 
 def is_tall_enough(problem: Problem) -> bool:
-    return problem.design.n_rows >= 6 * _n_near(problem)
+    return problem.design.n_rows >= ROWS_PER_NEAR * _n_near(problem)
 
 
 def _n_near(problem: Problem) -> int:
+    """How many near rows the first exact solve gets."""
     n, p = problem.design.n_rows, problem.design.n_columns + 1
     return int(max(NEAR_PER_COLUMN * p, FEWEST_NEAR, np.sqrt(n * p) / 2))
 
@@ -55,6 +67,7 @@ class _Band:
     def __init__(self, problem: Problem, scores: Floats, share: float) -> None:
         sample = _distances(problem, scores, slice(None, None, 1 + len(scores) // QUANTILE_ROWS))
         place = int(share * (len(sample) - 1))
+        # Just wide enough to include the row at that quantile, and never zero.
         self.reach = max(
             1.001 * float(np.partition(sample, place)[place]), 1e-9 * float(sample.mean()), 1e-100
         )
@@ -65,14 +78,14 @@ class _Band:
     def step(self, penalty: kernels.Penalty, point: Point) -> tuple[Floats, float]:
         """The model after a Newton step from a point that was evaluated on this band."""
         problem, n_columns = self.problem, self.problem.design.n_columns + 1
+        # Rows outside the band have only the loss's floor as their curvature, which is far smaller.
         inside = np.flatnonzero(point.curvatures > 1e-5 * problem.weights / self._kernel.smoothing)
         if not len(inside):
             return point.coef, point.intercept
         rows = inside[:: 1 + len(inside) // (HESSIAN_PER_COLUMN * n_columns + 2000)]
         curvatures = point.curvatures[rows] * (len(inside) / len(rows))
         hessian = Hessian(problem.design.take_rows(rows), curvatures, problem.fit_intercept)
-        # A column that the band misses, such as a rare dummy, gets the curvature of a wider one.
-        floor = 0.03 * hessian.total * problem.data.scales**2
+        floor = LEAST_CURVATURE * hessian.total * problem.data.scales**2
         diagonal = hessian.matrix.diagonal()
         np.fill_diagonal(hessian.matrix, np.maximum(diagonal * (1 + 1e-8), floor))
         slope_sum = problem.slope_sum(point)
@@ -129,6 +142,7 @@ class RowGeneration(Solver):
             point = problem.point(point.coef, point.intercept, point.scores)
             solved, crossed = self._solve_near(penalty, point, near)
             yield Iterate.at(solved, penalty, *certify(problem, penalty, solved, 0.0, None)[:2])
+            # If very many rows crossed, or none did and the gap is still open, try more near rows.
             if len(crossed) > size or not len(crossed):
                 size *= 3
             else:
@@ -137,7 +151,7 @@ class RowGeneration(Solver):
     def _solve_near(
         self, penalty: kernels.Penalty, point: Point, near: Indices
     ) -> tuple[Point, Indices]:
-        """The optimum if the other rows keep their sides, and those that did not."""
+        """The optimum if all other rows stay on their sides of the kink, and those that crossed."""
         problem, dual = self.problem, point.slopes.copy()
         dual[near] = 0
         theta = np.append(point.coef, point.intercept)
@@ -148,9 +162,8 @@ class RowGeneration(Solver):
         typical_loss = max(
             (point.loss - far_loss) / arrays[2].sum(), 1e-6 * problem.null_point.loss, 1e-100
         )
-        theta, duals = interior_point.minimise(
-            program, theta, typical_loss, self.tol / 4, problem.floor / 4
-        )
+        tol, floor = (goal / interior_point.TOL_DIVISOR for goal in (self.tol, problem.floor))
+        theta, duals = interior_point.minimise(program, theta, typical_loss, tol, floor)
         dual *= duals[program.n_data]
         dual[near] = program.per_row(duals)
         solved = interior_point.point_with_dual(problem, penalty, theta, dual)
@@ -168,7 +181,11 @@ def _approach(
     bands: Sequence[float],
     near_share: float,
 ) -> tuple[Point, Floats]:
-    """Step on each band, until scores move less than the near rows span. Also gives that move."""
+    """Take a Newton step on each band in turn. Returns the point, and each score's last move.
+
+    It stops early once the scores move by less than half the width of a band that would hold
+    `near_share` of the rows.
+    """
     band = _Band(problem, point.scores, bands[0])
     point = band.problem.point(point.coef, point.intercept, point.scores)
     for share, next_share in itertools.pairwise([*bands, bands[-1]]):

@@ -1,6 +1,13 @@
-"""Mehrotra's predictor-corrector method on a `Program`, and the solver that applies it to all rows.
+"""A primal-dual interior point method, for a piecewise loss plus the penalty.
 
-An iteration costs one weighted Gram matrix, and about fifteen reach any tolerance.
+`Program` states the problem as a sum of kinks, which is a linear or quadratic program. Each
+iteration is a predictor-corrector step (Mehrotra, 1992), and costs one weighted Gram matrix. About
+fifteen reach any tolerance. It stops when the complementarity gap is within the tolerance and the
+dual point is nearly feasible.
+
+An interior point never lies exactly on a kink. So afterwards, coefficients that are heading for
+zero or a bound are snapped there, and the solution of a small linear program is moved to a vertex.
+The certificate then measures the gap of the result afresh.
 """
 
 import functools
@@ -19,24 +26,30 @@ from fastlin.solvers.base import Solver
 from fastlin.solvers.kinked.program import Program
 from fastlin.solvers.kinked.systems import ByColumns, ByRows, System
 
-MOST_ITERATIONS = 150
-FEASIBLE = 1e-7  # of the first dual residual
-ROUGH_TOL = 0.01  # enough to tell which columns matter
-LOST_DRIFT = 1e-2  # of a typical residual; the steps by rows have then run out of digits
-RUNAWAY = 1e6  # times the size of a model; no vertex beside it is so far away
-SNAPPING_STEPS = 6
-HARMLESS_SNAP = 1e-7  # of the objective; exact zeros are worth so much under any tolerance
-SNAPPING_TOL = 1e-10  # by then it is clear which coefficients lie on a zero or a bound
+TOL_DIVISOR = 4  # of the tolerance, which leaves room for what snapping and the certificate add
+
+MOST_ITERATIONS = 150  # ten times the usual number; a guard against a stall
+FEASIBLE = 1e-7  # share of the first dual residual; with less left, the gap can be taken as it is
+ROUGH_TOL = 0.01  # a relative gap that is enough to tell which columns matter
+# Of a typical residual; with more drift, the steps of `ByRows` have no digits left.
+LOST_DRIFT = 1e-2
+RUNAWAY = 1e6  # times the size of the model; a vertex so far from it comes from rounding errors
+SNAPPING_STEPS = 6  # further iterations that may be spent on making the snap harmless
+HARMLESS_SNAP = 1e-7  # of the objective; exact zeros are worth this much under any tolerance
+# A relative gap at which it is clear which coefficients are at a zero or bound.
+SNAPPING_TOL = 1e-10
 
 type Form = Callable[[Program, Floats], System]
 
 
-class _Path:
+class _CentralPath:
+    """The iterates of the method. theta is the coefficients followed by the intercept."""
+
     def __init__(self, program: Program, form: Form, theta: Floats, typical_loss: float) -> None:
         self._form = form
         self.program, self.theta, self.typical_loss = program, theta.copy(), typical_loss
         self.typical = 2 * typical_loss * program.shares / (program.high - program.low)
-        """The size of each residual."""
+        """A typical size for each row's residual."""
         self.rows = kernels.Barrier(
             program.low, program.high, program.smoothing, program.shares, program.is_linear,
             program.apply(theta) - program.targets, self.typical,
@@ -45,28 +58,31 @@ class _Path:
         self.infeasibility = 1.0  # the share of the first dual residual that is left
 
     def approach(self, tol: float, floor: float, feasible: float) -> None:
+        """Iterate until the gap is within `tol` of the objective, or below `floor`."""
         value = math.inf
         for _ in range(MOST_ITERATIONS):
             threads.checkpoint()
             self.advance()
             if self.is_lost:
                 return
+            # The gap bounds nothing while the dual point is infeasible, so ask for far more then.
             gap = self.rows.gap() * (1 if self.infeasibility < feasible else 1e3)
-            # The last value tells when a new one is needed.
+            # Computing the objective takes time, so do it only when the last one suggests a stop.
             if gap <= max(10 * tol * value, floor) or self.rows.gap() <= 1e-6 * value:
                 value = self.program.value(self.theta, self.rows.residuals)
-                if min(gap, value) <= max(tol * value, floor):  # no value is negative
+                if min(gap, value) <= max(tol * value, floor):  # the optimum is at least 0
                     return
 
     def advance(self) -> None:
+        """One iteration: the predictor and the corrector share one factor."""
         program, rows = self.program, self.rows
-        system, pull, drift = self._form(program, rows.weigh()), -program.ridge * self.theta, 0.0
+        system, right, drift = self._form(program, rows.weigh()), -program.ridge * self.theta, 0.0
         if isinstance(system, ByRows):
             drift = program.apply(self.theta) - program.targets - rows.residuals
             drift = drift[: program.design.n_rows]
             self.is_lost = np.abs(drift).max() > LOST_DRIFT * self.typical[0]
         for corrects in False, True:
-            step, change = system.solve(rows.aim(corrects), pull, drift)
+            step, change = system.solve(rows.aim(corrects), right, drift)
             rows.follow(change)
         rows.move()
         self.theta += rows.primal_length * step
@@ -76,7 +92,7 @@ class _Path:
         """The dual point, with what is left of its residual moved onto the rows at a kink."""
         program, theta = self.program, self.theta.copy()
         dual = program.low + self.rows.footroom
-        # Capped, as the weights at the kinks would by now magnify rounding errors.
+        # The weights of the rows at a kink are huge by now, and uncapped would magnify rounding.
         weights = np.minimum(self.rows.weigh(), 1e5 * (program.high - program.low) / self.typical)
         system = self._form(program, weights)
         for _ in range(3):
@@ -86,7 +102,11 @@ class _Path:
         return np.asarray(dual)
 
     def snapped(self, closeness: float) -> Floats:
-        """Theta, with the coefficients that are heading for a zero or a bound put there."""
+        """Theta, with the coefficients that are heading for a zero or a bound put there.
+
+        Such a coefficient is nearer to its kink, relative to a typical residual, than both
+        `closeness` and its dual value's relative distance from its limits.
+        """
         program, theta = self.program, self.theta.copy()
         room = np.minimum(self.rows.headroom, self.rows.footroom) / (program.high - program.low)
         terms = slice(program.first_term, None)
@@ -108,7 +128,7 @@ def minimise(
     form: Form = ByColumns,
 ) -> tuple[Floats, Floats]:
     """The minimiser, and a dual value for each row of the program."""
-    path = _Path(program, form, theta, typical_loss)
+    path = _CentralPath(program, form, theta, typical_loss)
     path.approach(ROUGH_TOL if is_rough else tol, floor, ROUGH_TOL if is_rough else FEASIBLE)
     dual = path.feasible_dual()  # now, as further steps can cost it digits
     if is_rough or not len(program.term_columns):
@@ -116,7 +136,8 @@ def minimise(
     if tol > SNAPPING_TOL:
         path.approach(SNAPPING_TOL, floor, FEASIBLE)
     theta, value = path.theta.copy(), program.value_at(path.theta)
-    for _ in range(SNAPPING_STEPS):  # it moves the rows off their kinks, by less after each step
+    # Snapping moves the rows of X off their kinks, but by less after each further iteration.
+    for _ in range(SNAPPING_STEPS):
         snapped = path.snapped(1e-5)
         excess = program.value_at(snapped) - value
         if excess <= max(tol * value, floor):
@@ -127,7 +148,10 @@ def minimise(
 
 
 def to_vertex(program: Program, theta: Floats) -> Floats:
-    """Move to the nearest kink, then along it to the next, until no direction is left."""
+    """Move to a vertex of the linear program, unless that raises the objective.
+
+    It goes to the nearest kink, then along that kink to the next, until no direction is left.
+    """
     rows = program.to_array()
     scales = np.sqrt(np.square(rows[: program.n_data]).sum(axis=0)) + ~program.is_live
     free, directions, vertex = rows / scales, np.diag(1 / scales), theta.copy()
@@ -182,8 +206,8 @@ class InteriorPoint(Solver):
                 program,
                 theta,
                 typical_loss,
-                self.tol / 4,
-                problem.floor / 4 or 1e-15,
+                self.tol / TOL_DIVISOR,
+                problem.floor / TOL_DIVISOR or 1e-15,
                 is_rough,
                 form,
             )
@@ -198,4 +222,5 @@ class InteriorPoint(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         yield self.certified(penalty, ByRows if ByRows.suits(self.problem, penalty) else ByColumns)
+        # The caller asks again only if that missed the tolerance, so try the more accurate form.
         yield self.certified(penalty, functools.partial(ByColumns, refines=True))

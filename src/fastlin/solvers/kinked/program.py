@@ -1,9 +1,15 @@
-"""A piecewise loss and a penalty as one sum of kinks, in theta = (w, b):
+"""A piecewise loss and a penalty as one sum of kinks, for the interior point method.
+
+In theta = (w, b), with the residuals r = A theta - targets, the objective is
 
     sum_k max{u r_k - smoothing_k u² / 2 : low_k <= u <= high_k} + ridge . theta² / 2
 
-with r = A theta - targets. A has a row per row of X, or two for an ε-insensitive loss. It has one
-for each L1 term and each bound, and one that stands for all the rows of X that were left out.
+The rows of A are, in order:
+
+- one for each row of X, or two for an ε-insensitive loss, which has two kinks;
+- one that stands for all the rows of X that were left out, if any were;
+- the penalty's terms: one for each L1 term and each bound. A bound is a kink so steep (a wall)
+  that no optimum passes it.
 """
 
 import math
@@ -15,7 +21,8 @@ from fastlin.arrays import Floats, Indices
 from fastlin.objective.problem import Problem
 
 STORED_ENTRIES = 10_000  # of A; up to here, plain products cost less than the calls to the design
-OUT_OF_REACH = 1e8  # typical residuals; a wall further off would only unbalance the barrier
+# Typical residuals; a bound further off gets no row, which would unbalance the rest.
+OUT_OF_REACH = 1e8
 DRAG = 1e-10  # of a typical row's weight; it stops a runaway at about 1e5 typical residuals
 
 
@@ -28,7 +35,7 @@ class Program:
         ceiling: float,
         others: tuple[Floats, float] | None = None,
     ) -> None:
-        """The optimum is below `ceiling`.
+        """The program on these `rows` of X. `ceiling` is an upper bound on the optimum.
 
         The loss of the rows that are left out is at least others[0] . theta - others[1].
         """
@@ -41,7 +48,7 @@ class Program:
         self.ridge = np.append(penalty.strengths(penalty.l2), 0.0)
         self.is_linear = not (penalty.l2 or kernel.smoothing)
         self.drag = np.zeros(len(self.ridge))
-        """A cost on the square of each step, which leaves the optimum where it is."""
+        """A proximal term: a cost on the square of each step, which does not move the optimum."""
         if kernel.is_of_margin:  # the optima may be unbounded along the free columns
             is_free = np.append(penalty.strengths(penalty.l1 + penalty.l2) == 0, False)
             self.drag = DRAG * self.scales**2 * is_free
@@ -49,7 +56,9 @@ class Program:
         signs = targets if kernel.is_of_margin else 1.0
         steepest = max(-kernel.lower, kernel.upper)
         limits: Floats | float = steepest
-        if steepest == math.inf:  # no row's loss, nor their mean, can pass the ceiling
+        # The method needs finite limits. No row's loss, nor their mean, can pass the ceiling, and
+        # that bounds the slopes of a squared hinge.
+        if steepest == math.inf:
             steepest = 2 * math.sqrt(2 * ceiling / kernel.smoothing)
             limits = steepest / np.sqrt(weights)
         slopes = np.maximum(kernel.lower, -limits), np.minimum(kernel.upper, limits)
@@ -64,7 +73,8 @@ class Program:
         self._n_copies, self.n_data = len(blocks), len(blocks) * len(rows)
 
         self._summary = np.empty((0, penalty.size + 1)) if others is None else others[0][None]
-        if others is not None:  # as a hinge, since no loss is negative: that keeps the sum bounded
+        # The rows left out are a hinge on their linear sum, since their loss cannot be negative.
+        if others is not None:
             blocks.append((np.array([others[1]]), np.zeros(1), np.ones(1)))
         self.first_term = self.n_data + len(self._summary)
         self.term_columns, terms = self._penalty_rows(problem, penalty, steepest)
@@ -79,6 +89,7 @@ class Program:
     def _penalty_rows(
         self, problem: Problem, penalty: kernels.Penalty, steepest: float
     ) -> tuple[Indices, list[tuple[Floats, Floats, Floats]]]:
+        """The column of each of the penalty's terms, and their targets and limits, by kind."""
         l1, zeros = penalty.strengths(penalty.l1), np.zeros(penalty.size)
         kinds = [(l1 > 0, zeros, -l1, l1)]
         if penalty.lower is not None and penalty.upper is not None:
@@ -94,12 +105,13 @@ class Program:
         return np.concatenate(chosen), terms
 
     def apply(self, theta: Floats) -> Floats:
+        """A theta."""
         if self.array is not None:
             return np.asarray(self.array.dot(theta))
         return self.stacked(self.design.multiply(theta[:-1]) + theta[-1], theta)
 
     def stacked(self, scores: Floats, theta: Floats) -> Floats:
-        """A theta, given its scores."""
+        """A theta, given the scores of the rows of X."""
         return np.concatenate(
             [scores] * self._n_copies + [self._summary @ theta, theta[self.term_columns]]
         )
@@ -113,10 +125,12 @@ class Program:
         )
 
     def per_column(self, values: Floats) -> Floats:
+        """The sum of the values of the penalty's terms, for each coefficient."""
         sums = np.bincount(self.term_columns, values[self.first_term :], len(self.ridge))
         return sums.astype(np.float64, copy=False)
 
     def adjoint(self, dual: Floats) -> Floats:
+        """A' dual."""
         if self.array is not None:
             return np.asarray(dual.dot(self.array))
         on_rows = self.per_row(dual)

@@ -1,8 +1,11 @@
 """The linear system of an interior point step, in whichever form is smaller.
 
-Given weights W, a vector `aim` and a vector `pull`, it asks for the step s for which
+Given the rows' weights W, a dual value `aim` for each row, and a right side `right`, it asks for
+the step s for which
 
-    A' (aim + W A s) + ridge s = pull.
+    A' (aim + W A s) + ridge s = right.
+
+`ByColumns` has an unknown for each coefficient, and `ByRows` one for each row of X.
 """
 
 import itertools
@@ -19,35 +22,38 @@ from fastlin.objective.problem import Problem
 from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
 from fastlin.solvers.kinked.program import Program
 
-LARGEST_FACTOR = 5000  # lines; past it, systems are solved by conjugate gradients
-MOST_STEPS, REFINEMENTS = 2000, 6  # of conjugate gradients: with no factor, and to repair one
-LEAST_DAMPING, IMMOVABLE = 1e-14, 1e300
-ROW_ACCURACY = 1e-7  # of the change in the scores
-FEWEST_COLUMNS_PER_ROW = 1.2  # for the rows to repay their refinement
+LARGEST_FACTOR = 5000  # unknowns, or 200 MB; larger systems are solved by conjugate gradients
+MOST_STEPS = 2000  # of conjugate gradients with no factor; late systems are badly conditioned
+REFINEMENTS = 6  # steps that repair a factor's rounding errors, each at the cost of two passes
+SOLVED = 1e-18  # the squared residual of conjugate gradients over its first, so nine digits
+LEAST_DAMPING = 1e-14  # added to the relative diagonal; just above rounding, to keep it definite
+IMMOVABLE = 1e300  # the diagonal entry for an unknown that has none, whose step is then zero
+ROW_ACCURACY = 1e-7  # the error at which `ByRows` stops refining, relative to the change in scores
+FEWEST_COLUMNS_PER_ROW = 1.2  # with fewer, the smaller factor of `ByRows` does not repay refinement
 
 
 class System(Protocol):
-    def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
+    def solve(self, aim: Floats, right: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
         """s and A s. `drift` is what rounding in earlier steps has left out of the residuals."""
 
 
 class ByColumns:
-    """The normal equations in s. If it `refines`, it repairs the rounding of their factor."""
+    """The normal equations in s. With `refines`, conjugate gradients repair their rounding."""
 
     def __init__(self, program: Program, weights: Floats, refines: bool = False) -> None:
         self._program, self._weights, self._n_steps = program, weights, REFINEMENTS * refines
         self._diagonal = program.ridge + program.drag
         if (array := program.array) is not None:
-            self._rough = _factored(lambda: (array.T * weights) @ array, self._diagonal)
+            self._precondition = _factored(lambda: (array.T * weights) @ array, self._diagonal)
             return
         diagonal = self._diagonal + program.per_column(weights)
         if program.design.n_columns <= LARGEST_FACTOR:
-            self._rough = _factored(lambda: program.gram(weights), diagonal)
+            self._precondition = _factored(lambda: program.gram(weights), diagonal)
             return
         on_rows = program.per_row(weights)
         diagonal += np.append(program.design.combine(on_rows, squared=True), on_rows.sum())
         scales, self._n_steps = inverse(diagonal) * program.is_live, MOST_STEPS
-        self._rough = lambda right: scales * right
+        self._precondition = lambda right: scales * right
 
     def _multiply(self, vector: Floats) -> Floats:
         program = self._program
@@ -55,13 +61,13 @@ class ByColumns:
             program.adjoint(self._weights * program.apply(vector)) + self._diagonal * vector
         )
 
-    def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
-        right = pull - self._program.adjoint(aim)
+    def solve(self, aim: Floats, right: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
+        right = right - self._program.adjoint(aim)
         if not self._n_steps:
-            return (step := self._rough(right)), self._program.apply(step)
-        steps = conjugate_gradients(self._multiply, self._rough, right)
+            return (step := self._precondition(right)), self._program.apply(step)
+        steps = conjugate_gradients(self._multiply, self._precondition, right)
         for progress in itertools.islice(steps, self._n_steps):
-            if progress.shrinkage < 1e-18:
+            if progress.shrinkage < SOLVED:
                 break
         return progress.solution, self._program.apply(progress.solution)
 
@@ -69,20 +75,23 @@ class ByColumns:
 class ByRows:
     """Equations in the new dual values of the rows of X, from which s follows.
 
-    The change in each score comes from its dual value. From s, the weights would magnify its error.
+    The change in each score is computed from its dual value, and not as X s, since the large
+    weights would magnify the error in X s.
     """
 
     def __init__(self, program: Program, weights: Floats) -> None:
         self._program, design = program, program.design
-        self._softness = 1 / np.maximum(program.per_row(weights), 1e-300)
-        freedom = inverse(program.ridge + program.per_column(weights)) * program.is_live
-        self._freedom = freedom[:-1]
-        self._inverse = _factored(lambda: design.T.gram(self._freedom), self._softness)
+        self._inverse_weights = 1 / np.maximum(program.per_row(weights), 1e-300)
+        diagonal = program.ridge + program.per_column(weights)
+        self._inverse_diagonal = (inverse(diagonal) * program.is_live)[:-1]
+        self._inverse = _factored(
+            lambda: design.T.gram(self._inverse_diagonal), self._inverse_weights
+        )
         self._per_intercept = self._inverse(np.ones(design.n_rows))
 
     @staticmethod
     def suits(problem: Problem, penalty: kernels.Penalty) -> bool:
-        """Whether the rows are fewer than the columns, and the penalty holds each of those."""
+        """Whether the rows are fewer than the columns, and every column is penalised."""
         design = problem.design
         is_held = penalty.l1 + penalty.l2 > 0 and (
             penalty.weights is None or bool(penalty.weights.all())
@@ -93,12 +102,12 @@ class ByRows:
             and design.n_rows <= min(design.n_columns / FEWEST_COLUMNS_PER_ROW, LARGEST_FACTOR)
         )
 
-    def solve(self, aim: Floats, pull: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
+    def solve(self, aim: Floats, right: Floats, drift: Floats | float) -> tuple[Floats, Floats]:
         program, design = self._program, self._program.design
-        left, aimed = pull - program.per_column(aim), program.per_row(aim)
-        step, dual = np.append(self._freedom * left[:-1], 0.0), np.zeros(design.n_rows)
+        left, aimed = right - program.per_column(aim), program.per_row(aim)
+        step, dual = np.append(self._inverse_diagonal * left[:-1], 0.0), np.zeros(design.n_rows)
         for count in range(REFINEMENTS):  # the step is a small difference of large terms
-            scores = self._softness * (dual - aimed)
+            scores = self._inverse_weights * (dual - aimed)
             error = design.multiply(step[:-1]) + step[-1] + drift - scores
             if count and np.abs(error).max() <= ROW_ACCURACY * np.abs(scores).max():
                 break
@@ -106,9 +115,9 @@ class ByRows:
             shortfall = left[-1] - dual.sum() - change.sum()
             intercept = shortfall / self._per_intercept.sum() * program.is_live[-1]
             change += intercept * self._per_intercept
-            step += np.append(-self._freedom * design.combine(change), intercept)
+            step += np.append(-self._inverse_diagonal * design.combine(change), intercept)
             dual += change
-        return step, program.stacked(self._softness * (dual - aimed), step)
+        return step, program.stacked(self._inverse_weights * (dual - aimed), step)
 
 
 def _factored(make_matrix: Callable[[], Floats], added: Floats) -> Callable[[Floats], Floats]:

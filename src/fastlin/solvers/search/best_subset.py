@@ -1,6 +1,7 @@
-"""The L0 penalty, by the search of `l0.py`.
+"""The solver for the L0 penalty, which adds to the loss a price for each non-zero coefficient.
 
-No one addition, removal or exchange of a column improves the fit. It need not be the global one.
+It runs the local search of `l0.py`, which stops when no single addition, removal or exchange of a
+column improves the objective. That need not be the global optimum.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from fastlin.solvers.search.subsets import Subsets, refit
 
 
 class BestSubset(Solver):
-    """It reads the cost of a feature from the penalty's `l1`."""
+    """The engine's penalty only carries the price of a feature, as its `l1`."""
 
     name, has_plain_objective = "best_subset", False
 

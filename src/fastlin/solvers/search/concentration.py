@@ -1,6 +1,8 @@
-"""Truncated squares: fit the rows whose residuals are within the cap, until they stay the same.
+"""The solver for truncated squares: it minimises the mean of min(r², cap) plus the penalty.
 
-No round raises the objective. The start is least trimmed squares, and the end a local minimum.
+Each round fits least squares to the rows whose residuals r are within the cap, which never raises
+the objective. The start is least trimmed squares. It stops when those rows stay the same, at a
+local minimum.
 """
 
 import math
@@ -19,19 +21,13 @@ from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.search.table import Table
 from fastlin.solvers.search.trimmed import least_trimmed_squares
 
-MOST_INNER_ITERATIONS = 200
+MOST_INNER_ITERATIONS = 200  # per fit of least squares; a guard, as that fit's gap is passed on
 
 
 class Concentration(Solver):
     name, has_plain_objective = "concentration", False
 
-    def __init__(
-        self,
-        problem: Problem,
-        tol: float,
-        seed: int,
-        choose: Chooser,
-    ) -> None:
+    def __init__(self, problem: Problem, tol: float, seed: int, choose: Chooser) -> None:
         super().__init__(problem, tol, seed)
         self._choose = choose
 
@@ -55,7 +51,7 @@ class Concentration(Solver):
         )
         while True:
             weights = point.curvatures  # twice the sample weights within the cap, and 0 beyond
-            if not (total := float(weights.sum())):  # the loss is flat here
+            if not (total := float(weights.sum())):  # a flat loss, so minimise the penalty alone
                 rest = problem.evaluate(
                     penalty.project(point.coef * (penalty.strengths(penalty.l1 + penalty.l2) == 0)),
                     point.intercept,
@@ -63,10 +59,8 @@ class Concentration(Solver):
                 yield Iterate.at(rest, penalty, 0.0, "decrement")
                 return
             data = Centred(problem.data.unshifted_design, weights / total, problem.fit_intercept)
-            inliers, scaled = (
-                Problem(data, Squared(), problem.targets, None),
-                penalty.scaled(1 / total),
-            )
+            inliers = Problem(data, Squared(), problem.targets, None)
+            scaled = penalty.scaled(1 / total)
             solver = Safeguard(self._choose(inliers, scaled, self.tol, self.seed), self._choose)
             found = solver.run(scaled, None, MOST_INNER_ITERATIONS)
             gap = 0.0 if found.gap <= inliers.floor else total * found.gap

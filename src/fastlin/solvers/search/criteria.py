@@ -1,4 +1,4 @@
-"""Scores of subsets. Lower is better."""
+"""The criteria that compare subsets of the columns. A lower score is better."""
 
 import math
 
@@ -20,11 +20,11 @@ class Criterion:
         return subset.loss + self.cost * len(subset.columns)
 
     def prefers(self, larger: Subset, smaller: Subset) -> bool:
-        """Whether the one more column of `larger` is worth having."""
+        """Whether the one extra column of `larger` is worth having."""
         return self.score(larger) < self.score(smaller)
 
     def report(self, larger: Subset, smaller: Subset) -> float:
-        """The number to show for that column's entry."""
+        """The number to show for the entry of that extra column."""
         return self.score(larger)
 
 
@@ -44,9 +44,10 @@ class Information(Criterion):
 
     def score(self, subset: Subset | Chosen) -> float:
         loss, size = 2 * subset.loss, float(len(subset.columns))
-        if self._problem.loss.is_quadratic:  # a smaller loss is rounding in the Gram matrix
+        if self._problem.loss.is_quadratic:  # with a floor, at the Gram matrix's rounding
             loss = math.log(max(loss, ROUNDING * self._problem.null_point.loss, 1e-300))
-            if self._is_extended:  # as in the corrected AIC: noise fits better as freedom runs out
+            # As in the corrected AIC: noise fits ever better as the degrees of freedom run out.
+            if self._is_extended:
                 size *= self._n / max(self._n - size - 1, 1e-9)
         return self._n * loss + self.cost * size
 

@@ -1,7 +1,11 @@
-"""Best subsets by coordinate descent with hard thresholding, and exchanges of columns.
+"""Best subsets: the least loss on k columns, or the least loss plus a price for each column.
 
-The method is that of Hazimeh and Mazumder (2020). A path lowers the price of a feature, and sweeps
-at each price. Sweeps and exchanges run on a working set, which passes over all of X keep honest.
+The method is that of Hazimeh and Mazumder (2020). A path lowers the price step by step. At each
+price, coordinate descent with hard thresholding proposes a subset, and exchanges of single columns
+improve it. Both run on a working set, which is renewed from a pass over all of X.
+
+It stops at a local optimum, where no single exchange helps, and under a price no single addition or
+removal either.
 """
 
 from collections.abc import Iterator
@@ -15,12 +19,17 @@ from fastlin.solvers.conjugate_gradients import inverse
 from fastlin.solvers.search.criteria import Criterion
 from fastlin.solvers.search.subsets import COLLINEAR, Chosen, Subset, Subsets, refit
 
-GROWTH = 0.3  # of the size; the next price is low enough for so many more features to pass it
-FEATURES_PER_PASS = 8  # that one working set supplies, before it is renewed
-PATIENCE = 10  # sizes past the best, before the path is abandoned
-CHEAP_EXCHANGE_ENTRIES = 20_000  # size times columns; up to here, each step of the path exchanges
-COLUMNS_PER_SPARE = 100  # which makes a working set's Gram matrix about as costly as a pass
-FEWEST_SPARES, MOST_SPARES = 16, 250
+GROWTH = 0.3  # of the subset's size; each next price is low enough for so many more features
+FEATURES_PER_PASS = 8  # features added from one working set, before its ranking counts as stale
+PATIENCE = 10  # sizes to try past the best, as features may pay off only together
+# Size times columns; up to here, exchanges are cheap enough for every step of the path.
+CHEAP_EXCHANGE_ENTRIES = 20_000
+# Columns of X for each spare (not yet chosen) column in a working set, which makes the set's Gram
+# matrix about as costly as a pass.
+COLUMNS_PER_SPARE = 100
+FEWEST_SPARES = 16  # enough for the features of one working set, with a choice for each
+MOST_SPARES = 250  # so that the working set's Gram matrix stays small on very wide X
+LEAST_GAIN = 1e-9  # of the loss; refits are no more accurate, so a smaller gain may be none
 
 
 class _WorkingSet:
@@ -37,8 +46,8 @@ class _WorkingSet:
         problem, own = whole.problem, np.array(chosen.columns, np.intp)
         if merits is None:
             fitted = chosen.point or refit(problem, chosen.columns, whole.choose)
-            pulls = problem.combine(problem.balanced_slopes(fitted))
-            merits = np.abs(pulls) * inverse(problem.scales)
+            correlations = problem.combine(problem.balanced_slopes(fitted))
+            merits = np.abs(correlations) * inverse(problem.scales)
         n_spares = int(np.clip(len(merits) / COLUMNS_PER_SPARE, FEWEST_SPARES, MOST_SPARES))
         count = min(n_spares + int(GROWTH * len(own)), len(merits) - 1)
         self._numbers = np.append(own, np.setdiff1d(np.argpartition(-merits, count)[:count], own))
@@ -47,6 +56,7 @@ class _WorkingSet:
         self.start = self.subsets.on(tuple(range(len(own))), Chosen((), chosen.loss, point))
 
     def in_whole(self, subset: Subset) -> Chosen | Subset:
+        """This subset of the working set, with the column numbers of all of X."""
         if self.subsets is self._whole:
             return subset
         point = subset.point
@@ -59,16 +69,18 @@ class _WorkingSet:
 
 def _swept(subsets: Subsets, subset: Subset) -> tuple[int, ...]:
     """The support that coordinate descent reaches from `subset`, at the path's next price."""
-    hessian, coef = subsets.hessian(subset), np.zeros(len(subset.pulls))
+    hessian, coef = subsets.hessian(subset), np.zeros(len(subset.correlations))
     coef[list(subset.columns)] = subset.coef()
-    is_open = np.isfinite(subset.leftovers)
-    gains = subset.pulls**2 / np.where(is_open, 2 * hessian.diagonal(), np.inf)
+    is_open = np.isfinite(subset.unexplained)
+    gains = subset.correlations**2 / np.where(is_open, 2 * hessian.diagonal(), np.inf)
     order = np.argsort(-gains, kind="stable")
+    # Just below the gain of the last column that should enter.
     price = 0.999 * gains[order[min(int(GROWTH * len(subset.columns)), int(is_open.sum()) - 1)]]
-    kernels.hard_threshold_sweeps(hessian, coef, subset.pulls.copy(), order, price)
+    kernels.hard_threshold_sweeps(hessian, coef, subset.correlations.copy(), order, price)
     support = np.flatnonzero(coef)
     if not len(support):
         return ()
+    # Sweeps can take in columns that depend on each other, so keep an independent set of them.
     scales = np.sqrt(hessian.diagonal()[support])
     corner = hessian[np.ix_(support, support)] / scales / scales[:, None]
     _, pivots, rank, _ = scipy.linalg.lapack.dpstrf(corner, tol=10 * COLLINEAR)
@@ -96,7 +108,8 @@ def _path(whole: Subsets) -> Iterator[Chosen | Subset]:
         while len(subset.columns) < last and (larger := _grown(near.subsets, subset)) is not None:
             subset, chosen = larger, near.in_whole(larger)
             yield chosen
-        if subset is near.start:  # the working set is spanned, but some other column may not be
+        # The chosen columns span the working set, but some other column of X may still add to them.
+        if subset is near.start:
             if not (likeliest := whole.on(chosen.columns, chosen).likeliest(1)):
                 return
             chosen = whole.on((*chosen.columns, *likeliest), chosen)
@@ -105,13 +118,16 @@ def _path(whole: Subsets) -> Iterator[Chosen | Subset]:
 
 def _exchanged(subsets: Subsets, subset: Subset) -> Subset:
     """Exchange one column at a time, while that lowers the loss."""
-    n_trials = 1 if subsets.problem.loss.is_quadratic else 3  # else the prediction is rough
+    # The predicted gains are exact only for least squares, so other losses try the best three.
+    n_trials = 1 if subsets.problem.loss.is_quadratic else 3
     while subset.columns:
-        gains, least = subset.exchange_gains(), 1e-9 * subset.loss + 100 * subsets.problem.floor
+        gains = subset.exchange_gains()
+        least = LEAST_GAIN * subset.loss + 100 * subsets.problem.floor
         best_gains = gains.max(axis=1)
         places = [i for i in np.argsort(-best_gains)[:n_trials] if best_gains[i] > least]
         moves = [(*subset.without(subset.columns[i]), int(gains[i].argmax())) for i in places]
-        if moves and not subsets.is_narrow:  # many exchanges for the price of one
+        # Each exchange on all of X costs a pass, so make many at once on a working set.
+        if moves and not subsets.is_narrow:
             near = _WorkingSet(subsets, subset, gains.max(axis=0))
             moves = [near.in_whole(_exchanged(near.subsets, near.start)).columns]
         trials = (subsets.on(columns, subset) for columns in moves)
@@ -123,6 +139,7 @@ def _exchanged(subsets: Subsets, subset: Subset) -> Subset:
 
 
 def _resized(subsets: Subsets, subset: Subset, size: int) -> Subset:
+    """Drop or add columns greedily until there are `size`, and then exchange."""
     while len(subset.columns) > size:
         subset = subsets.on(subset.without(subset.cheapest()), subset)
     while len(subset.columns) < size and (likeliest := subset.likeliest(1)):

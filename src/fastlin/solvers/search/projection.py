@@ -1,4 +1,4 @@
-"""A subset's factor from the columns themselves, for where a Gram matrix cannot tell them apart."""
+"""A subset's factor by QR of its columns, for where a Gram matrix cannot tell them apart."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from fastlin.arrays import Floats, Indices
 from fastlin.data.factor import NULL_RESIDUAL
 from fastlin.objective.problem import Problem
 
-COLUMNS_AT_ONCE = 64  # of a dense copy
+COLUMNS_AT_ONCE = 64  # columns copied to a dense array at a time, which bounds the memory
 
 
 class Projection:
-    """Onto some columns, which are centred and weighted by the rows' `curvatures`."""
+    """The projection onto some columns, centred and weighted by the rows' `curvatures`."""
 
     def __init__(self, problem: Problem, columns: Sequence[int], curvatures: Floats) -> None:
         self._problem, self._roots = problem, np.sqrt(curvatures)[:, None]
@@ -30,14 +30,14 @@ class Projection:
         return np.asarray(design.take_columns(columns).to_array(0, design.n_rows) * self._roots)
 
     def rows(self) -> Floats:
-        """The coordinates of every column of X."""
+        """The coordinates of every column of X in an orthonormal basis of the chosen columns."""
         weighted = np.ascontiguousarray(self._basis[:, self._own] * self._roots)
         return np.array(self._problem.design.combine_many(weighted, "F").T, order="C")
 
     def remainders(self, columns: Indices, slopes: Floats) -> tuple[Floats, Floats]:
-        """For what is left of these columns: its squared norm, and its product with `slopes`.
+        """For each column's residual from the projection: its squared norm, and its dot `slopes`.
 
-        The norm is infinite where only rounding is left.
+        The norm is given as infinite where only rounding is left, so that the column gains nothing.
         """
         squares, products = np.empty((2, len(columns)))
         scaled = slopes / np.maximum(self._roots[:, 0], 1e-100)

@@ -1,8 +1,8 @@
 """Unpenalised fits on subsets of the columns, which predict what each change to the subset gains.
 
-A subset holds a quadratic model of the loss over all columns: `pulls` is minus its gradient, and
-`rows` are the rows of the Hessian's Cholesky factor for the chosen columns. For least squares the
-model is exact, and adding a column updates it. For other losses its predictions are score tests.
+A `Subset` holds a quadratic model of the loss over all columns, with the Hessian as a partial
+Cholesky factor. For least squares the model is exact, and adding a column updates it. For other
+losses each subset is refitted, and the model's predictions are score tests.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,9 +22,10 @@ from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.search.projection import COLUMNS_AT_ONCE, Projection
 
 COLLINEAR = 1e-12  # of a column's variance; a Gram matrix cannot measure a smaller part of it
-BATCH = 24  # columns of the Gram matrix that one pass fetches, for the likeliest next choices
-WHOLE_GRAM_COLUMNS = 300
-REFIT_TOL, REFIT_ITERATIONS = 1e-9, 60
+BATCH = 24  # columns of the Gram matrix that one pass computes, for the likeliest next choices
+WHOLE_GRAM_COLUMNS = 300  # up to here, the whole Gram matrix is cheap enough to form at the start
+REFIT_TOL = 1e-9  # relative; tight, as subsets are compared by small differences in their losses
+REFIT_ITERATIONS = 60  # a limit for columns that separate the classes, which have no optimum
 
 
 class Chosen(NamedTuple):
@@ -38,10 +39,12 @@ class Chosen(NamedTuple):
 class Subset(NamedTuple):
     columns: tuple[int, ...]
     loss: float
-    pulls: Floats
+    correlations: Floats
+    """Minus the gradient. For least squares, each column's covariance with the residuals."""
     rows: Floats
-    leftovers: Floats
-    """Each column's curvature that the chosen ones do not explain, or infinity if there is none."""
+    """The rows of the Hessian's upper Cholesky factor that belong to the chosen columns."""
+    unexplained: Floats
+    """Each column's curvature that the chosen ones leave. Infinite if none, so its gain is 0."""
     whitened: Floats
     """The coefficients times the factor."""
     point: Point | None = None
@@ -51,11 +54,11 @@ class Subset(NamedTuple):
 
     def gains(self) -> Floats:
         """How far the loss would fall if each column were added."""
-        return self.pulls**2 / (2 * self.leftovers)
+        return self.correlations**2 / (2 * self.unexplained)
 
     def likeliest(self, count: int) -> list[int]:
         """The columns with the largest gains, among those that can be added."""
-        gains = np.where(np.isfinite(self.leftovers), self.gains(), -1.0)
+        gains = np.where(np.isfinite(self.unexplained), self.gains(), -1.0)
         best = [gains.argmax()] if count == 1 else np.argsort(-gains, kind="stable")[:count]
         return [int(j) for j in best if gains[j] >= 0]
 
@@ -79,14 +82,16 @@ class Subset(NamedTuple):
         """How far the loss would fall if each chosen column gave way to each other one."""
         directions = self._directions()
         gains = directions @ self.rows
-        kernels.exchange_gains(gains, directions @ self.whitened, self.pulls, self.leftovers)
+        kernels.exchange_gains(
+            gains, directions @ self.whitened, self.correlations, self.unexplained
+        )
         return np.asarray(gains)
 
 
 def refit(
     problem: Problem, columns: Sequence[int], choose: Chooser, start: Point | None = None
 ) -> Point:
-    """The optimum on these columns. For none, it takes one that is bounded to zero."""
+    """The optimum on these columns. With none, it fits one column that is bounded to zero."""
     chosen = np.array(columns or [0], np.intp)
     reduced, limit = problem.on_columns(chosen)[0], None if columns else np.zeros(1)
     penalty = kernels.Penalty(len(chosen), 0.0, 0.0, None, limit, limit)
@@ -112,17 +117,17 @@ class Subsets:
         """Whether a Hessian of all the columns is affordable."""
         if problem.loss.is_quadratic:
             if self.is_narrow:
-                hessian, self._correlations = problem.normal_equations()
+                hessian, self._null_correlations = problem.normal_equations()
                 self._gram = dict(enumerate(hessian.matrix))
             else:
-                self._correlations = -problem.gradient(problem.null_point)
+                self._null_correlations = -problem.gradient(problem.null_point)
         self.n_candidates = int(np.count_nonzero(problem.data.scales))
         self.largest = min(
             self.n_candidates, int(np.count_nonzero(problem.weights)) - problem.fit_intercept
         )
         self._store = np.empty((0, n_columns))  # rows shared by a chain of growing subsets
         self._stored: tuple[int, ...] = ()
-        self._is_examined = problem.data.scales == 0  # and found to be exactly dependent
+        self._is_examined = problem.data.scales == 0  # known to be exactly dependent
         self._has_close_columns = False
 
     def on(self, columns: tuple[int, ...], near: Subset | Chosen | None = None) -> Subset:
@@ -136,20 +141,21 @@ class Subsets:
         return self._by_projection(columns, near)
 
     def _hides_a_column(self, subset: Subset) -> bool:
-        """Whether the chosen columns explain some column to six digits, but not to all."""
+        """Whether a column that the Gram matrix takes for dependent is only nearly so."""
         problem, columns = self.problem, list(subset.columns)
-        is_hidden = np.isinf(subset.leftovers) & ~self._is_examined
+        is_hidden = np.isinf(subset.unexplained) & ~self._is_examined
         is_hidden[columns] = False
         if len(columns) >= self.largest or not is_hidden.any():
             return False
         hidden = np.flatnonzero(is_hidden)
         scales = problem.data.scales
-        # Saturated rows can hide thousands. Measurements, which nearly coincide, are the largest.
+        # Where the rows are nearly used up, thousands of columns can look dependent. Only those
+        # with the largest spreads are tested, as measurements that nearly coincide are among them.
         self._is_examined[hidden] = True
         hidden = np.sort(hidden[np.argsort(-scales[hidden])[:COLUMNS_AT_ONCE]])
         projection = Projection(problem, columns, problem.weights)
-        leftovers = projection.remainders(hidden, problem.weights)[0]
-        return bool((leftovers < 100 * COLLINEAR * scales[hidden] ** 2).any())
+        unexplained = projection.remainders(hidden, problem.weights)[0]
+        return bool((unexplained < 100 * COLLINEAR * scales[hidden] ** 2).any())
 
     def _by_projection(self, columns: tuple[int, ...], near: Subset | Chosen | None) -> Subset:
         problem, own = self.problem, list(columns)
@@ -158,10 +164,10 @@ class Subsets:
         rows = projection.rows() if columns else np.empty((0, len(point.coef)))
         rows[:, own] = projection.triangle
         others = np.setdiff1d(np.arange(len(point.coef)), own)
-        leftovers, pulls = np.full(len(point.coef), np.inf), np.zeros(len(point.coef))
-        leftovers[others], pulls[others] = projection.remainders(others, -point.slopes)
+        unexplained, correlations = np.full(len(point.coef), np.inf), np.zeros(len(point.coef))
+        unexplained[others], correlations[others] = projection.remainders(others, -point.slopes)
         whitened = projection.triangle @ point.coef[own]
-        return Subset(columns, point.loss, pulls, rows, leftovers, whitened, point)
+        return Subset(columns, point.loss, correlations, rows, unexplained, whitened, point)
 
     def _by_gram(self, columns: tuple[int, ...], near: Subset | Chosen | None) -> Subset:
         problem = self.problem
@@ -173,16 +179,16 @@ class Subsets:
             return self._extended(near, columns[-1])
         self._fetch(columns)
         products = np.array([self._gram[j] for j in columns]).reshape(
-            len(columns), len(self._correlations)
+            len(columns), len(self._null_correlations)
         )
         lower, rows = _factored(products, columns)
         whitened = scipy.linalg.solve_triangular(
-            lower, self._correlations[list(columns)], lower=True
+            lower, self._null_correlations[list(columns)], lower=True
         )
         loss = max(problem.null_point.loss - float(whitened @ whitened) / 2, problem.floor)
-        leftovers = _leftovers(problem.data.scales**2, rows)
+        unexplained = _unexplained(problem.data.scales**2, rows)
         return Subset(
-            columns, loss, self._correlations - whitened @ rows, rows, leftovers, whitened
+            columns, loss, self._null_correlations - whitened @ rows, rows, unexplained, whitened
         )
 
     def hessian(self, subset: Subset) -> Floats:
@@ -192,26 +198,27 @@ class Subsets:
         return Hessian(problem.design, subset.point.curvatures, problem.fit_intercept).matrix
 
     def _extended(self, subset: Subset, column: int) -> Subset:
+        """The subset with one more column, by one more row of the Cholesky factor."""
         if column not in self._gram:
             gains = subset.gains()
             gains[list(self._gram)] = -1
             likely = np.argpartition(-gains, min(BATCH, len(gains) - 1))[:BATCH]
             self._fetch({column, *likely.tolist()})
-        size, root = len(subset.columns), np.sqrt(subset.leftovers[column])
+        size, root = len(subset.columns), np.sqrt(subset.unexplained[column])
         if self._stored != subset.columns or size == len(self._store):
-            self._store = np.empty((2 * size + 8, len(subset.pulls)))
+            self._store = np.empty((2 * size + 8, len(subset.correlations)))
             self._store[:size] = subset.rows
         self._stored = columns = (*subset.columns, column)
         row = self._store[size] = (self._gram[column] - subset.rows[:, column] @ subset.rows) / root
-        step, leftovers = subset.pulls[column] / root, subset.leftovers - row**2
-        leftovers[leftovers <= COLLINEAR * self.problem.data.scales**2] = np.inf
+        step, unexplained = subset.correlations[column] / root, subset.unexplained - row**2
+        unexplained[unexplained <= COLLINEAR * self.problem.data.scales**2] = np.inf
         loss = max(subset.loss - float(step) ** 2 / 2, self.problem.floor)
         return Subset(
             columns,
             loss,
-            subset.pulls - step * row,
+            subset.correlations - step * row,
             self._store[: size + 1],
-            leftovers,
+            unexplained,
             np.append(subset.whitened, step),
         )
 
@@ -235,26 +242,35 @@ class Subsets:
         return design.combine_many(np.ascontiguousarray(block * curvatures[:, None]), "F").T
 
     def _modelled(self, columns: tuple[int, ...], point: Point) -> Subset:
+        """The subset for a fit of a loss that is not quadratic, from the Hessian at that fit."""
         problem = self.problem
         sums, squares = problem.design.moments(point.curvatures)
         means = sums / problem.total_curvature(point) * problem.fit_intercept
         lower, rows = _factored(self._products(columns, point.curvatures, means), columns)
-        leftovers = _leftovers(
+        unexplained = _unexplained(
             np.maximum(squares - sums * means, 0) * (problem.data.scales > 0), rows
         )
-        leftovers[list(columns)] = np.inf
-        pulls = -problem.combine(problem.balanced_slopes(point))
+        unexplained[list(columns)] = np.inf
+        correlations = -problem.combine(problem.balanced_slopes(point))
         return Subset(
-            columns, point.loss, pulls, rows, leftovers, point.coef[list(columns)] @ lower, point
+            columns,
+            point.loss,
+            correlations,
+            rows,
+            unexplained,
+            point.coef[list(columns)] @ lower,
+            point,
         )
 
 
 def _factored(products: Floats, columns: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """From the Hessian's rows for `columns`: their lower factor, and `Subset.rows`."""
     corner = products[:, list(columns)]
     if not columns:
         return corner, products
+    # The damping starts just above rounding, relative to the diagonal, and grows until it works.
     damping = 1e-14
-    while True:  # rounding can leave it indefinite where the classes are separated
+    while True:  # where the classes are separated, rounding can leave the matrix indefinite
         lower, failed = scipy.linalg.lapack.dpotrf(
             corner + np.diag(damping * np.abs(corner.diagonal()) + 1e-300), lower=True
         )
@@ -264,6 +280,6 @@ def _factored(products: Floats, columns: tuple[int, ...]) -> tuple[Floats, Float
         damping *= 100
 
 
-def _leftovers(curvatures: Floats, rows: Floats) -> Floats:
-    leftovers = curvatures - np.einsum("kj,kj->j", rows, rows)
-    return np.asarray(np.where(leftovers > COLLINEAR * curvatures, leftovers, np.inf))
+def _unexplained(curvatures: Floats, rows: Floats) -> Floats:
+    unexplained = curvatures - np.einsum("kj,kj->j", rows, rows)
+    return np.asarray(np.where(unexplained > COLLINEAR * curvatures, unexplained, np.inf))

@@ -12,8 +12,10 @@ from fastlin.arrays import Floats, Indices
 from fastlin.data.checks import check_count
 from fastlin.data.design import Design
 
+# A random start is rarely free of outliers beyond this, and a step costs q² a row.
 MOST_FEATURES = 100
-SPREAD_ROWS = 2000  # enough for a rough median
+SPREAD_ROWS = 2000  # rows sampled for each column's median and spread, which need only be rough
+WORK_PER_ENTRY = 10  # dense entries read, for one step of a search over one entry of the table
 
 
 def refuse_too_wide(n_features: int) -> None:
@@ -25,7 +27,11 @@ def refuse_too_wide(n_features: int) -> None:
 
 
 class Table:
-    """`rows` ends with a column of ones if there is an intercept. An objective counts `h` rows."""
+    """X and y, standardised. An objective counts the `h` rows that fit best.
+
+    `rows` has a column for each of the q coefficients, ending with ones if there is an intercept.
+    The default h, just over half of the rows, resists the most outliers.
+    """
 
     def __init__(
         self, design: Design, y: Floats, fit_intercept: bool, h: int | None = None
@@ -48,6 +54,7 @@ class Table:
         self._y_centre, self.y_spread = _standardise(self.y, fit_intercept)
 
     def sample(self, rows: Indices) -> Self:
+        """A table of these rows, whose h is the same share of them."""
         part = copy.copy(self)
         part.rows, part.y = self.rows[rows], self.y[rows]
         part.h = -(-self.h * len(rows) // len(self.y))
@@ -57,7 +64,7 @@ class Table:
         self, method: Callable[[kernels.SubsetSearch, int, int], Floats], count: int, cost: float
     ) -> Floats:
         """Join `method(workspace, start, stop)` over `count` items, each of `cost` passes."""
-        n_blocks = min(threads.count_blocks(10 * cost * count * self.rows.size), count)
+        n_blocks = min(threads.count_blocks(WORK_PER_ENTRY * cost * count * self.rows.size), count)
         parts = threads.map_blocks(
             lambda a, b: method(kernels.SubsetSearch(self.rows, self.y, self.h), a, b),
             threads.even_edges(count, n_blocks),
@@ -65,6 +72,7 @@ class Table:
         return np.concatenate(parts)
 
     def starts(self, seeds: Indices) -> Floats:
+        """A first fit for each seed, as `kernels.SubsetSearch.start` describes."""
         norms = np.linalg.norm(self.rows, axis=1, keepdims=True)
         rank = int(np.linalg.matrix_rank(self.rows / np.where(norms > 0, norms, 1)))
         return self.search(lambda space, a, b: space.start(seeds[a:b], rank), len(seeds), 1)
@@ -82,8 +90,18 @@ class Table:
         return slopes, float(intercept) if self.fit_intercept else 0.0
 
 
+def best_distinct(coefs: Floats, values: Floats, n_kept: int) -> tuple[Floats, Floats]:
+    """The fits with the least objectives, and those objectives. Equal ones count as one fit."""
+    values, places = np.unique(np.where(np.isnan(values), np.inf, values), return_index=True)
+    return coefs[places[:n_kept]], values[:n_kept]
+
+
 def _standardise(values: Floats, centres: bool) -> tuple[Floats, Floats]:
-    """In place. A dummy keeps its zeros, and gets a spread of 1."""
+    """Centre by the median and scale by the median absolute deviation, in place.
+
+    A column that is mostly zero is scaled by the mean size of its non-zeros instead, so a 0/1
+    column stays as it is. Returns the centres and the scales.
+    """
     sample = values[:: 1 + len(values) // SPREAD_ROWS]
     centre = np.quantile(sample, 0.5, axis=0, method="lower") * centres
     values -= centre

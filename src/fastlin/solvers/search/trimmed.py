@@ -1,7 +1,9 @@
-"""Least trimmed squares, by concentration on nested samples (Rousseeuw and Van Driessen, 2006).
+"""Least trimmed squares: it minimises the sum of the h smallest squared residuals.
 
-A step refits on the h rows with the smallest residuals, which never raises their sum of squares.
-Many starts take two steps on small groups of rows, and the best go on to ever more rows.
+The method is FAST-LTS (Rousseeuw and Van Driessen, 2006). A concentration step refits on the h rows
+with the smallest residuals, which never raises their sum of squares. Many starts take two steps on
+small groups of rows, and the best go on to ever more rows. It stops when the steps on all rows gain
+less than `SETTLED`, at a local minimum.
 """
 
 import math
@@ -10,13 +12,18 @@ import numpy as np
 import scipy
 
 from fastlin.arrays import Floats
-from fastlin.solvers.search.table import Table
+from fastlin.solvers.search.table import Table, best_distinct
 
-N_GROUPS, GROUP_ROWS, ROWS_PER_COEFFICIENT = 5, 300, 12
-N_STARTS, N_SURVIVORS = 500, 10
-STEPS_PER_CALL = 8  # Ctrl-C is noticed between calls
-SETTLED = 1e-7  # relative gain of one call, on large data
-CUTOFF = 2.2414  # scales; 97.5% of normal residuals lie within it
+N_GROUPS = 5  # disjoint samples for the starts, as in FAST-LTS
+GROUP_ROWS = 300  # rows in each of those samples, as in FAST-LTS
+ROWS_PER_COEFFICIENT = 12  # at least, in a sample, so that half of it still determines a wide fit
+N_STARTS = 500  # in all the samples together, as in FAST-LTS
+N_SURVIVORS = 10  # fits that go on from each stage, as in FAST-LTS
+MIDDLE_ROWS = 10_000  # rows of one more sample for large data, to thin the survivors cheaply
+CHEAP_ROWS = 5000  # up to here all survivors go on with all rows, and beyond only the best two
+STEPS_PER_CALL = 8  # concentration steps; Ctrl-C is noticed between calls
+SETTLED = 1e-7  # relative gain of one call; on large data, a few rows keep changing for little gain
+CUTOFF = 2.2414  # standard deviations; 97.5% of normal residuals lie within it
 
 
 def _concentrate(table: Table, coefs: Floats, n_steps: int, n_kept: int) -> tuple[Floats, Floats]:
@@ -24,8 +31,7 @@ def _concentrate(table: Table, coefs: Floats, n_steps: int, n_kept: int) -> tupl
     values = table.search(
         lambda space, a, b: space.concentrate(coefs[a:b], n_steps), len(coefs), n_steps
     )
-    values, places = np.unique(np.where(np.isnan(values), np.inf, values), return_index=True)
-    return coefs[places[:n_kept]], values[:n_kept]
+    return best_distinct(coefs, values, n_kept)
 
 
 def candidates(table: Table, random: np.random.Generator) -> Floats:
@@ -50,9 +56,11 @@ def candidates(table: Table, random: np.random.Generator) -> Floats:
 def least_trimmed_squares(table: Table, random: np.random.Generator) -> Floats:
     n = len(table.y)
     coefs = candidates(table, random)
-    if n > 20_000:
-        coefs, _ = _concentrate(table.sample(random.choice(n, 10_000, replace=False)), coefs, 3, 4)
-    coefs, values = _concentrate(table, coefs, 2, N_SURVIVORS if n <= 5000 else 2)
+    if n > 2 * MIDDLE_ROWS:
+        coefs, _ = _concentrate(
+            table.sample(random.choice(n, MIDDLE_ROWS, replace=False)), coefs, 3, 4
+        )
+    coefs, values = _concentrate(table, coefs, 2, N_SURVIVORS if n <= CHEAP_ROWS else 2)
     last = math.inf
     while values[0] < last * (1 - SETTLED):
         last, coefs[0] = values[0], _with_lost_levels(table, coefs[0])
@@ -61,7 +69,10 @@ def least_trimmed_squares(table: Table, random: np.random.Generator) -> Floats:
 
 
 def _with_lost_levels(table: Table, coef: Floats) -> Floats:
-    """Fit the median row of each level of a dummy whose rows were all trimmed away."""
+    """Bring back each category whose rows were all trimmed away, by fitting its median row.
+
+    The kept rows say nothing about such a category's coefficient, so no step would ever move it.
+    """
     kept = table.rows[table.best_rows(coef)]
     gram = kept.T @ kept
     scales = np.sqrt(gram.diagonal()) + (gram.diagonal() == 0)

@@ -1,9 +1,13 @@
 """The state of stochastic gradient descent on one linear model, and its steps.
 
+It lowers the mean loss plus the penalty, one row at a time. The model is held in the lazy form of
+dual averaging, as _core/sgd.pxi describes: a `pull` (minus the summed gradients) and a `stiffness`
+for each column, and the `mass` of all the steps so far. `training.py` decides when to stop.
+
 The default rule needs no scaling and no tuning. Each column is measured in its own spread. Steps
-are implicit (Toulis and Airoldi, 2017), so none overshoots. A step moves its row's score by about
-1 / sqrt(t / d) of the way that the loss's curvature suggests, where d counts the coefficients that
-the data decide and the penalty does not. Where the penalty decides, the rate becomes 1 / (alpha t).
+are implicit (Toulis and Airoldi, 2017), so none overshoots. Step t moves its row's score by about 1
+/ sqrt(t / d) of a Newton step on that row, where d counts the coefficients that the data decide and
+the penalty does not. Where the penalty decides, the rate becomes 1 / (alpha t).
 """
 
 import math
@@ -22,13 +26,17 @@ from fastlin.solvers.stochastic.stream import Moments, spread_out
 
 TARGET, WEIGHT, OFFSET, SCORE = range(4)  # the columns of the kernel's table
 PULL, STIFFNESS = range(2)  # and of its state
-STEP_SHARE, INTERCEPT_SHARE = 0.5, 0.2  # larger steps end noisier, and smaller ones unfinished
-HELD_BOOST = 60  # of the steps, if the ridge outweighs the data in every coefficient, as on text
-STAGE_GROWTH = 0.5  # of the steps so far; the rate is set afresh for each stage
+# Of a Newton step, at first; larger steps end noisier, and smaller ones unfinished.
+STEP_SHARE = 0.5
+INTERCEPT_SHARE = 0.2  # the same for the intercept, whose rate is set separately
+HELD_BOOST = 60  # factor on the steps if the ridge outweighs the data in every column, as on text
+# A stage's steps over all those before it; the rate is set afresh for each stage.
+STAGE_GROWTH = 0.5
+SHORTEST_STAGE = 16  # rows; a shorter stage would spend most of its time on setting the rate
 LONGEST_STAGE = 100_000  # rows; Ctrl-C is noticed between stages
-LANE_ROWS = 8000  # from here, two lanes take half of a stage each, and are averaged
-CURVATURE_ROWS = 500
-IMMOVABLE = 1e300  # a stiffness
+LANE_ROWS = 8000  # rows in a stage; from here, two threads (lanes) take half each, and are averaged
+CURVATURE_ROWS = 500  # recent rows that estimate the loss's curvature, which need only be rough
+IMMOVABLE = 1e300  # the stiffness of a column that has not varied, so that it takes no steps
 SAME_MODEL = 1e-10  # a relative difference that may be rounding, after a move to another processor
 
 
@@ -107,12 +115,14 @@ class Run:
         return l1 * masses, l2 * masses
 
     def model(self, averaged: bool = False) -> tuple[Floats, float]:
+        """The coefficients and the intercept: the latest, or on request their running average."""
         if averaged and self._sums[-1]:
             return self._sums[:-2] / self._sums[-1], float(self._sums[-2] / self._sums[-1])
         model = kernels.sgd_model(self.penalty(), self._state, self._mass, IMMOVABLE)
         return model[:-1], float(model[-1] * self.fit_intercept - self._centre.dot(model[:-1]))
 
     def set_model(self, coef: Floats, intercept: float) -> None:
+        """Set the state to one that gives this model."""
         (threshold, ridge), (pulls, stiffness) = self._shrinkage(), self._state[:-1].T
         # A column that has not varied yet gets no steps, but must hold a coefficient it is given.
         stiffness[(stiffness >= IMMOVABLE) & (coef != 0)] = 1.0
@@ -128,7 +138,7 @@ class Run:
         self, data: Centred, targets: Floats, weights: Floats, offset: Floats | None,
         rescales: bool, is_stream: bool = False,
     ) -> Rows:  # fmt: skip
-        """Prepare a batch. If it `rescales`, the columns' spreads so far become the coordinates.
+        """Prepare a batch. With `rescales`, columns are measured in their spreads so far.
 
         A column that does not vary loses its coefficient, unless later batches may need it.
         """
@@ -166,7 +176,7 @@ class Run:
             rows.table[:, SCORE] = self.model()[1] + rows.table[:, OFFSET]
             self._measure_curvature(rows.table[order[:CURVATURE_ROWS]])
         while len(order):
-            length = max(STAGE_GROWTH * self.n_steps, 16, len(self._centre) / 100)
+            length = max(STAGE_GROWTH * self.n_steps, SHORTEST_STAGE, len(self._centre) / 100)
             if self.n_steps + 1 < average_from:
                 length = min(length, average_from - 1 - self.n_steps)
             length = int(min(length, LONGEST_STAGE))
@@ -206,13 +216,19 @@ class Run:
                 self._sums += part
 
     def _measure_curvature(self, table: Floats) -> None:
+        """Update the estimate of the curvature, as the slopes' sizes over the residuals' sizes.
+
+        That is a secant, which unlike a second derivative also exists for piecewise linear losses.
+        """
         targets, weights, _, scores = np.ascontiguousarray(table.T)
         slopes = np.empty(len(table))
         self.loss.kernel().evaluate(targets, scores, np.ones(len(table)), slopes, slopes.copy())
         force, total = weights.dot(np.abs(slopes)), weights.sum()
         if self.loss.is_of_residual:
             distance = weights @ np.abs((scores - targets) * (slopes != 0))
-        else:  # margins have a natural scale, which grows as the classes come apart
+        # Margins have a natural scale of about 2. The secant falls as the classes come apart, and
+        # the added 0.05 keeps it from reaching zero, which would make the steps infinite.
+        else:
             force, distance = force + 0.05 * total, 2 * total
         self._secant = self._secant * 0.5 ** (len(table) / CURVATURE_ROWS) + (force, distance)
 
@@ -225,8 +241,10 @@ class Run:
         norm, square, held, n_varying = kernels.sgd_mobility(
             penalty, self._state, self._mass, self._squares, curvature
         )
+        # How far a step should move its score. norm² / square is the effective count of columns.
         reach = STEP_SHARE / curvature / math.sqrt(1 + t / (1 + norm**2 / max(square, 1e-300)))
-        # The noise of a long step is harmless if the penalty holds nearly every coefficient.
+        # The noise of a long step is harmless if the ridge holds nearly every coefficient. The
+        # sixth power keeps the boost small until it does.
         reach *= 1 + HELD_BOOST * (held / max(n_varying, 1)) ** 6
         rate = reach / norm if norm > 1e-300 else self._rate or reach
         if self._mass:  # under a ridge, equal weights give the rate 1 / (alpha t)

@@ -5,7 +5,9 @@ import numpy as np
 from fastlin.arrays import Floats, Indices
 from fastlin.data.centring import Centred
 
-FAR_MEAN = 4.0  # spreads; only columns that are nearly full get this far, so centring adds little
+# Standard deviations from zero, past which a column is centred. Only a nearly full sparse column
+# can have so large a mean, so centring adds few entries.
+FAR_MEAN = 4.0
 
 
 def spread_out(values: Floats, places: Indices, size: int) -> Floats:
@@ -16,6 +18,8 @@ def spread_out(values: Floats, places: Indices, size: int) -> Floats:
 
 
 class Moments:
+    """The total weight, and each column's weighted mean and variance, over all batches so far."""
+
     def __init__(self, n_columns: int) -> None:
         self.total = 0.0
         self.means, self.variances = np.zeros(n_columns), np.zeros(n_columns)

@@ -10,15 +10,18 @@ from fastlin.arrays import Floats, Indices
 from fastlin.solvers.shuffling import shuffled
 from fastlin.solvers.stochastic.run import OFFSET, SCORE, TARGET, WEIGHT, Rows, Run
 
-DIVERGED = 1e3  # times the loss of scores of zero
-SMALLEST_ADAPTIVE_RATE = 1e-6
-FEW_ROWS = 100  # a pass over fewer gains so little that several in a row can stall by chance
+DIVERGED = 1e3  # times the loss at coefficients of zero; no run that is converging gets so far
+SMALLEST_ADAPTIVE_RATE = 1e-6  # the rate at which "adaptive" stops, as in scikit-learn
+ADAPTIVE_DIVISOR = 5  # of the rate, each time that "adaptive" stalls, as in scikit-learn
+FEW_ROWS = 100  # a pass over fewer rows gains so little that several in a row can stall by chance
 LONG_PATIENCE = 100  # passes without a gain, for a handful of rows that are not yet separated
 SCHEDULES = "auto", "constant", "optimal", "invscaling", "adaptive"
 
 
 @dataclass
 class Schedule:
+    """A learning rate by its scikit-learn name, as a function of the step's number t."""
+
     name: str = "auto"
     eta0: float = 0.0
     power_t: float = 0.0
@@ -47,8 +50,9 @@ class Training:
     ) -> Iterator[None]:
         """Yield after each pass over the `used` rows, until `patience` in a row gain under `tol`.
 
-        The gain is in the score that `validate` gives, or else relative, in the objective. Under
-        the default rule, a classifier of few rows goes on for longer while it misses some.
+        The gain is in the score that `validate` gives, or else is the objective's relative fall.
+        Under the default rule, a classifier of few rows goes on for longer while it gets some
+        wrong.
         """
         best, n_idle = -math.inf, 0
         schedule = None if self.schedule.name == "auto" else self.schedule
@@ -65,7 +69,7 @@ class Training:
             self.has_settled |= n_idle >= self.patience
             if self.has_settled and self.schedule.name == "adaptive":
                 self.has_settled, n_idle = self.schedule.eta0 <= SMALLEST_ADAPTIVE_RATE, 0
-                self.schedule.eta0 /= 5
+                self.schedule.eta0 /= ADAPTIVE_DIVISOR
             self.is_over = self.has_settled
             if self.is_over and persists:
                 long = min(self.patience * (FEW_ROWS / len(used)) ** 2, LONG_PATIENCE)
