@@ -6,6 +6,7 @@ import dask.array as da
 import hard_tables
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
@@ -221,3 +222,38 @@ def test_ordinary_data_stay_with_the_fast_solvers(loss, penalty):
     _, plain, y = trips(2000)
     X = np.c_[plain[:, 1:], np.eye(4)[np.arange(2000) % 4]]
     assert fastlin.solve(X, labels(loss, y), loss, PENALTIES[penalty]).solver != "precise"
+
+
+class Poisson(losses.Custom):
+    def derivatives(self, y, z):
+        mean = np.exp(z)
+        return mean - y + y * (np.log(np.maximum(y, 1)) - z), mean - y, mean
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_close_columns_under_a_loss_in_python(seed):
+    X, plain, y = trips(2000, seed=seed)
+    counts, penalty = np.random.default_rng(seed).poisson(np.exp(y / 4)), penalties.L1(1e-3)
+    fit = fastlin.solve(X, counts, Poisson(), penalty)
+    expected = fastlin.solve(plain, counts, Poisson(), on_durations(penalty, 5))
+    assert fit.objective == pytest.approx(expected.objective, rel=2e-6)
+
+
+def test_huge_codes_among_many_columns_need_no_factor_of_them_all():
+    rng = np.random.default_rng(0)
+    coded = rng.standard_normal((3000, 3))
+    y = coded[:, 0] + rng.standard_normal(3000) > 0
+    coded[:5], y[:5] = 999_999_999, [True, True, True, True, False]
+    X = sp.hstack([coded, text(3000, 4000)], "csr")
+    fit = fastlin.solve(X, y, losses.Logistic(), penalties.L2(1e-3))
+    assert fit.converged
+    assert fit.solver != "precise"
+
+
+def test_a_dataset_remembers_the_order_of_its_frame():
+    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((20, 3)), columns=list("aby"))
+    data = fastlin.Dataset(frame[["a", "b"]])
+    for fit in fastlin.solve, fastlin.Ridge().fit:
+        for part in data, data.on_columns([0]):
+            with pytest.raises(ValueError, match="another order"):
+                fit(part, frame["y"].sort_values())

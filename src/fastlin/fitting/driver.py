@@ -17,7 +17,7 @@ from fastlin.data.dataset import Dataset
 from fastlin.fitting import progress
 from fastlin.fitting.results import Fit
 from fastlin.losses import Loss, Multinomial, Squared
-from fastlin.objective import diagnosis
+from fastlin.objective import diagnosis, rounding
 from fastlin.objective.certificate import certify, may_be_unbounded
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.layout import Layout
@@ -26,6 +26,7 @@ from fastlin.objective.problem import Problem
 from fastlin.objective.rates import RateProblem
 from fastlin.penalties import L0, Ball, Penalty, Separable
 from fastlin.solvers.base import Solver
+from fastlin.solvers.kinked import hard_margin
 from fastlin.solvers.precise.solver import Precise
 from fastlin.solvers.routing import (
     choose_ball_solver,
@@ -42,7 +43,6 @@ type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
 
 DEFAULT_MAX_ITER = 1000
 SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit
-SMALLEST_OBJECTIVE = 1e6  # rounding floors; a gap is relative to this much at least
 
 
 class Driver:
@@ -181,11 +181,16 @@ class Driver:
             not self.problem.loss.is_of_residual,
             False,
         )
-        separable_loss = self._separable_loss(penalty) if may_separate else -1.0
+        separable_loss = hard_margin_loss = -1.0
+        if may_separate:
+            separable_loss = self._separable_loss(penalty)
+            if solver.fast.has_plain_objective and solver.fast.rows is None:
+                hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
         for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
             if self._callback is not None:
                 self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
-            is_last = is_answer or self.was_stopped or found.objective < separable_loss
+            is_separated = found.objective < max(separable_loss, hard_margin_loss)
+            is_last = is_answer or self.was_stopped or is_separated
             if progress.is_watched():
                 so_far = self._report(penalty, found, n_iter)
                 is_cut_short = progress.report(
@@ -199,6 +204,9 @@ class Driver:
             self._solver = None
             return self.fit(alpha, None)
         found = self._with_whole_gap(penalty, solver.result(penalty))
+        if found.objective < hard_margin_loss and not (self.was_stopped or is_cut_short):
+            choose = functools.partial(choose_solver, "auto")
+            found = hard_margin.solve(self.problem, penalty, found, self._tol, choose)
         fit = self._report(penalty, found, n_iter)
         self.complaint = self._separation(penalty, found, solver.previous) if may_separate else ""
         if self.complaint:
@@ -223,11 +231,10 @@ class Driver:
         )
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
-        problem = self.problem
-        objective = float(found.objective + extra + problem.clipped_loss)
-        converged = bool(found.gap <= problem.target(self._tol, objective))
-        is_exact = converged and problem.is_exact(objective)
-        gap = 0.0 if is_exact else float(found.gap / max(objective, found.gap))
+        objective = float(found.objective + extra + self.problem.clipped_loss)
+        converged = bool(found.gap <= self.problem.resolution.target(self._tol, objective))
+        converged = converged or bool(rounding.is_down_to_last_bits(self.problem, found))
+        gap = self.problem.resolution.relative(float(found.gap), objective)
         assert self._solver is not None
         return Fit(
             coef,

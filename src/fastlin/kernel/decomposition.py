@@ -18,7 +18,7 @@ from fastlin.arrays import EPSILON, Floats, Indices
 from fastlin.fitting import progress
 from fastlin.kernel.cache import Gram
 from fastlin.kernel.points import refuse_overflow
-from fastlin.objective.problem import KINKED_FLOOR
+from fastlin.objective.resolution import Resolution
 
 FEWEST_WORKING, MOST_NEWCOMERS, MOST_WORKING = 128, 512, 3000
 SAMPLED_FREE = 800  # coefficients in a working set that has no room for all that are free
@@ -195,22 +195,22 @@ def solve(
     aim = min(tol, SMALL_AIM) if len(y) <= SMALL_POINTS and tol <= 1e-4 else tol
     state = _Descent(gram, box, np.zeros(len(y)), y.copy())
     null, best_dual, n_idle = (state.intercept, state.loss), -math.inf, 0
-    floor = KINKED_FLOOR * state.loss
+    resolution = Resolution.of_kinked_loss(state.loss)
     while True:
         # A kernel that is not positive definite can make this norm negative.
         half_norm = float(state.coef @ (y - state.residuals)) / 2
         size, dual = abs(half_norm) + state.loss, half_norm + state.loss - state.gap
         n_idle = 0 if dual > best_dual + 1e-15 * size else n_idle + 1
-        goal, best_dual = max(aim * size, floor), max(best_dual, dual)
+        goal, best_dual = resolution.target(aim, size), max(best_dual, dual)
         gap = state.gap + state.rounding()
         is_last = (
             min(gap, 10 * state.gap) <= goal or n_idle == PATIENCE or state.n_steps >= most_steps
         )
-        relative = min(gap / max(size, 1e6 * floor, 1e-300), 1.0)
+        relative = resolution.relative(gap, size)
         if progress.report(progress.Step(relative, tol, is_last)) or is_last:
             break
         state.advance(goal, shrinks, most_steps - state.n_steps)
     if state.rounding() > null[1]:  # nothing is left of the model but rounding errors
         return Solution(0 * y, null[0] + shift, null[1], 1.0, False, state.n_steps)
     model = state.coef, state.intercept + shift, half_norm + state.loss
-    return Solution(*model, relative, gap <= max(tol * size, floor), state.n_steps)
+    return Solution(*model, relative, gap <= resolution.target(tol, size), state.n_steps)

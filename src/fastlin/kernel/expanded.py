@@ -19,15 +19,16 @@ import scipy.special
 from fastlin import losses, penalties
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.data.dataset import Dataset
-from fastlin.fitting.driver import SMALLEST_OBJECTIVE, Driver
+from fastlin.fitting.driver import Driver
 from fastlin.fitting.results import Fit
 from fastlin.kernel import decimals, nystrom
 from fastlin.kernel.decimals import DecimalFactor, DecimalModel
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms, graded_basis
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.problem import ROUNDING_FLOOR
+from fastlin.objective.resolution import Resolution
 
 SAMPLED_PER_FEATURE = 8  # rows; where they outnumber the features, a sample orients the basis
+VISIBLE = 1e6  # rounding floors; an objective of this size can be certified to six digits
 MOST_MAGNIFICATIONS = 50  # each gains about six digits, and float64 spans 300
 MARGIN_SLACK = 1e-10  # clear of the rounding errors in a score, and far within any tolerance
 
@@ -166,12 +167,12 @@ class Span:
         total, alpha = float(problem.weights.sum()), problem.alpha
         directions, hidden = self._directions(self._signs > 0)
         design = nystrom.features(self._points, self._terms, self._as_terms(directions))
-        fit, dual, bound, floor = _solve(
+        fit, dual, bound, resolution = _solve(
             Dataset.around(design), problem, self._fit_intercept, tol / 2, max_iter
         )
         coef, intercept = directions @ np.atleast_2d(fit.coef).T, np.atleast_1d(fit.intercept)
         bound = total * bound - self._neglected(dual, alpha, hidden)
-        return self._report(problem, coef, intercept, dual, bound, total * floor, tol, fit.n_iter)
+        return self._report(problem, coef, intercept, dual, bound, resolution, tol, fit.n_iter)
 
     @functools.cached_property
     def _decimal_factor(self) -> DecimalFactor:
@@ -186,7 +187,7 @@ class Span:
     ) -> Solution:
         factor, total = self._decimal_factor, float(problem.weights.sum())
         data = Dataset.deferred(factor.features()[-len(self._rows) :])
-        fit, dual, bound, floor = _solve(data, problem, self._fit_intercept, tol / 2, max_iter)
+        fit, dual, bound, resolution = _solve(data, problem, self._fit_intercept, tol / 2, max_iter)
         coef = np.atleast_2d(fit.coef).T
         model, places = factor.model(coef, np.atleast_1d(fit.intercept))
         scores = model.scores(self._terms.expansion.formula, self._X[self._rows])
@@ -201,7 +202,7 @@ class Span:
             dual / problem.alpha if self._is_exact and problem.alpha else on_basis,
             rounded[-1],
             objective,
-            *_verdict(objective, abs(objective - total * bound), total * floor, tol),
+            *_verdict(objective, abs(objective - total * bound), resolution, tol),
             failed.n_iter + fit.n_iter,
             model,
         )
@@ -239,8 +240,9 @@ class Span:
         found = np.linalg.solve(system, weights * y @ columns / scales) / scales
         coef, errors = signed @ (metric @ found)[:, None], y - columns @ found
         value = (weights @ errors**2 + alpha * found @ metric @ found) / 2
-        dual, floor = (weights * errors)[:, None], ROUNDING_FLOOR * weights @ y**2 / 2
-        return self._report(problem, coef, shift - means @ coef, dual, value, floor, tol, 1)
+        dual, square = (weights * errors)[:, None], float(weights @ y**2)
+        resolution = Resolution.of_smooth_loss(square / 2, square)
+        return self._report(problem, coef, shift - means @ coef, dual, value, resolution, tol, 1)
 
     def _report(
         self,
@@ -249,7 +251,7 @@ class Span:
         intercept: Floats,
         dual: Floats,
         bound: float,
-        floor: float,
+        resolution: Resolution,
         tol: float,
         n_iter: int,
     ) -> Solution:
@@ -272,7 +274,7 @@ class Span:
             dual / problem.alpha if is_stationary else self._on_basis_rows(coef),
             intercept - self._constants @ coef,
             objective,
-            *_verdict(objective, gap, floor, tol),
+            *_verdict(objective, gap, resolution, tol),
             n_iter,
         )
 
@@ -284,17 +286,19 @@ class Span:
         return np.asarray(np.linalg.lstsq(vectors / sizes, coef / sizes)[0])
 
 
-def _verdict(objective: float, gap: float, floor: float, tol: float) -> tuple[float, bool]:
+def _verdict(
+    objective: float, gap: float, resolution: Resolution, tol: float
+) -> tuple[float, bool]:
     """The relative gap, and whether it is small enough."""
-    relative = min(gap / max(abs(objective), SMALLEST_OBJECTIVE * floor, 1e-300), 1.0)
-    return relative, bool(gap <= max(tol * abs(objective), floor))
+    size = abs(objective)
+    return resolution.relative(gap, size), bool(gap <= resolution.target(tol, size))
 
 
 def _solve(
     data: Dataset, problem: _Problem, fit_intercept: bool, tol: float, max_iter: int | None
-) -> tuple[Fit, Floats, float, float]:
-    """The linear fit, and minus its weighted slopes; then, for a mean loss, a bound on the optimum
-    and the smallest gap that can be told from zero.
+) -> tuple[Fit, Floats, float, Resolution]:
+    """The linear fit, and minus its weighted slopes; then a bound on the optimum of the mean
+    loss, and the resolution of the total loss.
 
     Huge features are hardly penalised. Where they fit every row, the optimum is too near zero for a
     solver to tell which of the perfect fits it is. The penalty is then magnified until it can. That
@@ -316,9 +320,9 @@ def _solve(
         return driver, *driver.fit(driver.alpha, first)
 
     (driver, fit, found), magnification = fit_with(1.0, tol, None), 1.0
-    floor = driver.problem.floor
+    resolution = driver.problem.resolution.times(total)
     # Past half the lightest weight, it would pay to let a row into the margin.
-    visible = min(SMALLEST_OBJECTIVE * floor, weights.min() / total / 2)
+    visible = min(VISIBLE * driver.problem.floor, weights.min() / total / 2)
     for _ in range(MOST_MAGNIFICATIONS if alpha and loss != losses.Squared() else 0):
         if not 0 < fit.objective < visible / 10:
             break
@@ -326,13 +330,12 @@ def _solve(
         driver, fit, found = fit_with(magnification, 0.0, fit)
     point = found.point or driver.problem.evaluate(found.coef, found.intercept)
     dual = -total / magnification * point.slopes.reshape(len(y), -1)
-    gap = fit.gap * max(fit.objective, SMALLEST_OBJECTIVE * driver.problem.floor)
     if magnification > 1 and loss == losses.Hinge():
         # The least slip into the margin would outweigh the rest of the objective.
         margin = float((y * (data.full_design.multiply(fit.coef) + fit.intercept)).min())
         stretch = (1 + MARGIN_SLACK) / margin if margin > 0.5 else 1.0
         fit = fit._replace(coef=stretch * fit.coef, intercept=stretch * fit.intercept)
-    return fit, dual, max(fit.objective - gap, 0.0) / magnification, floor
+    return fit, dual, max(fit.objective - found.gap, 0.0) / magnification, resolution
 
 
 def _distinct_rows(X: MatrixLike) -> Indices:

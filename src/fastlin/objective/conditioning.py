@@ -101,7 +101,9 @@ class Conditioning:
         columns = self.columns[self._scales > DOMINATED * spreads]
         if len(columns) < 2 or hessian.curvatures is problem.weights:
             return columns[:0]
-        whole = Hessian(problem.design.take_columns(columns), problem.weights, problem.fit_intercept)
+        whole = Hessian(
+            problem.design.take_columns(columns), problem.weights, problem.fit_intercept
+        )
         return Conditioning(problem, columns, whole, np.zeros(len(columns)), None).suspects()
 
     def _main_parts(self, direction: Floats) -> Floats:

@@ -37,4 +37,4 @@ class Iterate(NamedTuple):
 
     def is_within(self, tol: float, problem: Problem) -> bool:
         """Whether the gap is at most `tol` of the objective, or too small to tell from zero."""
-        return self.gap <= tol * self.objective or self.gap <= problem.target(tol, self.objective)
+        return self.gap <= problem.resolution.target(tol, self.objective)

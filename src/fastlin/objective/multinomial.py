@@ -10,7 +10,8 @@ from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices, Intercept
 from fastlin.data.centring import Centred
 from fastlin.losses import Loss
-from fastlin.objective.problem import ROUNDING_FLOOR, SMALL_ENTRIES, Point, Problem
+from fastlin.objective.problem import SMALL_ENTRIES, Point, Problem
+from fastlin.objective.resolution import Resolution
 
 WORK_PER_SCORE = 20
 BLOCK_ENTRIES = 500_000
@@ -35,7 +36,7 @@ class MultinomialProblem(Problem):
         self.null_point = self.evaluate(
             np.zeros(self.design.n_columns * self.width), self.null_intercept
         )
-        self.floor = ROUNDING_FLOOR * self.null_point.loss
+        self.resolution = Resolution.of_smooth_loss(self.null_point.loss, 1.0)
 
     @property
     def scales(self) -> Floats:

@@ -61,7 +61,7 @@ def certify(
     coef, magnitudes = model[chosen], magnitudes[chosen]
     # After a correction of length t, each row's dual value is a mixture of its old value, a share
     # of up to 3t of zero for each class, and a share t of an end of its slack. The gap is convex,
-    # and that of zero is at most the objective. So this is what the gap rises by, for each unit of t.
+    # and that of zero is at most the objective. So the gap rises by at most t times this price.
     price = 3 * problem.width * objective + slack_gap
 
     def corrected_gap(is_soft: AnyArray) -> tuple[float, float]:

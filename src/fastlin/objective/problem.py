@@ -1,7 +1,6 @@
 """The data and the loss of one fit, in the shifted coordinates that the solvers work in."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable
 from typing import Self
@@ -14,12 +13,8 @@ from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.data.centring import Centred
 from fastlin.data.hessian import Hessian
 from fastlin.losses import Custom, Loss
+from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
 
-ROUNDING_FLOOR = 1e-14  # of the null model's loss; sums of that size round away a smaller gain
-FLOOR_SHARE = 1e-7  # of the objective; no gap above this passes for rounding, however large y is
-EXACT_FIT = 1e-12  # of the spread of y; residuals below this count as zero
-KINKED_FLOOR = EXACT_FIT  # of the null model's loss; at a kink, residuals are not squared
-LEAST_GAP = 0.01  # of the loss of an exact fit; the residuals' rounding leaves a gap about this large
 FAR_TARGET = 1e3  # times the typical distance from the median
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 STRAIGHT = 1e-8  # a curvature over its slope, or a slope over the last one, that counts as zero
@@ -89,6 +84,11 @@ class Problem:
         """The spread of the column that each coefficient multiplies."""
         return self.data.scales
 
+    @property
+    def floor(self) -> float:
+        """A gain in the objective that is too small to measure."""
+        return self.resolution.floor
+
     def on_columns(self, coefficients: Indices) -> tuple[Self, Indices]:
         """The problem on a copy of the columns that these need, and which coefficients it has."""
         part = copy.copy(self)
@@ -141,33 +141,14 @@ class Problem:
 
     def _measure_null_model(self) -> None:
         self.null_point = self._constant_point()
-        vars(self).pop("zero", None)
-        self.floor = (
-            ROUNDING_FLOOR if self.loss.is_smooth else KINKED_FLOOR
-        ) * self.null_point.loss
-
-    def target(self, tol: float, objective: float) -> float:
-        """The gap at which a model with this objective has converged.
-
-        A `tol` near zero is met at the floor. But if y is huge and the model explains nearly all of
-        it, the floor can exceed all that is left to explain, and so it sinks with the objective.
-        """
-        share = FLOOR_SHARE * objective
-        if share >= self.floor:
-            return max(tol * objective, self.floor)
-        least = self.zero if objective <= self.zero else LEAST_GAP * self.zero
-        return max(tol * objective, share, least)
-
-    def is_exact(self, objective: float) -> bool:
-        """Whether a model with this objective fits every row, up to rounding."""
-        return objective <= self.floor and objective <= self.zero  # the first test is cheaper
-
-    @functools.cached_property
-    def zero(self) -> float:
-        """The largest objective that counts as zero."""
-        if isinstance(self.loss, Custom) or not self.loss.is_smooth:
-            return self.floor
-        return min(EXACT_FIT**2 * float(self.weights @ self.targets**2), self.floor)
+        loss, null_loss = self.loss, self.null_point.loss
+        if not loss.is_smooth:
+            self.resolution = Resolution.of_kinked_loss(null_loss)
+        elif isinstance(loss, Custom):  # its formula may cancel, as a deviance does
+            self.resolution = Resolution(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
+        else:
+            square = 2 * null_loss if loss.is_quadratic else float(self.weights @ self.targets**2)
+            self.resolution = Resolution.of_smooth_loss(null_loss, square)
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()

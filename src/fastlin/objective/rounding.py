@@ -25,6 +25,7 @@ NEARLY_LOOSE = 1e-3  # of that budget; such columns are examined too, as they ma
 LARGEST_GRAM = 5000  # columns to examine, where the solver has factored as many
 MOST_EXAMINED = 500  # columns, where it has not; their factor takes a few milliseconds
 OFF_THE_KINK = 1e-10  # of the mean dual value; a row with less is clearly on its own side
+LAST_BITS = 4 * EPSILON  # of a coefficient; a few roundings of it cannot be avoided
 CLEAR_MARGIN = 1e-4  # of the gradient's usual size; no correction within a budget is that large
 
 
@@ -48,9 +49,9 @@ def verified(
     scales are those of all the data.
     """
     coef, intercept, objective, gap, kind, point, exact_intercept, _ = found
-    if problem.is_exact(objective):  # no objective is negative, whatever the rounding
+    if objective <= problem.resolution.zero:  # no objective is negative, whatever the rounding
         return found
-    target, usual = problem.target(tol, objective), USUAL_ROUNDING * objective
+    target, usual = problem.resolution.target(tol, objective), USUAL_ROUNDING * objective
     curvature = problem.total_curvature(point or problem.null_point)
     dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * objective * curvature)
     model = _Model(coef, problem.scales, dual_norm, curvature, objective, min(gap, target))
@@ -68,6 +69,15 @@ def verified(
     if hidden + blur > usual:
         gap = min(gap + hidden + blur - usual, objective)
     return Iterate(coef, intercept, objective, gap, kind, point, exact_intercept, suspects)
+
+
+def is_down_to_last_bits(problem: Problem, found: Iterate) -> bool:
+    """Whether the gap is below the floor, and no more than rounding the coefficients would cost."""
+    if not found.gap <= problem.floor:
+        return False
+    error = LAST_BITS * kernels.reach(found.coef, problem.scales)  # in each score
+    curvature = problem.total_curvature(problem.null_point)
+    return found.gap <= (curvature * error**2 / 2 if problem.loss.is_smooth else error)
 
 
 def _measured_blur(problem: Problem, penalty: kernels.Penalty, found: Iterate) -> float:

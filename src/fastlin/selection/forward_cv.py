@@ -15,7 +15,7 @@ import numpy as np
 from fastlin import threads
 from fastlin.arrays import Floats, Indices
 from fastlin.selection.forward import Step, walk
-from fastlin.solvers.search.criteria import ROUNDING, Floating
+from fastlin.solvers.search.criteria import Floating, least_change
 from fastlin.solvers.search.subsets import Chosen, Subset, Subsets
 
 PATIENCE = 5  # sizes to try past the best, as a fold may take noise before a true feature
@@ -60,7 +60,7 @@ class FoldSearch(Search):
     def _record(self, subset: Subset, steps: list[Step]) -> None:
         super()._record(subset, steps)
         targets, spares = self.problem.targets[self._test], np.empty((2, len(self._test)))
-        if subset.loss <= ROUNDING * self.problem.null_point.loss:
+        if subset.loss <= least_change(self.problem, subset.loss):
             # After a perfect fit the rows cannot rank the other columns, so none may enter.
             self._walk = itertools.takewhile(lambda found: not found[1][-1].is_entry, self._walk)
         self._losses[len(subset.columns)] = self.problem.kernel.evaluate(
@@ -91,10 +91,11 @@ def cross_validated_forward(
 ) -> tuple[Chosen, list[Step]]:
     """The subset of the best size, or of `size`. A step's score is the test loss at its size."""
     if size is None:
-        size, horizon, margin = 0, -1, ROUNDING * subsets.problem.null_point.loss
+        size, horizon = 0, -1
         while horizon < (further := min(size + PATIENCE, subsets.largest)):
             horizon, losses = further, _test_losses(folds, further)
-            size = int(np.argmax(losses <= losses.min() + margin))
+            least = float(losses.min())
+            size = int(np.argmax(losses <= least + least_change(subsets.problem, least)))
     else:
         horizon, losses = size, _test_losses(folds, size)
     # Backward steps from larger subsets can improve a smaller one, as they did in the folds.

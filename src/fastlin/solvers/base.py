@@ -46,7 +46,7 @@ class Solver(ABC):
 
     def target(self, objective: float) -> float:
         """The absolute gap at which the caller will stop."""
-        return self.problem.target(self.tol, objective)
+        return self.problem.resolution.target(self.tol, objective)
 
     def starting_point(self, penalty: kernels.Penalty, start: Iterate | None) -> Point:
         problem = self.problem

@@ -14,7 +14,7 @@ from fastlin import threads
 from fastlin._core import kernels
 from fastlin.objective import diagnosis
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.problem import ROUNDING_FLOOR
+from fastlin.objective.resolution import ROUNDING_FLOOR
 from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.rescue import Fitter, Rescue, Steps
 from fastlin.solvers.rotation import Rotation

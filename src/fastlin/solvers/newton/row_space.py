@@ -68,7 +68,7 @@ class RowSpace(Solver):
         weights = np.append(np.ones(data.design.n_columns - len(self._apart)), weights[self._apart])
         self._weights = weights.repeat(np.size(problem.null_intercept))
         self._reduced = problem.on_rows(data, np.arange(design.n_rows))
-        self._reduced.floor *= REDUCED_ACCURACY
+        self._reduced.resolution = self._reduced.resolution.times(REDUCED_ACCURACY)
         self._solver = make_solver(self._reduced, REDUCED_ACCURACY * tol, seed)
         self._last: Iterate | None = None
 

@@ -5,9 +5,19 @@ import math
 import numpy as np
 import scipy
 
+from fastlin.objective.problem import Problem
 from fastlin.solvers.search.subsets import Chosen, Subset, Subsets
 
 ROUNDING = 1e-11  # of the null model's loss; a smaller change in the loss may be rounding error
+REAL_CHANGE = 1e-4  # of a squared loss; `Subsets` keeps five digits of one, however large y is
+
+
+def least_change(problem: Problem, loss: float) -> float:
+    """The smallest change in this loss that is surely more than rounding error."""
+    usual = ROUNDING * problem.null_point.loss
+    if not problem.loss.is_quadratic:
+        return usual
+    return min(usual, REAL_CHANGE * loss) + problem.resolution.zero
 
 
 class Criterion:
@@ -44,8 +54,8 @@ class Information(Criterion):
 
     def score(self, subset: Subset | Chosen) -> float:
         loss, size = 2 * subset.loss, float(len(subset.columns))
-        if self._problem.loss.is_quadratic:  # with a floor, at the Gram matrix's rounding
-            loss = math.log(max(loss, ROUNDING * self._problem.null_point.loss, 1e-300))
+        if self._problem.loss.is_quadratic:
+            loss = math.log(max(loss, 1e-300))
             # As in the corrected AIC: noise fits ever better as the degrees of freedom run out.
             if self._is_extended:
                 size *= self._n / max(self._n - size - 1, 1e-9)
@@ -71,7 +81,7 @@ class Significance(Criterion):
         if not problem.loss.is_quadratic:
             return float(scipy.special.chdtrc(1, 2 * self._n * gain))
         freedom = self._n - len(larger.columns) - problem.fit_intercept
-        if freedom <= 0 or gain <= ROUNDING * problem.null_point.loss:
+        if freedom <= 0 or gain <= least_change(problem, smaller.loss):
             return 1.0
         return float(
             scipy.special.fdtrc(1, freedom, gain / np.maximum(larger.loss, 1e-300) * freedom)
@@ -86,7 +96,7 @@ class Floating(Criterion):
 
     def __init__(self, subsets: Subsets) -> None:
         super().__init__(0.0)
-        self._margin = ROUNDING * subsets.problem.null_point.loss
+        self._problem = subsets.problem
         self._records: dict[int, float] = {}
 
     def sets_record(self, subset: Subset) -> bool:
@@ -99,4 +109,5 @@ class Floating(Criterion):
         return not self._beats_record(smaller)
 
     def _beats_record(self, subset: Subset) -> bool:
-        return subset.loss < self._records.get(len(subset.columns), math.inf) - self._margin
+        record = self._records.get(len(subset.columns), math.inf)
+        return subset.loss < record - least_change(self._problem, subset.loss)

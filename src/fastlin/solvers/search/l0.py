@@ -122,7 +122,7 @@ def _exchanged(subsets: Subsets, subset: Subset) -> Subset:
     n_trials = 1 if subsets.problem.loss.is_quadratic else 3
     while subset.columns:
         gains = subset.exchange_gains()
-        least = LEAST_GAIN * subset.loss + 100 * subsets.problem.floor
+        least = LEAST_GAIN * subset.loss + 100 * subsets.problem.resolution.target(0.0, subset.loss)
         best_gains = gains.max(axis=1)
         places = [i for i in np.argsort(-best_gains)[:n_trials] if best_gains[i] > least]
         moves = [(*subset.without(subset.columns[i]), int(gains[i].argmax())) for i in places]

@@ -22,6 +22,7 @@ from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.search.projection import COLUMNS_AT_ONCE, Projection
 
 COLLINEAR = 1e-12  # of a column's variance; a Gram matrix cannot measure a smaller part of it
+NEARLY_EXPLAINED = 1e-9  # of the null model's loss; a Gram matrix has five digits of such a loss
 BATCH = 24  # columns of the Gram matrix that one pass computes, for the likeliest next choices
 WHOLE_GRAM_COLUMNS = 300  # up to here, the whole Gram matrix is cheap enough to form at the start
 REFIT_TOL = 1e-9  # relative; tight, as subsets are compared by small differences in their losses
@@ -128,17 +129,24 @@ class Subsets:
         self._store = np.empty((0, n_columns))  # rows shared by a chain of growing subsets
         self._stored: tuple[int, ...] = ()
         self._is_examined = problem.data.scales == 0  # known to be exactly dependent
-        self._has_close_columns = False
+        self._needs_projection = False
 
     def on(self, columns: tuple[int, ...], near: Subset | Chosen | None = None) -> Subset:
         """`near` is a subset that differs little, from which to update or start."""
         threads.checkpoint()
-        if not self._has_close_columns:
+        if not self._needs_projection:
             subset = self._by_gram(columns, near)
-            if not self._hides_a_column(subset):
+            if not (self._has_lost_its_loss(subset) or self._hides_a_column(subset)):
                 return subset
-            self._has_close_columns = True
+            self._needs_projection = True
         return self._by_projection(columns, near)
+
+    def _has_lost_its_loss(self, subset: Subset) -> bool:
+        """A Gram matrix gives the loss as a difference, which cancels if y is nearly explained."""
+        problem = self.problem
+        return (
+            problem.loss.is_quadratic and subset.loss < NEARLY_EXPLAINED * problem.null_point.loss
+        )
 
     def _hides_a_column(self, subset: Subset) -> bool:
         """Whether a column that the Gram matrix takes for dependent is only nearly so."""
@@ -167,7 +175,8 @@ class Subsets:
         unexplained, correlations = np.full(len(point.coef), np.inf), np.zeros(len(point.coef))
         unexplained[others], correlations[others] = projection.remainders(others, -point.slopes)
         whitened = projection.triangle @ point.coef[own]
-        return Subset(columns, point.loss, correlations, rows, unexplained, whitened, point)
+        loss = max(point.loss, problem.resolution.zero)
+        return Subset(columns, loss, correlations, rows, unexplained, whitened, point)
 
     def _by_gram(self, columns: tuple[int, ...], near: Subset | Chosen | None) -> Subset:
         problem = self.problem
