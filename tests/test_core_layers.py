@@ -8,7 +8,6 @@ import pytest
 CORE = Path(__file__).parents[1] / "src" / "fastlin" / "_core"
 ORDER = re.findall(r'^include "(\w+)\.pxi"', (CORE / "kernels.pyx").read_text("utf-8"), re.M)
 TEXTS = {file.stem: file.read_text("utf-8") for file in CORE.glob("*.pxi")}
-WITHOUT_USES_LINE = {"penalty"}
 
 
 def code_of(text):
@@ -59,7 +58,7 @@ def test_a_file_uses_only_earlier_ones_so_there_is_no_cycle(name):
     assert set(used_files(name)) <= set(ORDER[: ORDER.index(name)])
 
 
-@pytest.mark.parametrize("name", [name for name in ORDER if name not in WITHOUT_USES_LINE])
+@pytest.mark.parametrize("name", ORDER)
 def test_the_opening_comment_names_the_files_that_are_used(name):
     *job, uses = TEXTS[name].split("\n\n")[0].splitlines()
     assert job

@@ -21,7 +21,7 @@ cdef class Quadratic:
         pass
 
     cdef double descend(
-        self, Penalty penalty, double* w, Py_ssize_t count, const Py_ssize_t* order, double noise
+        self, ElasticNet penalty, double* w, Py_ssize_t count, const Py_ssize_t* order, double noise
     ) noexcept nogil:
         """Minimise along each coordinate in turn. Returns a lower bound on the decrease.
 
@@ -97,7 +97,7 @@ cdef class ColumnQuadratic(Quadratic):
         self.transpose.row_axpy(self.columns[j], step, self.state)
         self.state[self.transpose.n_columns] += step * self.means[j]
 
-    def sweep(self, Penalty penalty, coef, order, double dual_norm):
+    def sweep(self, ElasticNet penalty, coef, order, double dual_norm):
         """One pass over the coordinates in `order`. Returns a lower bound on the decrease."""
         cdef Py_ssize_t count = len(order)
         cdef const Py_ssize_t* visits = integers(order, count)

@@ -86,7 +86,7 @@ cdef class GramQuadratic(Quadratic):
                             self.hessian[j * self.stride + replaced[k]]
                         )
 
-    def minimise(self, Penalty penalty, coef, gradient, double dual_norm, double accuracy):
+    def minimise(self, ElasticNet penalty, coef, gradient, double dual_norm, double accuracy):
         """Update `coef`, and the quadratic's `gradient` there, in place.
 
         Stops when a sweep's moves are `accuracy` times those of the first; with 0, at the optimum.
@@ -133,7 +133,7 @@ cdef class GramQuadratic(Quadratic):
                 self.checkpoint()
         return 0
 
-    cdef void read_diagonal(self, Penalty penalty) noexcept nogil:
+    cdef void read_diagonal(self, ElasticNet penalty) noexcept nogil:
         """Set `scales` and the factor's `shifts`, and drop the factor if its shifts changed."""
         cdef Py_ssize_t j
         cdef double diagonal, shift
@@ -144,10 +144,10 @@ cdef class GramQuadratic(Quadratic):
                 self.factor.truncate(0)
             self.scales[j], self.shifts[j] = sqrt(diagonal), shift
 
-    cdef inline bint in_support(self, Penalty penalty, Py_ssize_t j, double w) noexcept nogil:
+    cdef inline bint in_support(self, ElasticNet penalty, Py_ssize_t j, double w) noexcept nogil:
         return self.scales[j] > 0 and is_smooth_at(penalty.term(j), w)
 
-    cdef double solve_cost(self, Penalty penalty, const double* w) noexcept nogil:
+    cdef double solve_cost(self, ElasticNet penalty, const double* w) noexcept nogil:
         """An estimate for `solve_on_support`, in the multiply-adds of a sweep."""
         cdef double support = 0, changes = 0
         cdef Py_ssize_t j
@@ -160,7 +160,7 @@ cdef class GramQuadratic(Quadratic):
         changes = min(changes, support / 3)
         return support * support * (changes / (2 * BLAS_SPEEDUP) + self.n_switches)
 
-    cdef int factor_support(self, Penalty penalty, const double* w) except -1 nogil:
+    cdef int factor_support(self, ElasticNet penalty, const double* w) except -1 nogil:
         """Update the factor to the support of w, with more damping if it is not definite."""
         cdef Py_ssize_t j, place, count = 0
         for place in range(self.factor.size):
@@ -187,7 +187,7 @@ cdef class GramQuadratic(Quadratic):
             self.read_diagonal(penalty)
         return self.spend(<double> count * self.factor.size * self.factor.size / BLAS_SPEEDUP)
 
-    cdef int solve_on_support(self, Penalty penalty, double* w) except -1 nogil:
+    cdef int solve_on_support(self, ElasticNet penalty, double* w) except -1 nogil:
         """Take Newton steps with the signs fixed, dropping each coordinate that meets a kink."""
         cdef Py_ssize_t j, place, blocked
         cdef double length, kink, landing = 0

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from fastlin.arrays import AnyArray, Floats, Indices
 
@@ -40,41 +40,41 @@ class Piecewise(Loss):
 
 class Penalty:
     size: int
-    l1: float
-    l2: float
+    strength: float
     weights: Floats | None
     lower: Floats | None
     upper: Floats | None
+    is_elastic_net: bool
+    is_smooth: bool
+    has_kinks: bool
     def __init__(
         self,
         size: int,
-        l1: float,
-        l2: float,
+        strength: float,
         weights: Floats | None = None,
         lower: Floats | None = None,
         upper: Floats | None = None,
     ) -> None: ...
+    def rebuilt(
+        self,
+        size: int,
+        factor: float,
+        weights: Floats | None,
+        lower: Floats | None,
+        upper: Floats | None,
+    ) -> Self: ...
     @property
-    def is_smooth(self) -> bool: ...
-    def strengths(self, multiplier: float) -> Floats: ...
-    def take(self, columns: Indices) -> Penalty: ...
-    def with_free(self, count: int, lower: float = ...) -> Penalty: ...
-    def repeated(self, count: int) -> Penalty: ...
-    def scaled(self, factor: float) -> Penalty: ...
+    def holds_all(self) -> bool: ...
+    def is_free(self) -> AnyArray: ...
+    def weighted(self, multiplier: float) -> Floats: ...
+    def take(self, columns: Indices) -> Self: ...
+    def with_free(self, count: int, lower: float = ...) -> Self: ...
+    def repeated(self, count: int) -> Self: ...
+    def scaled(self, factor: float) -> Self: ...
+    def at_rest(self) -> Floats: ...
     def project(self, coef: Floats) -> Floats: ...
     def value(self, coef: Floats) -> float: ...
     def prox(self, coef: Floats, gradient: Floats, curvatures: Floats) -> Floats: ...
-    def subgradients(self, coef: Floats) -> Floats: ...
-    def rounding_costs(
-        self,
-        coef: Floats,
-        column_scales: Floats,
-        dual_norm: float,
-        curvature: float,
-        objective: float,
-        gap: float,
-        costs: Floats | None,
-    ) -> tuple[float, float, float]: ...
     def gaps(
         self,
         coef: Floats,
@@ -86,6 +86,37 @@ class Penalty:
     def candidates(
         self, coef: Floats, gradient: Floats, column_scales: Floats, margin: float
     ) -> tuple[Indices, Floats]: ...
+    def largest_strength(self, gradient: Floats, curvatures: Floats, loss: float) -> float: ...
+    def as_elastic_net(self, coef: Floats) -> Penalty: ...
+
+    # The rest need `is_elastic_net`, as do all the kernels that take a penalty.
+    has_ridge: bool
+    terms: tuple[float, float]
+    def thresholds(self) -> Floats: ...
+    def ridge(self) -> Floats: ...
+    def without_ridge(self) -> Penalty: ...
+    def subgradients(self, coef: Floats) -> Floats: ...
+    def rounding_costs(
+        self,
+        coef: Floats,
+        column_scales: Floats,
+        dual_norm: float,
+        curvature: float,
+        objective: float,
+        gap: float,
+        costs: Floats | None,
+    ) -> tuple[float, float, float]: ...
+
+class ElasticNet(Penalty):
+    def __init__(
+        self,
+        size: int,
+        l1: float,
+        l2: float,
+        weights: Floats | None = None,
+        lower: Floats | None = None,
+        upper: Floats | None = None,
+    ) -> None: ...
 
 class Matrix:
     n_rows: int

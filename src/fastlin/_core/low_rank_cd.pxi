@@ -32,7 +32,7 @@ cdef class LowRankQuadratic(Quadratic):
         for k in range(self.rank):
             self.projections[k] += step * self.signs[k] * self.U[j * self.rank + k]
 
-    def minimise(self, Penalty penalty, start, gradient, orders, double accuracy):
+    def minimise(self, ElasticNet penalty, start, gradient, orders, double accuracy):
         """Sweep in each of the orders, until the moves are `accuracy` times the first sweep's."""
         coef, slopes, projections = start.copy(), gradient.copy(), np.zeros(self.rank)
         cdef double* w = doubles(coef, self.size)

@@ -1,7 +1,15 @@
-# The elastic net with per-feature weights and bounds: a sum of one `Term` per coefficient.
+# Penalties as the solvers see them: the interface, and the elastic net that implements it.
+#
+# The elastic net is a sum of one `Term` per coefficient, which the compiled solvers read directly.
+#
+# Uses: buffers, simd.
 
+cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport copysign, sqrt
+
+# No strength zeroes a ridge, so its path starts where this share of it as an L1 term would.
+cdef double RIDGE_L1_RATIO = 1e-3
 
 cdef struct Term:  # l1 |w| + l2 w^2 / 2 on [lower, upper]
     double l1, l2, lower, upper
@@ -62,49 +70,130 @@ cdef inline double gradient_noise(double reach, double dual_norm, double curvatu
 
 
 cdef class Penalty:
-    """sum_j weights_j (l1 |w_j| + l2 w_j^2 / 2), within bounds. The arrays may be None."""
+    """strength * sum_j weights_j r(w_j), within bounds. The arrays may be None.
+
+    This class holds what all penalties share. A subclass adds the mathematics of its own r:
+    `value`, `prox`, `gaps`, `candidates`, `largest_strength` and `as_elastic_net`.
+    """
 
     cdef readonly Py_ssize_t size
-    cdef readonly double l1, l2
+    cdef readonly double strength
     cdef readonly object weights, lower, upper
-    cdef const double* weight_of
-    cdef const double* lower_of
-    cdef const double* upper_of
 
-    def __init__(self, Py_ssize_t size, double l1, double l2, weights=None, lower=None, upper=None):
-        self.size, self.l1, self.l2 = size, l1, l2
-        self.weights, self.weight_of = weights, doubles(weights, size)
-        self.lower, self.lower_of = lower, doubles(lower, size)
-        self.upper, self.upper_of = upper, doubles(upper, size)
+    is_elastic_net = False
+    is_smooth = False
+    has_kinks = True
+
+    def __init__(self, Py_ssize_t size, double strength, weights=None, lower=None, upper=None):
+        self.size, self.strength = size, strength
+        self.weights, self.lower, self.upper = weights, lower, upper
+
+    def rebuilt(self, Py_ssize_t size, double factor, weights, lower, upper):
+        """The same r at `factor` times the strength, with other weights and bounds."""
+        raise NotImplementedError
 
     @property
-    def is_smooth(self):
-        return self.l1 == 0 and self.lower is None
+    def holds_all(self):
+        """Whether every coefficient is penalised."""
+        return self.strength > 0 and (self.weights is None or bool(self.weights.all()))
 
-    def strengths(self, double multiplier):
-        """`multiplier` times each feature's weight."""
+    def is_free(self):
+        """For each coefficient, whether it has no penalty. It may still have bounds."""
+        return self.weighted(self.strength) == 0
+
+    def weighted(self, double multiplier):
+        """`multiplier` times each coefficient's weight."""
         return np.full(self.size, multiplier) if self.weights is None else multiplier * self.weights
+
+    def scaled(self, double factor):
+        return self.rebuilt(self.size, factor, self.weights, self.lower, self.upper)
 
     def take(self, columns):
         """The penalty on these columns alone."""
         arrays = [a if a is None else a[columns] for a in (self.weights, self.lower, self.upper)]
-        return Penalty(len(columns), self.l1, self.l2, *arrays)
+        return self.rebuilt(len(columns), 1.0, *arrays)
 
     def with_free(self, Py_ssize_t count, double lower=-INFINITY):
         """This penalty, followed by `count` coefficients that have none."""
-        tails = (self.strengths(1), 0), (self.lower, lower), (self.upper, INFINITY)
+        tails = (self.weighted(1), 0), (self.lower, lower), (self.upper, INFINITY)
         arrays = [a if a is None else np.append(a, np.full(count, tail)) for a, tail in tails]
-        return Penalty(self.size + count, self.l1, self.l2, *arrays)
+        return self.rebuilt(self.size + count, 1.0, *arrays)
 
     def repeated(self, Py_ssize_t count):
         """This penalty on `count` coefficients for each of its own, side by side."""
         own = self.weights, self.lower, self.upper
         arrays = [a if a is None else a.repeat(count) for a in own]
-        return Penalty(self.size * count, self.l1, self.l2, *arrays)
+        return self.rebuilt(self.size * count, 1.0, *arrays)
+
+    def at_rest(self):
+        """The coefficients that the penalty alone would choose."""
+        return self.project(np.zeros(self.size))
 
     def project(self, coef):
         """The nearest point within the bounds."""
         return coef if self.lower is None else np.clip(coef, self.lower, self.upper)
+
+
+@cython.final
+cdef class ElasticNet(Penalty):
+    """sum_j weights_j (l1 |w_j| + l2 w_j^2 / 2), within bounds."""
+
+    cdef double l1, l2
+    cdef const double* weight_of
+    cdef const double* lower_of
+    cdef const double* upper_of
+
+    is_elastic_net = True
+
+    def __init__(self, Py_ssize_t size, double l1, double l2, weights=None, lower=None, upper=None):
+        self.size, self.strength, self.l1, self.l2 = size, l1 + l2, l1, l2
+        self.weights, self.weight_of = weights, doubles(weights, size)
+        self.lower, self.lower_of = lower, doubles(lower, size)
+        self.upper, self.upper_of = upper, doubles(upper, size)
+
+    def rebuilt(self, Py_ssize_t size, double factor, weights, lower, upper):
+        return ElasticNet(size, factor * self.l1, factor * self.l2, weights, lower, upper)
+
+    @property
+    def is_smooth(self):
+        return self.l1 == 0 and self.lower is None
+
+    @property
+    def has_kinks(self):
+        """Whether it has one at zero, which makes models sparse."""
+        return self.l1 > 0
+
+    @property
+    def has_ridge(self):
+        return self.l2 > 0
+
+    @property
+    def terms(self):
+        """The strengths of the L1 and the L2 term, for whoever has to store them."""
+        return self.l1, self.l2
+
+    def thresholds(self):
+        """For each coefficient, the largest gradient that leaves it at zero."""
+        return self.weighted(self.l1)
+
+    def ridge(self):
+        """For each coefficient, the penalty's curvature."""
+        return self.weighted(self.l2)
+
+    def without_ridge(self):
+        return ElasticNet(self.size, self.l1, 0.0, self.weights, self.lower, self.upper)
+
+    def as_elastic_net(self, coef):
+        return self
+
+    def largest_strength(self, gradient, curvatures, double loss):
+        """The least strength at which this gradient moves no penalised coefficient from rest."""
+        weights, rest = self.weighted(self.l1 / self.strength or RIDGE_L1_RATIO), self.at_rest()
+        lower, upper = (-INFINITY, INFINITY) if self.lower is None else (self.lower, self.upper)
+        can_move = (weights > 0) & np.where(
+            gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest)
+        )
+        return float(np.max(np.abs(gradient[can_move]) / weights[can_move], initial=0.0))
 
     cdef inline Term term(self, Py_ssize_t j) noexcept nogil:
         cdef Term term
@@ -181,10 +270,6 @@ cdef class Penalty:
             if out:
                 out[j] = cost
         return greatest, noise, reach
-
-    def scaled(self, double factor):
-        arrays = self.weights, self.lower, self.upper
-        return Penalty(self.size, factor * self.l1, factor * self.l2, *arrays)
 
     def gaps(self, coef, gradient, column_scales, double dual_norm, double curvature):
         """The penalty's share of the duality gap, given X' dual as `gradient`.

@@ -79,7 +79,7 @@ cdef inline double sparse_score(
 
 
 def sgd_steps(
-    Matrix X, Loss loss, Penalty penalty, table, order, rates, state, double mass,
+    Matrix X, Loss loss, ElasticNet penalty, table, order, rates, state, double mass,
     bint is_implicit, model_sums,
 ):
     """Take a step on each row in `order`, and return the new mass.
@@ -146,7 +146,7 @@ def sgd_steps(
     return mass
 
 
-def sgd_model(Penalty penalty, state, double mass, double immovable):
+def sgd_model(ElasticNet penalty, state, double mass, double immovable):
     """The coefficients and then the intercept. A stiffness of `immovable` gives exactly 0."""
     cdef Py_ssize_t p = penalty.size, j
     model = np.empty(p + 1)
@@ -160,7 +160,7 @@ def sgd_model(Penalty penalty, state, double mass, double immovable):
     return model
 
 
-def sgd_mobility(Penalty penalty, state, double mass, squares, double curvature):
+def sgd_mobility(ElasticNet penalty, state, double mass, squares, double curvature):
     """Four sums that set the default rate, over the columns whose mean `squares` are not zero.
 
     A column's mobility is how far a unit step moves a typical score through it. The sums are of the

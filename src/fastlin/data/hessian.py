@@ -82,7 +82,7 @@ class Hessian:
     ) -> Floats:
         """The minimiser of the penalty plus the quadratic that has this gradient at `coef`."""
         if penalty.is_smooth:
-            ridge = penalty.strengths(penalty.l2)
+            ridge = penalty.ridge()
             return coef - self.factor(ridge).solve(gradient + ridge * coef)
         coef = coef.copy()
         self.quadratic().minimise(penalty, coef, gradient.copy(), dual_norm, 0.0)

@@ -104,7 +104,7 @@ class StochasticModel(LinearModel):
         if self.l1_ratio is not None or self.penalty == "elasticnet":
             checks.check_number("l1_ratio", self.l1_ratio, high=1.0)
         ratio = ratios[checks.check_choice("penalty", self.penalty, ratios)] or 0.0
-        return kernels.Penalty(n_columns, alpha * ratio, alpha * (1 - ratio))
+        return kernels.ElasticNet(n_columns, alpha * ratio, alpha * (1 - ratio))
 
     def _training(self, seed: Sequence[int], is_partial: bool) -> Training:
         name = checks.check_choice("learning_rate", self.learning_rate, SCHEDULES)

@@ -24,7 +24,7 @@ from fastlin.objective.layout import Layout
 from fastlin.objective.multinomial import MultinomialProblem
 from fastlin.objective.problem import Problem
 from fastlin.objective.rates import RateProblem
-from fastlin.penalties import L0, Ball, Penalty, Separable
+from fastlin.penalties import L0, L2, Ball, Penalty
 from fastlin.solvers.base import Solver
 from fastlin.solvers.kinked import hard_margin
 from fastlin.solvers.precise.solver import Precise
@@ -41,6 +41,7 @@ type Callback = Callable[[Fit], bool | None]
 type Seed = int | np.random.Generator | np.random.RandomState
 type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
 
+_NO_PENALTY = L2(0.0)
 DEFAULT_MAX_ITER = 1000
 SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit
 
@@ -89,19 +90,12 @@ class Driver:
             penalty, self.limit = penalty.as_limit()
         if not (penalty is None or isinstance(penalty, Penalty)):
             raise ValueError(f"penalty must be None or from fastlin.penalties; got {penalty!r}.")
-        self.counts_features = isinstance(penalty, L0)
-        self.custom = penalty if isinstance(penalty, Separable) else None
-        self.alpha = 0.0 if penalty is None else float(penalty.alpha)
-        self.l1_ratio = 0.0 if penalty is None else float(penalty.l1_ratio)
-        weights, n_columns = None if penalty is None else penalty.weights, data.shape[1]
-        if weights is not None:
-            weights = checks.check_vector("The penalty's weights", weights, n_columns, "column")
-        limits = checks.check_bounds(bounds, n_columns, is_positive=loss.is_of_rate)
+        self._description = _NO_PENALTY if penalty is None else penalty
+        self.alpha = float(self._description.alpha)
+        limits = checks.check_bounds(bounds, data.shape[1], is_positive=loss.is_of_rate)
         self.problem = _problem(data, y, loss, sample_weight, offset, fit_intercept)
-        self.layout = Layout(data, self.problem, weights, limits)
-
-    def penalty(self, alpha: float) -> kernels.Penalty:
-        return self.layout.penalty(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio))
+        self.layout = Layout(data, self.problem, self._description, limits)
+        self.penalty = self.layout.penalty
 
     def starting_iterate(self, start: StartLike | None, alpha: float) -> Iterate | None:
         """The caller's start in the solvers' terms, or None if the null model is better."""
@@ -121,12 +115,10 @@ class Driver:
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
         problem, aim, name = self.problem, self._tol, self._solver_name
-        if self.counts_features:
+        if isinstance(self._description, L0):
             return choose_subset_solver(name, problem, penalty, aim, self._seed)
-        if self.custom is not None:
-            return choose_custom_solver(
-                name, problem, penalty, aim, self._seed, self.custom, self.layout
-            )
+        if not penalty.is_elastic_net:
+            return choose_custom_solver(name, problem, penalty, aim, self._seed)
         if self.limit is not None:
             return choose_ball_solver(name, problem, penalty, self.limit, aim, self._seed)
         if problem.is_small and aim <= problem.loss.default_tol and name == "auto":
@@ -142,7 +134,7 @@ class Driver:
                 penalty, None, DEFAULT_MAX_ITER
             )
             point = solver.starting_point(penalty, found)
-        return certify(self.problem, self.penalty(1.0), point, np.inf, None).gradient
+        return certify(self.problem, penalty, point, np.inf, None).gradient
 
     def _separable_loss(self, penalty: kernels.Penalty) -> float:
         return diagnosis.separable_loss(self.problem, penalty)
@@ -184,7 +176,7 @@ class Driver:
         separable_loss = hard_margin_loss = -1.0
         if may_separate:
             separable_loss = self._separable_loss(penalty)
-            if solver.fast.has_plain_objective and solver.fast.rows is None:
+            if solver.fast.can_hand_over(penalty) and solver.fast.rows is None:
                 hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
         for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
             if self._callback is not None:
@@ -226,9 +218,7 @@ class Driver:
         return found
 
     def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:
-        coef, intercept, extra = self.layout.write(
-            found.coef, found.intercept, penalty.l1, penalty.l2
-        )
+        coef, intercept, extra = self.layout.write(found.coef, found.intercept, penalty)
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
         objective = float(found.objective + extra + self.problem.clipped_loss)

@@ -17,31 +17,26 @@ from fastlin.objective.iterate import Iterate
 
 type Starts = Callable[[int], Iterate | None]
 
-RIDGE_L1_RATIO = 1e-3  # no alpha zeroes a ridge, so its grid starts where this much L1 would
-NULL_MODEL_TOL = 1e-12
+NULL_MODEL_TOL = 1e-12  # the first alpha of a path zeroes the model only if it has all its digits
 
 
 def largest_useful_alpha(driver: Driver) -> float:
     """The least alpha at which every penalised coefficient is as near zero as bounds allow."""
     problem, unit = driver.problem, driver.penalty(1.0)
-    if driver.custom is not None or driver.limit is not None:
-        raise ValueError("A ball, or a penalty in Python, has no known largest alpha.")
-    if driver.counts_features:  # past the whole loss, no feature can pay for itself
-        return problem.null_point.loss
-    weights = unit.strengths(driver.l1_ratio or RIDGE_L1_RATIO)
+    if driver.limit is not None:
+        raise ValueError("A ball has no largest alpha.")
+    weights = unit.weighted(1.0)
     lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower
     upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
-    rest = unit.project(np.zeros(unit.size))
+    rest = unit.at_rest()
     is_known = (problem.loss.is_quadratic or problem.loss.is_of_margin) and problem.offset is None
     pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
-    others = kernels.Penalty(unit.size, 0.0, 0.0, None, *pinned)
+    others = kernels.ElasticNet(unit.size, 0.0, 0.0, None, *pinned)
     gradient = driver.gradient_at_optimum(
         others, NULL_MODEL_TOL, is_known and bool(weights.all()) and not rest.any()
     )
-    can_move = (weights > 0) & np.where(
-        gradient < 0, (rest >= 0) & (upper > rest), (rest <= 0) & (lower < rest)
-    )
-    return float(np.max(np.abs(gradient[can_move]) / weights[can_move], initial=0.0))
+    curvatures = problem.total_curvature(problem.null_point) * problem.scales**2
+    return unit.largest_strength(gradient, curvatures, problem.null_point.loss)
 
 
 def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:

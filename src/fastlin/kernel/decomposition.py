@@ -172,7 +172,7 @@ def _by_factor(block: Floats, box: Box, start: Floats, residuals: Floats) -> Flo
         return start
     stiffness = float(centred.diagonal().mean()) or 1.0
     quadratic = kernels.GramQuadratic(centred + stiffness, threads.checkpoint)
-    penalty = kernels.Penalty(len(start), box.epsilon, 0.0, None, box.lower, box.upper)
+    penalty = kernels.ElasticNet(len(start), box.epsilon, 0.0, None, box.lower, box.upper)
     coef, gradient = start.copy(), np.median(residuals) - residuals
     for _ in range(PATIENCE):
         quadratic.minimise(penalty, coef, gradient, 0.0, 0.0)

@@ -66,9 +66,7 @@ def _repaired(problem: Problem, dual: Floats) -> Floats | None:
 
 def may_be_unbounded(problem: Problem, penalty: kernels.Penalty) -> bool:
     """Whether the loss could fall for ever along free columns."""
-    return problem.loss.is_of_margin and (
-        penalty.l1 == penalty.l2 == 0 or (penalty.weights is not None and not penalty.weights.all())
-    )
+    return problem.loss.is_of_margin and not penalty.holds_all
 
 
 def wipes_out_a_slope(problem: Problem, point: Point, change: Floats) -> bool:
@@ -103,7 +101,7 @@ def certify(
         return Certificate(gap, "duality", gradient)
 
     free = np.empty(0, np.intp)
-    if problem.loss.is_convex and np.ndim(point.intercept) == 0:
+    if problem.loss.is_convex and problem.width == 1 and penalty.is_elastic_net:
         free = _effectively_free(problem, penalty, point, gradient)
     if len(free):
         gap = min(gap, _projected_gap(problem, penalty, point, dual, gradient, free))
@@ -121,12 +119,11 @@ def _effectively_free(
     """The columns in play whose penalty is tiny for their scale, or none if there are too many."""
     scales = problem.data.scales
     columns, _ = penalty.candidates(point.coef, gradient, scales, 0.5)
-    if penalty.lower is None and penalty.l1 == 0:
+    if penalty.is_smooth:
         columns = np.flatnonzero(scales)
-    weights = penalty.strengths(1.0)[columns]
     firmness = np.maximum(
-        penalty.l1 * weights / max(problem.dual_norm(point), 1e-300),
-        np.sqrt(penalty.l2 * weights / problem.total_curvature(point)),
+        penalty.thresholds()[columns] / max(problem.dual_norm(point), 1e-300),
+        np.sqrt(penalty.ridge()[columns] / problem.total_curvature(point)),
     )
     limit = np.maximum(scales[columns], 1e-300)
     firmness, threshold = np.minimum(firmness, limit) / limit, 1 / EFFECTIVELY_FREE

@@ -24,7 +24,7 @@ def refuse_underflow(problem: Problem, penalty: kernels.Penalty, layout: Layout)
         if 0 < size < SMALLEST:
             raise ValueError(f"y is too small to square safely (below {SMALLEST:g}); rescale it.")
     if len(tiny := problem.data.underflowing_columns()):
-        strengths = penalty.strengths(penalty.l1 + penalty.l2)[:: np.size(problem.null_intercept)]
+        strengths = penalty.weighted(penalty.strength)[:: np.size(problem.null_intercept)]
         if len(columns := tiny[strengths[tiny] < SMALLEST]):
             raise ValueError(
                 f"Column {layout.names(columns)[0]!r} of X is too small to square "
@@ -34,7 +34,7 @@ def refuse_underflow(problem: Problem, penalty: kernels.Penalty, layout: Layout)
 
 def separable_loss(problem: Problem, penalty: kernels.Penalty) -> float:
     """An unpenalised loss below this puts every row on its own side, which proves separation."""
-    is_plain = penalty.is_smooth and penalty.l2 == 0 and problem.offset is None
+    is_plain = not penalty.strength and penalty.lower is None and problem.offset is None
     if not (problem.loss.is_of_margin and is_plain):
         return -1.0
     return 0.1 * float(problem.weights[problem.weights > 0].min())
@@ -45,7 +45,7 @@ def columns_without_optimum(
 ) -> Indices:
     """The free columns along which the loss falls for ever, the most important first."""
     if problem.loss.is_of_rate:
-        is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (penalty.upper == np.inf)
+        is_free = (penalty.is_free()) & (penalty.upper == np.inf)
         is_seen_negative = problem.combine(problem.weights * (problem.targets < 0)) > 0
         return np.flatnonzero(is_free & ~is_seen_negative & (found.coef > 0))
     if found.objective < separable_loss(problem, penalty):

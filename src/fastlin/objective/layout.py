@@ -12,6 +12,7 @@ from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.data import checks
 from fastlin.data.dataset import Dataset
 from fastlin.objective.problem import Problem
+from fastlin.penalties import Penalty
 
 
 class Layout:
@@ -19,11 +20,14 @@ class Layout:
         self,
         data: Dataset,
         problem: Problem,
-        weights: Floats | None,
+        penalty: Penalty,
         bounds: tuple[Floats, Floats] | tuple[None, None],
     ) -> None:
         self._problem, self._kept, self._names = problem, data.kept_columns, data.column_names
-        self.n_columns, self._arrays = data.shape[1], (weights, *bounds)
+        self.n_columns, weights = data.shape[1], penalty.weights
+        if weights is not None:
+            weights = checks.check_vector("The penalty's weights", weights, data.shape[1], "column")
+        self._penalty, self._arrays = penalty, (weights, bounds[0], bounds[1])
         self._has_classes = isinstance(problem.null_intercept, np.ndarray)
         self.shape = (
             (*np.shape(problem.null_intercept), self.n_columns)
@@ -32,8 +36,8 @@ class Layout:
         )
         self._has_leak = problem.design.n_columns > data.design.n_columns
 
-    def penalty(self, l1: float, l2: float) -> kernels.Penalty:
-        penalty = kernels.Penalty(self.n_columns, l1, l2, *self._arrays)
+    def penalty(self, alpha: float) -> kernels.Penalty:
+        penalty = self._penalty.kernel(self.n_columns, alpha, self._arrays)
         if self._kept is not None:
             penalty = penalty.take(self._kept)
         if self._has_leak:
@@ -65,14 +69,14 @@ class Layout:
         return flat, intercept - problem.intercept_shift(flat)
 
     def write(
-        self, flat: Floats, intercept: Intercept, l1: float, l2: float
+        self, flat: Floats, intercept: Intercept, penalty: kernels.Penalty
     ) -> tuple[Floats, Intercept, float]:
         """The caller's coefficients and intercept, and the penalty on the columns left out."""
         coef, extra = flat.copy(), 0.0
         if self._has_classes:  # where a constant across the classes is undecided, make it zero
             coef = coef.reshape(-1, self.shape[0])
             if self._arrays[1] is None:
-                is_free = self.penalty(l1, l2).strengths(l1 + l2)[:: self.shape[0]] == 0
+                is_free = penalty.is_free()[:: self.shape[0]]
                 coef[is_free] -= coef[is_free].mean(axis=1, keepdims=True)
             intercept = intercept + self._problem.intercept_shift(coef.ravel())
             coef, intercept = coef.T, intercept - intercept.mean()
@@ -81,22 +85,13 @@ class Layout:
         else:
             intercept = float(intercept + self._problem.intercept_shift(coef))
         if self._kept is not None:
-            everywhere = kernels.Penalty(self.n_columns, l1, l2, *self._arrays)
-            rest = everywhere.project(np.zeros(self.n_columns))
-            rest[self._kept] = 0
-            extra = everywhere.value(rest) * np.size(intercept)
+            everywhere = self._penalty.kernel(self.n_columns, penalty.strength, self._arrays)
+            empty = np.setdiff1d(np.arange(self.n_columns), self._kept, assume_unique=True)
+            rest = everywhere.at_rest()
+            extra = everywhere.take(empty).value(rest[empty]) * np.size(intercept)
             coef, known = np.tile(rest, (*self.shape[:-1], 1)) if self._has_classes else rest, coef
             coef[..., self._kept] = known
         return coef, intercept, extra
-
-    def widened(self, values: Floats) -> Floats:
-        """One value for each of the caller's columns, with zeros for those left out."""
-        if self._kept is None:
-            return values.copy()
-        return np.asarray(np.bincount(self._kept, values, self.n_columns), np.float64)
-
-    def narrowed(self, values: Floats) -> Floats:
-        return values if self._kept is None else values[self._kept]
 
     def names(self, columns: Indices) -> list[object]:
         numbers = (columns if self._kept is None else self._kept[columns]).tolist()

@@ -71,7 +71,7 @@ def certify(
 
     gap, length = corrected_gap(np.zeros(len(chosen), bool))
     # A ridge charges for the square of a miss, which may be less than it costs to correct it.
-    is_soft = min(length, SMALL_MISS) * squares[chosen] < local.strengths(local.l2) * objective
+    is_soft = min(length, SMALL_MISS) * squares[chosen] < local.ridge() * objective
     if is_soft.any():
         gap, length = min((gap, length), corrected_gap(is_soft))
 
@@ -118,7 +118,7 @@ def _correct(
     units = np.where(norms > 0, norms, 1.0)
     root, (low, high) = root / units, penalty.subgradients(coef)
     is_tied, wanted = (low == high) & ~is_soft, np.clip(pulls, low, high)
-    sizes, is_free = magnitudes / units, penalty.strengths(penalty.l1 + penalty.l2) == 0
+    sizes, is_free = magnitudes / units, penalty.is_free()
     for _ in range(MOST_ROUNDS):
         tied = np.flatnonzero(is_tied)
         q, r, order = scipy.linalg.qr(root[:, tied], pivoting=True)

@@ -55,7 +55,8 @@ def verified(
     curvature = problem.total_curvature(point or problem.null_point)
     dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * objective * curvature)
     model = _Model(coef, problem.scales, dual_norm, curvature, objective, min(gap, target))
-    hidden, _, term_size = penalty.rounding_costs(*model, None)
+    nearby = penalty.as_elastic_net(coef)
+    hidden, _, term_size = nearby.rounding_costs(*model, None)
     budget, suspects = ROUNDING_SHARE * target + usual, None
     # A score is a sum of terms. If those are large and cancel, the objective itself is uncertain.
     blur = EPSILON * dual_norm * term_size
@@ -63,7 +64,7 @@ def verified(
         blur = min(blur, _measured_blur(problem, penalty, found))
     if hidden > budget - blur:
         hidden, is_bound, suspects = _by_conditioning(
-            problem, penalty, found, model, budget - blur, is_sample
+            problem, nearby, found, model, budget - blur, is_sample
         )
         kind = kind if is_bound else "gradient"
     if hidden + blur > usual:
@@ -119,12 +120,10 @@ def _by_conditioning(
     if by_penalty <= budget or not (len(loose) and weights.any()):
         return by_penalty, True, None
 
-    ridge = penalty.strengths(penalty.l2 * problem.loss.is_smooth)[:: problem.width]
+    ridge = penalty.ridge()[:: problem.width] * problem.loss.is_smooth
     # Moving along exact dependence can save a column's ridge at most. At a kink of the penalty
     # there is no such limit, as a cheaper way to the same scores lets the loss fall too.
-    savings = np.where(
-        penalty.strengths(penalty.l1), np.inf, penalty.strengths(penalty.l2) * model.coef**2
-    )
+    savings = np.where(penalty.thresholds(), np.inf, penalty.ridge() * model.coef**2)
     limits = _by_column(problem, costs), _by_column(problem, savings), penalty.lower is not None
     for look in conditioning.examine(problem, loose, ridge, weights, is_sample):
         # The dual point would be exactly feasible after a correction of this length.

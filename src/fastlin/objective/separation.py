@@ -21,7 +21,7 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     scales, counted = problem.data.scales, problem.weights > 0
     saturated = counted & (np.abs(point.slopes) < SATURATED_SLOPE * problem.weights)
     saturated &= problem.targets * point.scores > 0
-    is_free = (penalty.strengths(penalty.l1 + penalty.l2) == 0) & (scales > 0)
+    is_free = (penalty.is_free()) & (scales > 0)
     if penalty.lower is not None and penalty.upper is not None:
         is_free &= np.isinf(np.where(point.coef > 0, penalty.upper, penalty.lower))
     free = np.flatnonzero(is_free & (point.coef != 0))
@@ -45,7 +45,7 @@ def columns_of_escape(
     problem: MultinomialProblem, penalty: kernels.Penalty, coef: Floats, intercept: Floats
 ) -> Indices:
     """The same for many classes, where the candidate is the fit's last step."""
-    step = problem.table(np.where(penalty.strengths(penalty.l1 + penalty.l2) == 0, coef, 0.0))
+    step = problem.table(np.where(penalty.is_free(), coef, 0.0))
     scores = problem.design.multiply_many(step) + intercept
     labels = problem.targets.astype(np.intp)
     margins = np.take_along_axis(scores, labels[:, None], 1) - scores

@@ -1,36 +1,46 @@
 """The base of every penalty, and its form for penalties written in Python."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
+from fastlin._core import kernels
 from fastlin.arrays import Floats
 from fastlin.data.checks import check_number, check_weights
+from fastlin.penalties.proximal import Proximal
+
+type Arrays = tuple[Floats | None, Floats | None, Floats | None]
+"""The weights, the lower bounds and the upper bounds, each with an entry per coefficient."""
 
 
 @dataclass(frozen=True, eq=False)
-class Penalty:
-    """alpha Σ weights_j (l1_ratio |w_j| + (1 - l1_ratio) w_j² / 2).
+class Penalty(ABC):
+    """alpha Σ weights_j r(w_j), where a subclass says what r is.
 
     `weights` has one entry per feature, and defaults to ones. A 0 leaves its feature free.
     """
 
     alpha: float = 1.0
     weights: ArrayLike | None = field(default=None, kw_only=True)
-    l1_ratio: ClassVar[float]
 
     def __post_init__(self) -> None:
         check_number("alpha", self.alpha)
         if self.weights is not None:
             object.__setattr__(self, "weights", check_weights("weights", self.weights).copy())
 
+    @abstractmethod
+    def kernel(self, size: int, alpha: float, arrays: Arrays) -> kernels.Penalty:
+        """The penalty as the solvers see it, at this alpha in place of its own."""
 
-class Separable(Penalty, ABC):
-    """The base of a penalty written in Python: alpha Σ r(w_j), with r never negative.
 
-    Proximal gradient solves it, for smooth losses of one score. Its gap is an estimate.
+class Separable(Penalty):
+    """The base of a penalty written in Python: alpha Σ weights_j r(w_j), with r never negative.
+
+    Proximal gradient on working sets solves it, for any smooth loss. Its gap is an estimate, unless
+    r is convex and has a method ``conjugate(s)``, which gives max_w (s_j w - r(w)) for each j.
 
     Examples
     --------
@@ -45,11 +55,14 @@ class Separable(Penalty, ABC):
     array([2.])
     """
 
-    l1_ratio = 1.0
+    conjugate: ClassVar[Callable[[Separable, Floats], ArrayLike] | None] = None
+
+    def kernel(self, size: int, alpha: float, arrays: Arrays) -> kernels.Penalty:
+        return Proximal(self, size, alpha, *arrays)
 
     @abstractmethod
     def value(self, coef: Floats) -> ArrayLike:
-        """r(w_j) for each coefficient, or their sum."""
+        """r(w_j) for each coefficient. Without weights, their sum will do."""
 
     @abstractmethod
     def prox(self, coef: Floats, steps: Floats) -> ArrayLike:

@@ -99,7 +99,7 @@ def leave_one_out_residuals(problem: Problem, Y: Floats, alphas: Floats) -> Floa
     if n_columns + 1 < np.count_nonzero(data.weights):
         return _by_primal(data, Y, alphas)
     if n_columns > n_rows:
-        data = RowSpace(problem, 0.0, 0, kernels.Penalty(n_columns, 0.0, 1.0), LeastSquares).data
+        data = RowSpace(problem, 0.0, 0, kernels.ElasticNet(n_columns, 0.0, 1.0), LeastSquares).data
     return _by_dual(data, Y, alphas)
 
 

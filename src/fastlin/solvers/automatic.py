@@ -141,12 +141,14 @@ def _multinomial(
         )
     design = problem.design
     is_wide = isinstance(design, DenseDesign) and design.n_columns >= WIDE * design.n_rows
-    if is_wide and design.n_rows <= SPANNING_ROWS and penalty.l2 and penalty.weights is None:
-        spanned = RowSpace(problem, tol, seed, penalty, functools.partial(_ridge, penalty.l2))
+    if is_wide and design.n_rows <= SPANNING_ROWS and penalty.has_ridge and penalty.weights is None:
+        spanned = RowSpace(problem, tol, seed, penalty, functools.partial(_ridge, penalty.strength))
         return Fallback(spanned, lambda: KroneckerNewton(problem, tol, seed))
     if size > LARGEST_GRAM:
         is_sparse_ridge = (
-            penalty.l2 and penalty.weights is None and isinstance(problem.design, SparseDesign)
+            penalty.has_ridge
+            and penalty.weights is None
+            and isinstance(problem.design, SparseDesign)
         )
         if is_sparse_ridge and coupling(problem, penalty) <= WEAK_COUPLING:
             return Fallback(
@@ -162,7 +164,7 @@ def _multinomial(
 
 
 def _ridge(l2: float, problem: Problem, tol: float, seed: int) -> Solver:
-    return automatic(problem, kernels.Penalty(len(problem.null_point.coef), 0.0, l2), tol, seed)
+    return automatic(problem, kernels.ElasticNet(len(problem.null_point.coef), 0.0, l2), tol, seed)
 
 
 def _is_worth_factoring(problem: Problem, n_in_use: int, n_passes: int) -> bool:
@@ -209,7 +211,7 @@ def by_newton(
     work = (
         tall.gram_work() * (n_factors if tall is design else 1) + n_factors * tall.n_columns**3 / 10
     )
-    passes = GRAM_PASSES if penalty.l2 else EXACT_GRAM_PASSES
+    passes = GRAM_PASSES if penalty.has_ridge else EXACT_GRAM_PASSES
     can_factor = tall.n_columns <= LARGEST_GRAM
     if tall is not design and len(outstanding_columns(problem, penalty)) > LARGEST_GRAM:
         can_factor = False

@@ -39,14 +39,14 @@ def project(
     Newton's method rises to the multiplier from below: in finitely many steps for L1 (Michelot,
     1986), and for L2 on the reciprocal of the norm, which is concave (Moré and Sorensen, 1983).
     """
-    weights, multiplier = unit.strengths(1.0), 0.0
+    weights, multiplier = unit.weighted(1.0), 0.0
     for _ in range(MOST_PROJECTION_STEPS):
         new = unit.scaled(multiplier).prox(coef, gradient, metric)
         size = unit.value(new)
         if size <= limit * (1 + 1e-14):
             break
         used = np.flatnonzero(new * metric)
-        if unit.l1:
+        if unit.has_kinks:
             multiplier += (size - limit) / float(np.sum(weights[used] ** 2 / metric[used]))
         else:
             normal, curvatures = (weights * new)[used], (metric + multiplier * weights)[used]

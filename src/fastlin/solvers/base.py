@@ -40,6 +40,10 @@ class Solver(ABC):
         """The iterate with a gap that allows for rounding, closely enough to judge it by `tol`."""
         return rounding.verified(self.problem, penalty, found, tol)
 
+    def can_hand_over(self, penalty: kernels.Penalty) -> bool:
+        """Whether the solvers of last resort, which know only the elastic net, could go on."""
+        return self.has_plain_objective and penalty.is_elastic_net
+
     def escalate(self) -> bool:
         """Change to a more robust method from the next iteration on, if there is one."""
         return False

@@ -84,7 +84,7 @@ class Rescue:
         return self._rotated is not None
 
     def _rotated_fit(self, penalty: kernels.Penalty) -> Iterate:
-        for changes_left in reversed(range(1 + SIGN_CHANGES * (penalty.l1 > 0))):
+        for changes_left in reversed(range(1 + SIGN_CHANGES * penalty.has_kinks)):
             assert self._rotated is not None
             rotation, fitter = self._rotated
             found, self.name = fitter(rotation.penalty(penalty))

@@ -49,9 +49,9 @@ class Rotation:
         design, size = problem.design, len(columns)
         if not 0 < design.n_rows * size <= design.n_stored + AFFORDABLE_FILL:
             return None
-        strengths = penalty.strengths(1.0)[:: problem.width][columns]
+        strengths = penalty.weighted(1.0)[:: problem.width][columns]
         hessian = Hessian(design.take_columns(columns), problem.weights, problem.fit_intercept)
-        factor = hessian.factor(penalty.l2 * strengths)
+        factor = hessian.factor(penalty.ridge()[:: problem.width][columns])
         if factor.rank < size:
             return None
         basis = np.empty((size, size))
@@ -59,9 +59,9 @@ class Rotation:
         basis *= factor.inverse_scales[:, None]
 
         # Each row of `penalised` is a combination of w that will be a variable with a penalty.
-        if not (penalty.l1 + penalty.l2 and strengths.any()):
+        if not (penalty.strength and strengths.any()):
             return cls(problem, columns, basis, np.zeros(size))
-        if penalty.l1:
+        if penalty.has_kinks:
             table = basis[:, -1:] if guess is None else guess.reshape(-1, problem.width)[columns]
             signs, weight = (
                 np.sign(table[:, np.abs(table).sum(axis=0).argmax()]),
@@ -75,15 +75,15 @@ class Rotation:
         return cls(problem, columns, basis, weight * (np.arange(size) < count))
 
     def penalty(self, original: kernels.Penalty) -> kernels.Penalty:
-        width, weights = self.problem.width, original.strengths(1.0)
+        width, weights = self.problem.width, original.weighted(1.0)
         weights.reshape(-1, width)[self.columns] = self._weights[:, None]
-        bounds = []
+        lower = upper = None
         if original.lower is not None and original.upper is not None:
-            bounds = [original.lower.copy(), original.upper.copy()]
-            for bound, none in zip(bounds, (-np.inf, np.inf), strict=True):
+            lower, upper = original.lower.copy(), original.upper.copy()
+            for bound, none in (lower, -np.inf), (upper, np.inf):
                 bound.reshape(-1, width)[self.columns] = none
         uneven = None if (weights == 1).all() else weights
-        return kernels.Penalty(original.size, original.l1, original.l2, uneven, *bounds)
+        return original.rebuilt(original.size, 1.0, uneven, lower, upper)
 
     def original_coef(self, coef: Floats) -> Floats:
         table = coef.reshape(-1, self.problem.width).copy()

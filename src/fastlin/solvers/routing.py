@@ -5,10 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fastlin._core import kernels
-from fastlin.objective.layout import Layout
 from fastlin.objective.multinomial import MultinomialProblem
 from fastlin.objective.problem import Problem
-from fastlin.penalties import Separable
 from fastlin.solvers.automatic import automatic, by_coordinates, by_interior_point, by_newton
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Solver
@@ -63,17 +61,11 @@ def choose_subset_solver(
 
 
 def choose_custom_solver(
-    name: str,
-    problem: Problem,
-    penalty: kernels.Penalty,
-    tol: float,
-    seed: int,
-    custom: Separable,
-    layout: Layout,
+    name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
-    needs = _SMOOTH, _ONE_SCORE, _DEFINED_EVERYWHERE, _UNBOUNDED, _UNWEIGHTED
+    needs = _SMOOTH, _DEFINED_EVERYWHERE
     _require("a penalty in Python", needs, ["auto", "prox_grad"], name, problem, penalty)
-    return custom_solver(problem, tol, seed, custom, layout)
+    return custom_solver(problem, penalty, tol, seed)
 
 
 def _require(

@@ -122,7 +122,7 @@ class Safeguard:
         fast, problem = self.fast, self.fast.problem
         if problem.is_small or self._has_run or (problem.loss.is_smooth and penalty.is_smooth):
             return False
-        if fast.rows is not None or problem.loss.is_of_rate or not fast.has_plain_objective:
+        if fast.rows is not None or problem.loss.is_of_rate or not fast.can_hand_over(penalty):
             return False
         self._last = Iterate.at(fast.starting_point(penalty, None), penalty, math.inf)
         self._is_verified, self._has_run = False, True
@@ -137,7 +137,7 @@ class Safeguard:
         is_proven = last.kind == "duality" or not problem.loss.is_convex
         if last.suspects is None and is_proven and last.is_within(self._tol, problem):
             return False
-        if not (fast.has_plain_objective and problem.design.is_stored):
+        if not (fast.can_hand_over(penalty) and problem.design.is_stored):
             return False
         if len(diagnosis.columns_without_optimum(problem, penalty, last, self.previous)):
             return False

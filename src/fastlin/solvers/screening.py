@@ -22,7 +22,7 @@ from fastlin.solvers.base import Solver
 FEWEST_NEWCOMERS = 100
 ROWS_PER_NEWCOMER = 20  # sparse columns are rarely collinear while they are this much fewer
 SATURATING_GROWTH = 0.3  # a lasso has no more columns in use than rows, so few more will stay
-NEAR_VIOLATION = 0.05  # columns within this share of their L1 weight are likely to enter soon
+NEAR_VIOLATION = 0.05  # columns within this share of their threshold are likely to enter soon
 
 
 class Selection(NamedTuple):
@@ -46,7 +46,7 @@ class ScreeningSolver(Solver):
             self._fewest_newcomers = max(
                 FEWEST_NEWCOMERS, problem.design.n_rows // ROWS_PER_NEWCOMER
             )
-        self._last: tuple[Point, Floats, float] | None = None  # a point, its gradient, and l1
+        self._last: tuple[Point, Floats, float] | None = None  # a point, its gradient, and strength
 
     @abstractmethod
     def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
@@ -56,15 +56,17 @@ class ScreeningSolver(Solver):
         problem = self.problem
         point, gradient, margin = self.starting_point(penalty, start), None, NEAR_VIOLATION
         if self._last is not None and self._last[0] is point:
-            _, gradient, last_l1 = self._last
-            if 0 < penalty.l1 < last_l1:  # the strong rule: gradients move no faster than alpha
-                margin = min(last_l1 / penalty.l1 - 1, 0.25)
+            _, gradient, last_strength = self._last
+            if (
+                penalty.has_kinks and 0 < penalty.strength < last_strength
+            ):  # the strong rule: gradients move no faster than alpha
+                margin = min(last_strength / penalty.strength - 1, 0.25)
         has_moved = False
         while True:
             objective = point.loss + penalty.value(point.coef)
             target = self.target(objective)
             gap, kind, gradient = certify(problem, penalty, point, target, gradient)
-            self._last = point, gradient, penalty.l1
+            self._last = point, gradient, penalty.strength
             if has_moved or gap <= target:
                 yield Iterate.at(point, penalty, gap, kind)
             columns, is_complete = self._choose(penalty, point.coef, gradient, margin)

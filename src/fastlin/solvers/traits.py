@@ -48,7 +48,7 @@ def is_hinged(problem: Problem) -> bool:
 
 def is_ridge(penalty: kernels.Penalty) -> bool:
     is_on_all = penalty.weights is None or bool(penalty.weights.all())
-    return penalty.is_smooth and penalty.l2 > 0 and is_on_all
+    return penalty.is_smooth and penalty.has_ridge and is_on_all
 
 
 def dual_patience(problem: Problem, penalty: kernels.Penalty) -> float | None:

@@ -111,7 +111,9 @@ class ColumnModel:
         before = self._value(penalty, start, coef)
         mixed = shares @ coefs[1:]
         # Coefficients that the sweeps left at zero stay there, and none changes its sign.
-        allowed = penalty.project(np.where(mixed * coef > 0, mixed, 0.0) if penalty.l1 else mixed)
+        allowed = penalty.project(
+            np.where(mixed * coef > 0, mixed, 0.0) if penalty.has_kinks else mixed
+        )
         self._state[:] = sum(share * state for share, state in zip(shares, states, strict=True))
         self._quadratic.shift(allowed - mixed)
         if self._value(penalty, start, allowed) < before:

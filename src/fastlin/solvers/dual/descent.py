@@ -55,7 +55,7 @@ TARGET, WEIGHT, OFFSET, NORM, DUAL, SLACK = range(6)  # the columns of the kerne
 def coupling(problem: Problem, penalty: kernels.Penalty) -> float:
     """A row's typical curvature over the penalty's. The number of sweeps grows with it."""
     data, point = problem.data, problem.null_point
-    ridge = penalty.strengths(penalty.l2)[:: np.size(point.intercept)]
+    ridge = penalty.ridge()[:: np.size(point.intercept)]
     squared_norm = float(np.sum((data.scales**2 + data.means**2) / ridge))
     # The multinomial loss keeps no curvatures. Those of any one class are at most 1/4.
     curvature = problem.total_curvature(point) if len(point.curvatures) else 0.25
@@ -136,15 +136,15 @@ class DualCD(Solver):
         table[:, TARGET], table[:, WEIGHT] = problem.targets, problem.weights
         table[:, OFFSET] = 0.0 if problem.offset is None else problem.offset
         if is_plain:
-            table[:, NORM] = problem.data.row_norms / penalty.l2
+            table[:, NORM] = problem.data.row_norms / penalty.strength
         else:
             table[:, NORM] = design.multiply(metric, squared=True)
         some_norms = table[:: 1 + len(table) // NORM_SAMPLE_ROWS, NORM]
         typical_norm = max(float(np.median(some_norms)), 1.0)
         intercept = _Intercept(INTERCEPT_SHARE * typical_norm * problem.fit_intercept)
         model = self._start(penalty, None if len(preconditioner.dominant) else start, table, metric)
-        inverse_weights = None if is_plain else metric * penalty.l2
-        settings = inverse_weights, 1 / penalty.l2
+        inverse_weights = None if is_plain else metric * penalty.strength
+        settings = inverse_weights, 1 / penalty.strength
 
         # First guesses. Each measured gap then corrects the ratio that predicts the next one.
         objective, gap_per_gain = problem.null_point.loss / 2, 0.5

@@ -24,7 +24,7 @@ class DualMetric:
 
     def __init__(self, problem: Problem, penalty: kernels.Penalty) -> None:
         self._problem = problem
-        ridge = penalty.strengths(penalty.l2)[:: np.size(problem.null_intercept)]
+        ridge = penalty.ridge()[:: np.size(problem.null_intercept)]
         sizes = (problem.data.scales**2 + problem.data.means**2) / ridge
         self.dominant = np.empty(0, np.intp)
         if len(sizes) > 4 * MOST_DOMINANT:

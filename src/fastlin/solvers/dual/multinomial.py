@@ -29,7 +29,7 @@ class MultinomialDualCD(Solver):
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, design = self.problem, self.problem.design
         random = np.random.default_rng(self.seed)
-        norms = problem.data.row_norms / penalty.l2
+        norms = problem.data.row_norms / penalty.strength
         intercept_norm = (
             INTERCEPT_SHARE * max(float(problem.weights @ norms), 1) * problem.fit_intercept
         )
@@ -48,7 +48,7 @@ class MultinomialDualCD(Solver):
                 gain = 0.0
                 for order in np.array_split(shuffled(random, design.n_rows), n_pieces):
                     threads.checkpoint()
-                    model = probs, coef, intercept, 1 / penalty.l2, intercept_norm
+                    model = probs, coef, intercept, 1 / penalty.strength, intercept_norm
                     gain += kernels.softmax_dual_sweep(*fixed, order, *model)
                 if is_promising := gap_per_gain * gain <= self.target(objective):
                     break

@@ -1,139 +1,136 @@
-"""Proximal gradient for a smooth loss plus a penalty that is written in Python.
+"""Proximal gradient for a smooth loss plus any penalty, of which it needs only the proximal map.
 
-Only the penalty's value and proximal map are known, so there is no duality gap. But each proximal
-step yields a subgradient of the penalty, and its sum with the loss's gradient is zero only at a
-stationary point. The solver stops on an estimate of the gap from the size of that sum.
-
-Steps on nearly dependent columns would be far too short, so those columns are first replaced by
-uncorrelated combinations. The penalty is not separable in the new variables, so its proximal map
-there is found by a few steps on that map's dual problem.
+With many columns, the steps are taken on working sets. With nearly dependent columns they would be
+far too short, so those columns are first replaced by uncorrelated combinations. The penalty is not
+separable in the new variables, so its proximal map there is found from that map's dual problem.
 """
 
+import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats
-from fastlin.data import checks
-from fastlin.objective.certificate import ASSUMED_CURVATURE
 from fastlin.objective.conditioning import examine
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.layout import Layout
 from fastlin.objective.problem import Point, Problem
 from fastlin.objective.rounding import MOST_EXAMINED
-from fastlin.penalties import Separable
-from fastlin.solvers.base import Solver
-from fastlin.solvers.basis import CentredBasis
+from fastlin.penalties.proximal import SHORT_STEP, violations
+from fastlin.solvers.base import Fallback, Solver
 from fastlin.solvers.conjugate_gradients import inverse
 from fastlin.solvers.first_order.proximal_gradient import ProxGrad
 from fastlin.solvers.rotation import Rotation
+from fastlin.solvers.screening import FEWEST_NEWCOMERS, ScreeningSolver, Selection
 
 DUAL_STEPS = 5  # for each proximal map; few are enough, as the next map goes on from there
+LARGEST_SHARE = 0.5  # of the coefficients; a copy of more columns would save too little
+INNER_ITERATIONS = 20  # on a working set that has every violator, before the gap is checked again
 
 
-class CustomProxGrad(ProxGrad):
-    """The engine's penalty only carries the strength, as its `l1`."""
+def custom_solver(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    """The solver for this penalty, in new variables if some columns are nearly dependent."""
+    n_columns, whole = problem.design.n_columns, ProxGrad(problem, tol, seed)
+    if not problem.design.is_stored:
+        return whole
+    columns = np.sort(np.argsort(-problem.data.scales, kind="stable")[:MOST_EXAMINED])
+    suspects = next(examine(problem, columns, np.zeros(n_columns), problem.weights, False)).suspects
+    free = kernels.ElasticNet(penalty.size, 0.0, 0.0)
+    # The map's dual is solved only roughly, which would leave coefficients outside their bounds.
+    if penalty.lower is None and (rotation := Rotation.of(problem, free, suspects(), None)):
+        return _Rotated(problem, tol, seed, rotation)
+    if LARGEST_SHARE * penalty.size < 2 * FEWEST_NEWCOMERS:
+        return whole
+    return Fallback(_OnWorkingSets(problem, tol, seed), lambda: whole)
 
-    has_plain_objective = False
 
-    def __init__(
-        self, problem: Problem, tol: float, seed: int, custom: Separable, layout: Layout
-    ) -> None:
-        super().__init__(problem, tol, seed)
-        self._custom, self._layout, self._basis = custom, layout, CentredBasis(problem)
-        self._subgradient = np.zeros(problem.design.n_columns + 1)
+class _OnWorkingSets(ScreeningSolver):
+    name = ProxGrad.name
 
-    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
-        """Nothing is known of the penalty, so the columns that are in use count as free."""
-        weights = (found.coef == 0).astype(np.float64)
-        return super().verified(kernels.Penalty(penalty.size, penalty.l1, 0.0, weights), found, tol)
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        # Under a penalty that jumps at zero every model is stationary, so step before asking.
+        point = self.starting_point(penalty, start)
+        gradient = self.problem.combine(self.problem.balanced_slopes(point))
+        columns, _ = self._choose(penalty, point.coef, gradient, 0.0)
+        chosen = Selection(columns, False, gradient, math.inf, math.inf)
+        point = self._improve(penalty, point, chosen) or point
+        return super().iterate(penalty, Iterate.at(point, penalty, math.inf))
 
-    def _own_prox(self, strength: float, aim: Floats, lengths: Floats) -> Floats:
-        """The user's proximal map at `aim`, with a step length for each coefficient."""
-        steps = np.maximum(strength * self._layout.widened(lengths), 1e-300)
-        found = self._custom.prox(self._layout.widened(aim), steps)
-        return self._layout.narrowed(
-            checks.check_vector("The penalty's prox", found, len(steps), "column")
+    def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
+        if len(chosen.columns) > LARGEST_SHARE * penalty.size:
+            return None
+        reduced, columns = self.problem.on_columns(np.union1d(chosen.columns, point.coef.nonzero()))
+        local = penalty.take(columns)
+        start = Iterate.at(point.with_coef(point.coef[columns]), local, math.inf)
+        found = ProxGrad(reduced, self.tol / 2, self.seed).run(
+            local, start, INNER_ITERATIONS if chosen.is_complete else 1
         )
-
-    def _prox(
-        self, penalty: kernels.Penalty, position: Floats, gradient: Floats, metric: Floats
-    ) -> Floats:
-        lengths = inverse(metric)
-        new = (aim := position - lengths * gradient).copy()
-        new[:-1] = self._own_prox(penalty.l1, aim[:-1], lengths[:-1])
-        self._subgradient = (aim - new) * metric
-        return new
-
-    def _value(self, coef: Floats) -> float:
-        value = float(np.asarray(self._custom.value(self._layout.widened(coef))).sum())
-        return checks.check_number("The penalty's value", value)
-
-    def _certified(self, penalty: kernels.Penalty, point: Point) -> Iterate:
-        objective = point.loss + penalty.l1 * self._value(point.coef)
-        residual = self._basis.gradient(point) + self._subgradient
-        gap = float(residual**2 @ inverse(self._basis.diagonal(point))) / 2 / ASSUMED_CURVATURE
-        return Iterate(
-            point.coef, point.intercept, objective, min(gap, objective), "gradient", point
-        )
+        assert found.point is not None
+        return found.point.with_coef(np.bincount(columns, found.coef, penalty.size))
 
 
-class _InNewVariables(CustomProxGrad):
-    """Solves the rotated problem, with the penalty still on the original coefficients."""
+class _InNewVariables(kernels.Penalty):
+    """A penalty on the original coefficients, as a function of a rotation's variables."""
 
-    def __init__(
-        self, rotation: Rotation, tol: float, seed: int, custom: Separable, layout: Layout
-    ) -> None:
-        super().__init__(rotation.problem, tol, seed, custom, layout)
-        self._rotation, self._slopes = rotation, np.zeros(len(rotation.columns))
+    def __init__(self, original: kernels.Penalty, rotation: Rotation, slopes: Floats) -> None:
+        """`slopes` are the penalty's on the rotated columns. Each proximal map updates them."""
+        super().__init__(original.size, original.strength, original.weights)
+        self._original, self._rotation, self._slopes = original, rotation, slopes
 
-    def _own_prox(self, strength: float, aim: Floats, lengths: Floats) -> Floats:
+    def with_free(self, count: int, lower: float = -math.inf) -> Self:
+        return type(self)(self._original.with_free(count, lower), self._rotation, self._slopes)
+
+    def value(self, coef: Floats) -> float:
+        return self._original.value(self._rotation.original_coef(coef))
+
+    def prox(self, coef: Floats, gradient: Floats, curvatures: Floats) -> Floats:
         """A few warm-started steps on the map's dual, whose variables are the penalty's slopes."""
-        columns, basis = self._rotation.columns, self._rotation.basis
-        moves, point, steps = lengths[columns, None] * basis.T, aim.copy(), lengths.copy()
-        steps[columns] = len(columns) * np.einsum("jk,kj->j", basis, moves)
+        columns, basis, slopes = self._rotation.columns, self._rotation.basis, self._slopes
+        lengths = inverse(curvatures).reshape(-1, slopes.shape[1])
+        aim = coef.reshape(lengths.shape) - lengths * gradient.reshape(lengths.shape)
+        point, steps = aim.copy(), lengths.copy()
+        steps[columns] = len(columns) * basis**2 @ lengths[columns]
         for _ in range(DUAL_STEPS):
-            point[columns] = basis @ (aim[columns] - moves @ self._slopes)
-            point[columns] += steps[columns] * self._slopes
-            new = super()._own_prox(strength, point, steps)
-            self._slopes = (point[columns] - new[columns]) / steps[columns]
-        new[columns] = aim[columns] - moves @ self._slopes
+            moved = aim[columns] - lengths[columns] * (basis.T @ slopes)
+            point[columns] = basis @ moved + steps[columns] * slopes
+            new = self._original.prox(point.ravel(), np.zeros(self.size), inverse(steps.ravel()))
+            slopes[:] = (point - new.reshape(aim.shape))[columns] / steps[columns]
+        new.reshape(aim.shape)[columns] = aim[columns] - lengths[columns] * (basis.T @ slopes)
         return new
 
-    def _value(self, coef: Floats) -> float:
-        return super()._value(self._rotation.original_coef(coef))
+    def gaps(
+        self,
+        coef: Floats,
+        gradient: Floats,
+        column_scales: Floats,
+        dual_norm: float,
+        curvature: float,
+    ) -> tuple[float, float, float, float]:
+        probe = _InNewVariables(self._original, self._rotation, self._slopes.copy())
+        misses = violations(probe, coef, gradient, column_scales, curvature / SHORT_STEP)
+        return math.inf, 1.0, math.inf, float(misses @ misses)
+
+    def as_elastic_net(self, coef: Floats) -> kernels.Penalty:
+        return self._original.as_elastic_net(coef)
 
 
 class _Rotated(Solver):
-    """Runs `_InNewVariables`, and reports its iterates in the original variables."""
+    """Solves in a rotation's variables, and reports its iterates in the original ones."""
 
-    name, has_plain_objective = ProxGrad.name, False
+    name = ProxGrad.name
 
-    def __init__(self, problem: Problem, rotation: Rotation, inner: Solver) -> None:
-        super().__init__(problem, inner.tol, inner.seed)
-        self._rotation, self._inner = rotation, inner
+    def __init__(self, problem: Problem, tol: float, seed: int, rotation: Rotation) -> None:
+        super().__init__(problem, tol, seed)
+        self._rotation, self._inner = rotation, ProxGrad(rotation.problem, tol, seed)
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
-        checked = self._inner.verified(penalty, self._last, tol)
+        checked = self._inner.verified(*self._last, tol)
         return found._replace(gap=checked.gap, suspects=checked.suspects)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        for found in self._inner.iterate(penalty, None):
-            self._last, (coef, intercept) = found, self._rotation.original_model(found)
+        slopes = np.zeros((len(self._rotation.columns), self.problem.width))
+        rotated = _InNewVariables(penalty, self._rotation, slopes)
+        for found in self._inner.iterate(rotated, None):
+            self._last, (coef, intercept) = (rotated, found), self._rotation.original_model(found)
             yield found._replace(coef=coef, intercept=intercept, point=None)
-
-
-def custom_solver(
-    problem: Problem, tol: float, seed: int, custom: Separable, layout: Layout
-) -> Solver:
-    """The solver for this penalty, in new variables if some columns are nearly dependent."""
-    n_columns, rotation = problem.design.n_columns, None
-    columns = np.sort(np.argsort(-problem.scales, kind="stable")[:MOST_EXAMINED])
-    if problem.design.is_stored:
-        looks = examine(problem, columns, np.zeros(n_columns), problem.weights, False)
-        free = kernels.Penalty(n_columns, 0.0, 0.0)
-        rotation = Rotation.of(problem, free, next(looks).suspects(), None)
-    if rotation is None:
-        return CustomProxGrad(problem, tol, seed, custom, layout)
-    return _Rotated(problem, rotation, _InNewVariables(rotation, tol, seed, custom, layout))

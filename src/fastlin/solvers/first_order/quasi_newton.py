@@ -43,14 +43,14 @@ class QuasiNewton(ScreeningSolver):
         """When progress is slow, it asks `gives_up(problem, n_coefficients, n_steps)`."""
         super().__init__(problem, tol, seed)
         self._gives_up, self._is_slow, self._n_steps = gives_up, False, 0
-        self._first_l1: float | None = None
+        self._first_strength: float | None = None
         self._columns: Indices = np.empty(0, np.intp)
         self._reduced, self._model = problem, Lbfgs(seed)
 
     def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
-        self._first_l1 = self._first_l1 or penalty.l1
+        self._first_strength = self._first_strength or penalty.strength
         # Along a path of least squares, one Gram matrix would serve every alpha.
-        on_path = self.problem.loss.is_quadratic and penalty.l1 != self._first_l1
+        on_path = self.problem.loss.is_quadratic and penalty.strength != self._first_strength
         if (self._is_slow or on_path) and self._gives_up(
             self.problem, len(chosen.columns), self._n_steps
         ):

@@ -33,7 +33,7 @@ def largest_objective(problem: Problem, penalty: kernels.Penalty, tol: float) ->
     kernel = problem.kernel
     if not (isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin):
         return -1.0
-    if problem.offset is not None or penalty.lower is not None or penalty.l1 == penalty.l2 == 0:
+    if problem.offset is not None or penalty.lower is not None or not penalty.strength:
         return -1.0
     # Under a rounded kink, rows always enter the margin a little, which must gain less than `tol`.
     share = max(tol, MARGIN_SLACK) / 4 if kernel.smoothing else MAGNIFIED

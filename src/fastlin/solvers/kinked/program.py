@@ -45,12 +45,12 @@ class Program:
         self.design = problem.design if is_whole else problem.design.take_rows(rows)
         self.scales = np.append(problem.data.scales, problem.fit_intercept)
         self.is_live = self.scales > 0
-        self.ridge = np.append(penalty.strengths(penalty.l2), 0.0)
-        self.is_linear = not (penalty.l2 or kernel.smoothing)
+        self.ridge = np.append(penalty.ridge(), 0.0)
+        self.is_linear = not (penalty.has_ridge or kernel.smoothing)
         self.drag = np.zeros(len(self.ridge))
         """A proximal term: a cost on the square of each step, which does not move the optimum."""
         if kernel.is_of_margin:  # the optima may be unbounded along the free columns
-            is_free = np.append(penalty.strengths(penalty.l1 + penalty.l2) == 0, False)
+            is_free = np.append(penalty.is_free(), False)
             self.drag = DRAG * self.scales**2 * is_free
         targets, weights = problem.targets[rows], problem.weights[rows]
         signs = targets if kernel.is_of_margin else 1.0
@@ -90,7 +90,7 @@ class Program:
         self, problem: Problem, penalty: kernels.Penalty, steepest: float
     ) -> tuple[Indices, list[tuple[Floats, Floats, Floats]]]:
         """The column of each of the penalty's terms, and their targets and limits, by kind."""
-        l1, zeros = penalty.strengths(penalty.l1), np.zeros(penalty.size)
+        l1, zeros = penalty.thresholds(), np.zeros(penalty.size)
         kinds = [(l1 > 0, zeros, -l1, l1)]
         if penalty.lower is not None and penalty.upper is not None:
             # A wall steeper than anything that can push against it is as good as a bound.

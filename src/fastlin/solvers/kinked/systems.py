@@ -93,11 +93,8 @@ class ByRows:
     def suits(problem: Problem, penalty: kernels.Penalty) -> bool:
         """Whether the rows are fewer than the columns, and every column is penalised."""
         design = problem.design
-        is_held = penalty.l1 + penalty.l2 > 0 and (
-            penalty.weights is None or bool(penalty.weights.all())
-        )
         return (
-            is_held
+            penalty.holds_all
             and design.is_stored
             and design.n_rows <= min(design.n_columns / FEWEST_COLUMNS_PER_ROW, LARGEST_FACTOR)
         )

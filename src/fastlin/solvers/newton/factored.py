@@ -102,7 +102,7 @@ class Newton(Solver):
         gradient = problem.gradient(point) - slope_sum * hessian.means
         coef = hessian.minimise(penalty, point.coef, gradient, problem.dual_norm(point))
         if penalty.is_smooth:
-            ridge = penalty.strengths(penalty.l2)
+            ridge = penalty.ridge()
             if hessian.factor(ridge).has_null_space:
                 coef = problem.weighted_gram().factor(ridge).shortest(coef)
         step, centre_step = coef - point.coef, -slope_sum / hessian.total

@@ -47,14 +47,14 @@ class LeastSquares(Solver):
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
         hessian, correlations = problem.normal_equations()
-        factor = hessian.factor(penalty.strengths(penalty.l2))
+        factor = hessian.factor(penalty.ridge())
         is_whole = factor.null_probe is None
         self._is_clear = is_whole and factor.smallest_pivot >= WELL_CONDITIONED_PIVOT
         coef = factor.shortest(factor.solve(correlations))
         intercept = -float(hessian.means @ coef)
         n_entries = problem.design.n_rows * problem.design.n_columns
         is_delicate = factor.smallest_pivot < CHOLESKY_PIVOT and n_entries <= EXTENDED_ENTRIES
-        if (problem.is_small or is_delicate) and penalty.l2 == 0:
+        if (problem.is_small or is_delicate) and not penalty.has_ridge:
             yield self._refine_in_extended_precision(factor, coef)
             return
 

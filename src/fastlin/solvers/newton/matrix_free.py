@@ -39,8 +39,8 @@ class NewtonCG(Solver):
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
         point = self.starting_point(penalty, start)
-        ridge = penalty.strengths(penalty.l2)
-        wants_least_norm = penalty.l2 == 0 and problem.loss.is_quadratic
+        ridge = penalty.ridge()
+        wants_least_norm = not penalty.has_ridge and problem.loss.is_quadratic
         for count in itertools.count():
             objective = point.loss + penalty.value(point.coef)
             total, slope_sum = problem.total_curvature(point), problem.slope_sum(point)

@@ -58,7 +58,7 @@ class KroneckerNewton(Solver):
             Sampler(problem, self.seed, problem.width),
         )
         self._kronecker = None
-        ridge = np.append(penalty.strengths(penalty.l2), np.zeros(problem.width))
+        ridge = np.append(penalty.ridge(), np.zeros(problem.width))
         sample = None if self._is_rough else sampler.draw(point)
         if sample is not None and start is None:
             reduced = sample.problem(problem)

@@ -28,7 +28,7 @@ FACTOR_ERROR = 1e-12  # relative, in X X'
 
 
 def _column_weights(problem: Problem, penalty: kernels.Penalty) -> Floats:
-    if penalty.l2 == 0 or penalty.weights is None:
+    if not penalty.has_ridge or penalty.weights is None:
         return np.ones(problem.design.n_columns)
     return penalty.weights[:: np.size(problem.null_intercept)]
 
@@ -83,7 +83,9 @@ class RowSpace(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem = self.problem
-        reduced_penalty = kernels.Penalty(len(self._weights), 0.0, penalty.l2, self._weights)
+        reduced_penalty = kernels.ElasticNet(
+            len(self._weights), 0.0, penalty.strength, self._weights
+        )
         found = self._last = self._solver.run(reduced_penalty, self._last, MOST_REDUCED_STEPS)
         self.name = self._solver.name
         intercept = found.intercept + self._reduced.intercept_shift(found.coef)

@@ -27,11 +27,10 @@ class Quadratic:
 
     def __init__(self, root: Floats, penalty: kernels.Penalty) -> None:
         # The ridge joins the quadratic, which leaves a penalty of kinks alone.
-        self.ridge = penalty.strengths(penalty.l2)
+        self.ridge = penalty.ridge()
         if self.ridge.any() or len(root) < penalty.size:
             root = stacked_triangle([root, np.diag(np.sqrt(self.ridge))])
-        arrays = penalty.weights, penalty.lower, penalty.upper
-        self.kinks = kernels.Penalty(penalty.size, penalty.l1, 0.0, *arrays)
+        self.kinks = penalty.without_ridge()
         norms = np.linalg.norm(root, axis=0)
         self.units = np.where(norms > 0, norms, 1.0)
         self.columns = root / self.units
@@ -69,7 +68,7 @@ class _ActiveSet:
         size, self._kinks = len(coef), quadratic.kinks
         self._units, self._columns = quadratic.units, quadratic.columns
         self._has_own_part = quadratic.has_own_part
-        self._has_zero_kink = self._kinks.strengths(self._kinks.l1) > 0
+        self._has_zero_kink = self._kinks.thresholds() > 0
         self._first_gradient = gradient + quadratic.ridge * coef
 
         self.coef, self.step = coef.copy(), np.zeros(size)

@@ -53,7 +53,7 @@ class _Path:
         self.model, self._rows = model, np.flatnonzero(problem.weights)
         loss = sums.point_at(problem, model).loss
         typical_loss = max(loss, problem.null_point.loss / 10) or 1.0
-        unpenalised = kernels.Penalty(problem.design.n_columns, 0.0, 0.0)
+        unpenalised = kernels.ElasticNet(problem.design.n_columns, 0.0, 0.0)
         program = Program(problem, unpenalised, self._rows, typical_loss + penalty.value(model))
         self._program, self._widths = program, program.high - program.low
         self._typical = 2 * typical_loss * program.shares / self._widths  # the size of a residual

@@ -136,7 +136,7 @@ def _step_length(
 def _longest_length(penalty: kernels.Penalty, end: Floats, direction: Floats) -> float:
     """Where a step that has reached `end` would meet its next kink or bound."""
     kinks = np.copysign(np.inf, direction)
-    kinks[(penalty.strengths(penalty.l1) > 0) & (end * direction <= 0)] = 0
+    kinks[(penalty.thresholds() > 0) & (end * direction <= 0)] = 0
     with np.errstate(over="ignore"):
         return 1 + float(
             np.min((penalty.project(kinks) - end) / direction, initial=LONGEST_STEP - 1)

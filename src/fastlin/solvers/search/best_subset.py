@@ -16,9 +16,7 @@ from fastlin.solvers.search.subsets import Subsets, refit
 
 
 class BestSubset(Solver):
-    """The engine's penalty only carries the price of a feature, as its `l1`."""
-
-    name, has_plain_objective = "best_subset", False
+    name = "best_subset"
 
     def __init__(self, problem: Problem, tol: float, seed: int, choose: Chooser) -> None:
         super().__init__(problem, tol, seed)
@@ -30,12 +28,12 @@ class BestSubset(Solver):
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         subsets = self._subsets
-        columns = l0.best(subsets, Criterion(penalty.l1), subsets.largest).columns
+        columns = l0.best(subsets, Criterion(penalty.strength), subsets.largest).columns
         point = refit(self.problem, columns, subsets.choose)
         yield Iterate(
             point.coef,
             point.intercept,
-            point.loss + penalty.l1 * len(columns),
+            point.loss + penalty.value(point.coef),
             0.0,
             "decrement",
             point,

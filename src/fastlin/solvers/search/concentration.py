@@ -53,7 +53,7 @@ class Concentration(Solver):
             weights = point.curvatures  # twice the sample weights within the cap, and 0 beyond
             if not (total := float(weights.sum())):  # a flat loss, so minimise the penalty alone
                 rest = problem.evaluate(
-                    penalty.project(point.coef * (penalty.strengths(penalty.l1 + penalty.l2) == 0)),
+                    penalty.project(point.coef * (penalty.is_free())),
                     point.intercept,
                 )
                 yield Iterate.at(rest, penalty, 0.0, "decrement")

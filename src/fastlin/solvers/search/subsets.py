@@ -95,7 +95,7 @@ def refit(
     """The optimum on these columns. With none, it fits one column that is bounded to zero."""
     chosen = np.array(columns or [0], np.intp)
     reduced, limit = problem.on_columns(chosen)[0], None if columns else np.zeros(1)
-    penalty = kernels.Penalty(len(chosen), 0.0, 0.0, None, limit, limit)
+    penalty = kernels.ElasticNet(len(chosen), 0.0, 0.0, None, limit, limit)
     first = None
     if start is not None and columns:
         first = Iterate.at(reduced.evaluate(start.coef[chosen], start.intercept), penalty, np.inf)

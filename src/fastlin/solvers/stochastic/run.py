@@ -59,7 +59,7 @@ class Rows(NamedTuple):
 class Run:
     def __init__(self, loss: Loss, penalty: kernels.Penalty, fit_intercept: bool) -> None:
         self.loss, self.fit_intercept, self.n_steps = loss, fit_intercept, 0
-        self._strengths = penalty.l1, penalty.l2, penalty.weights
+        self._strengths = *penalty.terms, penalty.weights
         self._state = np.zeros((penalty.size + 1, 2))
         self._state[:, STIFFNESS] = np.append(
             np.ones(penalty.size), 1 if fit_intercept else IMMOVABLE
@@ -101,13 +101,13 @@ class Run:
     def configure(self, loss: Loss, penalty: kernels.Penalty) -> None:
         """Carry on from the same model, with a loss and a penalty that may have changed."""
         self.loss = loss
-        if (penalty.l1, penalty.l2) != self._strengths[:2]:
-            model, self._strengths = self.model(), (penalty.l1, penalty.l2, penalty.weights)
+        if penalty.terms != self._strengths[:2]:
+            model, self._strengths = self.model(), (*penalty.terms, penalty.weights)
             self._mass = 0.0  # the old gradients would outweigh the new penalty for ever
             self.set_model(*model)
 
     def penalty(self) -> kernels.Penalty:
-        return kernels.Penalty(len(self._centre), *self._strengths)
+        return kernels.ElasticNet(len(self._centre), *self._strengths)
 
     def _shrinkage(self) -> tuple[Floats | float, Floats | float]:
         l1, l2, weights = self._strengths
@@ -248,7 +248,7 @@ class Run:
         reach *= 1 + HELD_BOOST * (held / max(n_varying, 1)) ** 6
         rate = reach / norm if norm > 1e-300 else self._rate or reach
         if self._mass:  # under a ridge, equal weights give the rate 1 / (alpha t)
-            ceiling = self._mass / self.n_steps * (1 if penalty.l2 else 2)
+            ceiling = self._mass / self.n_steps * (1 if penalty.has_ridge else 2)
             rate = min(rate, max(ceiling, reach / max(n_varying, 1)))
         if self.fit_intercept:
             own_rate = INTERCEPT_SHARE / curvature / math.sqrt(4 + t)
