@@ -1,4 +1,7 @@
-"""Preconditioned conjugate gradients."""
+"""Preconditioned conjugate gradients, for A x = b where A is positive semi-definite.
+
+A is known only by its products. The caller watches the progress, and decides when to stop.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -8,6 +11,8 @@ import numpy as np
 from fastlin.arrays import Floats
 
 CALL_WORK = 300_000  # of the Python around each product, in dense entries read
+
+type LinearMap = Callable[[Floats], Floats]
 
 
 class Progress(NamedTuple):
@@ -20,7 +25,7 @@ class Progress(NamedTuple):
 
 
 def conjugate_gradients(
-    multiply: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats], right: Floats
+    multiply: LinearMap, precondition: LinearMap, right: Floats
 ) -> Iterator[Progress]:
     """Solve multiply(x) = right. Yields at the start and after each step, reusing its arrays."""
     solution, residual, direction = np.zeros(len(right)), right.copy(), precondition(right)

@@ -1,19 +1,29 @@
-"""A weighted sample of the rows of tall data, whose Hessian stands in for the full one."""
+"""A weighted sample of the rows of tall data.
 
+Its Hessian stands in for the full one, and its optimum is a cheap start for the full problem.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.data.centring import Centred
 from fastlin.data.design import Design
 from fastlin.objective.problem import Point, Problem
+from fastlin.solvers.base import Solver
 
 ROWS_PER_COLUMN = 150  # each Newton step then cuts the gap about a hundredfold
-FEWEST_ROWS_PER_COLUMN = 40
+FEWEST_ROWS_PER_COLUMN = 40  # with fewer, the Hessian is too noisy, and all rows are used
 FEWEST_ROWS = 4000  # a smaller sample saves nothing more, and is noisier
-PILOT_ROWS, PILOT_ERROR = 2000, 0.25
 LARGEST_SHARE = 0.16  # of the rows; it bounds the memory of the copy
+MOST_DRAWS = 2  # one at the start and one nearer the optimum; after those, all rows are used
+PILOT_ROWS = 2000  # evenly spaced, which show cheaply whether a few rows dominate any column
+PILOT_ERROR = 0.25  # of a column's mean square; a pilot that is further off has missed such rows
+SAMPLE_TOL = 1e-2  # relative; the sample's own optimum is about this far from the true one
+SAMPLE_STEPS = 12  # iterations at most on the sample, whose optimum is only a start
 
 
 class Sample(NamedTuple):
@@ -47,7 +57,7 @@ class Sampler:
     def draw(self, point: Point) -> Sample | None:
         """A sample that suits `point`, or None if all rows should be used from now on."""
         problem = self._problem
-        if not self._is_worthwhile or self._n_draws == 2:
+        if not self._is_worthwhile or self._n_draws == MOST_DRAWS:
             return None
         self._n_draws += 1
         pulls = np.abs(point.slopes)
@@ -62,7 +72,20 @@ class Sampler:
         rows = np.flatnonzero(np.random.default_rng(self._seed).random(len(expected)) < expected)
         return Sample(rows, 1 / np.minimum(expected[rows], 1), problem.design.take_rows(rows))
 
+    def better_start(
+        self, sample: Sample, make: Callable[..., Solver], penalty: kernels.Penalty, null: Point
+    ) -> Point:
+        """The sample's rough optimum, by a solver from `make`, or `null` if that is better."""
+        if np.ptp(self._problem.targets[sample.rows]) == 0:
+            return null
+        reduced = sample.problem(self._problem)
+        found = make(reduced, SAMPLE_TOL, self._seed).run(penalty, None, SAMPLE_STEPS)
+        intercept = found.intercept + reduced.intercept_shift(found.coef)
+        point = self._problem.evaluate_with_gradient(found.coef, intercept)
+        return min(point, null, key=lambda option: option.loss + penalty.value(option.coef))
+
     def leverages(self) -> Floats | float:
+        """A number in proportion to each row's leverage, if the columns were uncorrelated."""
         if self._leverages is None:
             self._leverages = self._find_leverages()
         return self._leverages

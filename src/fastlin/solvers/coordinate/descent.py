@@ -1,7 +1,10 @@
-"""Proximal Newton on a working set, by coordinate descent: for sparse models of many columns.
+"""Newton's method on a working set, for sparse models of many columns and a loss of one score.
 
-The loss's quadratic model on the set is minimised by reading its columns while that converges
-quickly, and through its Gram matrix otherwise.
+Coordinate descent minimises the quadratic model on the set. It reads the columns of X while that
+converges quickly, and goes through their Gram matrix otherwise.
+
+It stops on the gap of the slopes at each point, over all columns, or gives up if the set grows past
+its limit.
 """
 
 import math
@@ -13,21 +16,23 @@ from fastlin.arrays import Floats
 from fastlin.data.dense import DenseDesign
 from fastlin.data.sparse import SparseDesign
 from fastlin.objective.problem import Point, Problem
-from fastlin.solvers.coordinate.by_columns import ColumnModel
+from fastlin.solvers.coordinate.by_columns import ColumnModel, Descent
 from fastlin.solvers.coordinate.working_set import DenseWorkingSet, SparseWorkingSet, WorkingSet
-from fastlin.solvers.line_search import backtrack
-from fastlin.solvers.screening import ScreeningSolver, Selection
+from fastlin.solvers.line_search import Trials, halvings
+from fastlin.solvers.newton.loop import Bound, NewtonLoop, QuadraticModel, State, Step
+from fastlin.solvers.screening import Screen, Selection
 
-ROUGH_ACCURACY = 0.1  # enough while columns that should be in the set are still missing
-FINEST_ACCURACY = 1e-6  # that is asked of sweeps in one iteration
-LARGEST_WORKING_GRAM = 6000  # columns
-CHEAP_GRAM_WORK = 2_000_000  # no more than the Python around a few dozen sweeps
-MOST_SWEEPS = 200  # in one iteration
-USUAL_SWEEPS, GRAM_SWEEPS = 30, 20  # of an iteration: on the columns, and on their Gram matrix
+ROUGH_ACCURACY = 0.1  # of the first sweep's moves; enough while the set still lacks some columns
+FINEST_ACCURACY = 1e-6  # of the first sweep's moves; no iteration asks for more
+LARGEST_WORKING_GRAM = 6000  # columns, whose Gram matrix takes 290 MB
+CHEAP_GRAM_WORK = 2_000_000  # dense entries read; no more than the Python around a few dozen sweeps
+MOST_SWEEPS = 200  # in one iteration; a set that needs more is better served by its Gram matrix
+USUAL_SWEEPS = 30  # that an iteration is expected to take on the columns
+GRAM_SWEEPS = 20  # that an iteration is expected to take on their Gram matrix
 
 
-class CoordinateDescent(ScreeningSolver):
-    name, drops_other_columns = "cd", False
+class CoordinateDescent(NewtonLoop):
+    name = "cd"
 
     def __init__(
         self,
@@ -39,10 +44,23 @@ class CoordinateDescent(ScreeningSolver):
         wants_gram: bool = False,
     ) -> None:
         """It gives up past `most_columns`, or past `largest_gram` if it needs their Gram matrix."""
-        super().__init__(problem, tol, seed)
+        model = WorkingSetModel(problem, seed, most_columns, largest_gram, wants_gram)
+        super().__init__(model, tol, seed)
+
+
+class WorkingSetModel(QuadraticModel):
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        most_columns: float,
+        largest_gram: float,
+        wants_gram: bool,
+    ) -> None:
+        super().__init__(problem)
         design = problem.design
         self._most_columns, self._largest_gram = most_columns, min(largest_gram, most_columns)
-        self._random = np.random.default_rng(seed)
+        self._screen, self._random = Screen(problem), np.random.default_rng(seed)
         self._swept_work, self._n_sweeps = 0.0, USUAL_SWEEPS
         self._prefers_gram = problem.loss.is_quadratic and (
             wants_gram or isinstance(design, DenseDesign)
@@ -53,67 +71,76 @@ class CoordinateDescent(ScreeningSolver):
             assert isinstance(design, SparseDesign)
             self._working_set = SparseWorkingSet(problem, design, settles=self._prefers_gram)
 
-    def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
+    def move_to(self, state: State) -> Bound:
+        return self._screen.certify(state.penalty, state.point, state.target)
+
+    def minimise(self, state: State) -> Step | None:
+        problem, point = self.problem, state.point
+        chosen = self._screen.select(state.penalty, point.coef, state.objective)
         if len(chosen.columns) > (self._largest_gram if self._prefers_gram else self._most_columns):
             return None
         self._working_set.include(chosen.columns)
-        accuracy = ROUGH_ACCURACY
-        if chosen.is_complete:
-            reachable = self.target(chosen.objective)
-            if not self.problem.loss.is_quadratic:  # a Newton step only squares the relative gap
-                reachable = max(reachable, chosen.gap**2 / chosen.objective)
-            accuracy = min(max(reachable / chosen.gap / 2, FINEST_ACCURACY), ROUGH_ACCURACY)
-        return self._newton_step(penalty, point, chosen.gradient, accuracy)
-
-    def _newton_step(
-        self, penalty: kernels.Penalty, point: Point, gradient: Floats, accuracy: float
-    ) -> Point:
-        problem, working_set = self.problem, self._working_set
-        columns = working_set.columns
-        local_penalty, start, gradient = (
-            penalty.take(columns),
-            point.coef[columns],
-            gradient[columns],
+        columns, accuracy = self._working_set.columns, self._accuracy(chosen, state.target)
+        start, gradient = point.coef[columns], chosen.gradient[columns]
+        new, scores, means, _ = self._descend(
+            state.penalty.take(columns), point, start, gradient, accuracy
         )
+        coef = point.coef.copy()
+        coef[columns] = new
+        intercept_step = -problem.slope_sum(point) / problem.total_curvature(point)
+        intercept_step -= float(means.dot(new - start))
+        scores += intercept_step
+        scores += point.scores
+        self._new_scores = scores  # which save the line search a pass
+        return Step(coef, point.intercept + intercept_step)
+
+    def trials(self, state: State, step: Step) -> Trials:
+        end = self.problem.point(step.coef, step.intercept, self._new_scores)
+        if self.problem.loss.is_quadratic:  # the model is the loss itself, so any rise is rounding
+            return iter([(end, -math.inf)])
+        return halvings(self.problem, state.penalty, state.point, end)
+
+    def _accuracy(self, chosen: Selection, target: float) -> float:
+        """How small the moves of a sweep must become, against those of the first."""
+        if not chosen.is_complete:
+            return ROUGH_ACCURACY
+        if not self.problem.loss.is_quadratic:  # a Newton step only squares the relative gap
+            target = max(target, chosen.gap**2 / chosen.objective)
+        return min(max(target / chosen.gap / 2, FINEST_ACCURACY), ROUGH_ACCURACY)
+
+    def _descend(
+        self,
+        penalty: kernels.Penalty,
+        point: Point,
+        start: Floats,
+        gradient: Floats,
+        accuracy: float,
+    ) -> Descent:
+        """Minimise on the working set, by its Gram matrix or its columns, whichever is cheaper."""
+        problem, working_set, size = self.problem, self._working_set, len(start)
         sweep_work, gram_work = working_set.costs()
-        gram_work = gram_work / 4 + len(columns) ** 3 / 30  # it has threads, and no axpy per dot
-        may_use_gram = len(columns) <= LARGEST_WORKING_GRAM
+        # Forming a Gram matrix runs on threads, and has no update after each product as sweeps do.
+        gram_work = gram_work / 4 + size**3 / 30
+        may_use_gram = size <= LARGEST_WORKING_GRAM
         is_sparse = isinstance(problem.design, SparseDesign)
-        has_outgrown = GRAM_SWEEPS * len(columns) ** 2 > self._n_sweeps * sweep_work
+        has_outgrown = GRAM_SWEEPS * size**2 > self._n_sweeps * sweep_work
         if self._prefers_gram and is_sparse and has_outgrown and self._n_sweeps < MOST_SWEEPS:
             self._prefers_gram, self._swept_work = False, 0.0
         if may_use_gram and (self._prefers_gram or gram_work <= CHEAP_GRAM_WORK):
             quadratic, means = working_set.gram_quadratic(point)
             new = start.copy()
-            is_exact = accuracy < ROUGH_ACCURACY
-            quadratic.minimise(
-                local_penalty,
-                new,
-                gradient,
-                problem.dual_norm(point),
-                0.0 if is_exact else accuracy,
-            )
-            change = working_set.multiply(new - start)
-        else:
-            # Sweep until that has cost as much as the Gram matrix would, and then change over.
-            affordable = max(gram_work - self._swept_work, 0) / sweep_work + 5
-            model = ColumnModel(working_set, point, gradient, sweep_work, self._random)
-            new, change, means, n_sweeps = model.minimise(
-                local_penalty,
-                start,
-                accuracy,
-                min(affordable if may_use_gram else np.inf, MOST_SWEEPS),
-            )
-            if problem.loss.is_quadratic or n_sweeps >= MOST_SWEEPS:  # a Gram matrix would save it
-                self._swept_work += n_sweeps * sweep_work
-            self._n_sweeps = max(n_sweeps, USUAL_SWEEPS)
-            self._prefers_gram = n_sweeps >= affordable or self._swept_work > gram_work
+            accuracy = accuracy if accuracy == ROUGH_ACCURACY else 0.0  # 0 asks for the optimum
+            quadratic.minimise(penalty, new, gradient, problem.dual_norm(point), accuracy)
+            return Descent(new, working_set.multiply(new - start), means, 0)
 
-        coef = point.coef.copy()
-        coef[columns] = new
-        intercept_step = -problem.slope_sum(point) / problem.total_curvature(point)
-        intercept_step -= float(means.dot(new - start))
-        change += intercept_step
-        change += point.scores
-        end = problem.point(coef, point.intercept + intercept_step, change)
-        return end if problem.loss.is_quadratic else backtrack(problem, penalty, point, end)
+        # Sweep until that has cost as much as the Gram matrix would, and then change over.
+        affordable = max(gram_work - self._swept_work, 0) / sweep_work + 5
+        most_sweeps = min(affordable, MOST_SWEEPS) if may_use_gram else MOST_SWEEPS
+        model = ColumnModel(working_set, point, gradient, sweep_work, self._random)
+        descent = model.minimise(penalty, start, accuracy, most_sweeps)
+        n_sweeps = descent.n_sweeps
+        if problem.loss.is_quadratic or n_sweeps >= MOST_SWEEPS:  # a Gram matrix would save this
+            self._swept_work += n_sweeps * sweep_work
+        self._n_sweeps = max(n_sweeps, USUAL_SWEEPS)
+        self._prefers_gram = n_sweeps >= affordable or self._swept_work > gram_work
+        return descent

@@ -25,8 +25,8 @@ from fastlin.solvers.base import Solver
 from fastlin.solvers.basis import CentredBasis
 from fastlin.solvers.first_order.lbfgs import Lbfgs
 from fastlin.solvers.line_search import OBJECTIVE_NOISE
-from fastlin.solvers.newton.factored import SAMPLE_STEPS
 from fastlin.solvers.routing import choose_solver
+from fastlin.solvers.sampling import SAMPLE_STEPS
 
 LARGEST_HESSIAN = 3000  # coefficients; 72 MB from each chunk
 SAMPLE_TOL = 1e-3

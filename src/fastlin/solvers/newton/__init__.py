@@ -1,1 +1,1 @@
-"""Newton's method, with a Hessian that is factored, sampled or only multiplied by."""
+"""Newton's method: one loop in `loop`, and a module for each way to hold the Hessian."""
