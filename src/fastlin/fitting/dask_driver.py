@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.data.conversion import as_design
@@ -13,7 +11,7 @@ from fastlin.data.dask.source import Source
 from fastlin.data.dataset import Dataset
 from fastlin.fitting.driver import DEFAULT_MAX_ITER, Driver
 from fastlin.losses import Custom, Loss, Squared
-from fastlin.objective.dask_sums import Recipe
+from fastlin.objective.dask_sums import AllChunks, Recipe
 from fastlin.objective.iterate import Iterate
 from fastlin.penalties import L0, Ball, Separable
 from fastlin.solvers.base import Solver
@@ -42,30 +40,16 @@ class Sample(Dataset):
             )
         share = min(1.5 / source.n_chunks, 1)  # a sample that favours small chunks is start enough
         overview = overview_of(source, has_classes, share)
-        weights = np.full(len(overview.y), overview.weight / len(overview.y))
-        if has_classes:
-            classes, codes, counts = np.unique(overview.y, return_inverse=True, return_counts=True)
-            weights = (np.array([overview.totals[label] for label in classes.tolist()]) / counts)[
-                codes
-            ]
         sample = cls.around(as_design(overview.X), source.names)
-        sample.source, sample.overview, sample.y, sample.weights = (
-            source,
-            overview,
-            overview.y,
-            weights,
-        )
+        sample.source, sample.overview = source, overview
+        sample.y, sample.weights = overview.y, overview.sample_weights()
         return sample
 
     def on_rows(self, rows: Indices) -> Sample:
         """The rows must be whole classes."""
         part = self.around(self.design.take_rows(rows), self.column_names)
-        part.source, part.overview, part.y, part.weights = (
-            self.source,
-            self.overview,
-            self.y[rows],
-            self.weights[rows],
-        )
+        part.source, part.overview = self.source, self.overview
+        part.y, part.weights = self.y[rows], self.weights[rows]
         return part
 
     @property
@@ -99,58 +83,38 @@ def stand_in(
         return Dataset(X), y, options | {"sample_weight": weights, "offset": None}, source
     refuse_uncovered(loss, penalty, options.get("solver", "auto"))
     sample = Sample.of(source, not (loss.is_of_residual or isinstance(loss, Custom)))
-    return (
-        sample,
-        sample.y,
-        options | {"sample_weight": sample.weights, "offset": sample.overview.offset},
-        source,
-    )
+    of_sample = {"sample_weight": sample.weights, "offset": sample.overview.offset}
+    return sample, sample.y, options | of_sample, source
 
 
 class DaskDriver(Driver):
-    def __init__(
-        self, data: Sample, y: Any, loss: Loss | None = None, *more: Any, **options: Any
-    ) -> None:
-        super().__init__(data, y, loss, *more, **options)
-        problem, self._sample = self.problem, data
-        refuse_uncovered(problem.loss)
-        if problem.clipped_loss:
-            problem.unclip()
-        labels, rows = None, np.zeros(1, np.intp)
-        if None not in data.overview.totals:
-            labels, rows = np.unique(data.y, return_index=True)
-        self.recipe = Recipe(
-            problem.loss,
-            problem.width if problem.width > 1 else 0,
-            problem.data.shift,
-            problem.target_shift,
-            labels,
-            problem.targets[rows],
-            (problem.weights / data.weights)[rows],
-        )
+    """Its `problem` is that of the sample, and its solvers read all the rows."""
+
+    def __init__(self, data: Sample, *arguments: Any, **options: Any) -> None:
+        super().__init__(data, *arguments, **options)
+        refuse_uncovered(self.problem.loss)
+        if self.problem.clipped_loss:  # the chunks keep their targets as they are
+            self.problem.unclip()
+        recipe = Recipe.of(self.problem, data.y, data.weights, data.overview.has_classes)
+        self._rows, self._overview = AllChunks(data.source, recipe), data.overview
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
-        source, overview = self._sample.source, self._sample.overview
-        return choose_dask_solver(
-            self.problem, self._tol, self._seed, source, overview, self.recipe
-        )
+        return choose_dask_solver(self.problem, self._tol, self._seed, self._rows, self._overview)
 
     def gradient_at_optimum(self, penalty: kernels.Penalty, tol: float, is_known: bool) -> Floats:
-        source, overview = self._sample.source, self._sample.overview
-        solver = DaskNewton(self.problem, tol, self._seed, source, overview, self.recipe)
+        solver = DaskNewton(self.problem, tol, self._seed, self._rows, self._overview)
         found = solver.run(penalty, None, DEFAULT_MAX_ITER)
-        return self.recipe.split(solver.measure(np.append(found.coef, found.intercept)).gradient)[0]
+        return solver.summed_point(found).sums.gradient[: penalty.size]
 
     def _separable_loss(self, penalty: kernels.Penalty) -> float:
-        factors = self.recipe.factors
-        return min(
-            super()._separable_loss(penalty),
-            0.1 * self._sample.overview.lightest * float(factors[factors > 0].min()),
-        )
+        """The lightest row sets it, and the sample need not have that row."""
+        factors = self._rows.recipe.factors
+        lightest = self._overview.lightest * float(factors[factors > 0].min())
+        return min(super()._separable_loss(penalty), 0.1 * lightest)
 
     def _separation(
         self, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
     ) -> str:
-        """The sample may be separable when the data are not, and a certificate says that."""
+        """The sample may be separable when the data are not, which a duality gap then proves."""
         is_certified = found.kind == "duality" and found.gap <= self._tol * found.objective
         return "" if is_certified else super()._separation(penalty, found, previous)

@@ -1,9 +1,12 @@
-"""A smooth loss on chunks. Each chunk becomes an in-memory problem, and gives back sums.
+"""Dask input as `Rows`, and the sums that Newton's method takes over them.
 
-A model is one vector: the coefficients, and then the intercepts.
+Each chunk becomes a problem in memory, and gives back sums of a size that does not depend on its
+rows. A model is one vector: the coefficients, and then the intercepts.
 """
 
 import functools
+import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +19,7 @@ from fastlin.data.dask.source import Chunk, Summable
 from fastlin.losses import Loss
 from fastlin.objective.certificate import wipes_out_a_slope
 from fastlin.objective.multinomial import MultinomialProblem, exact_hessian
+from fastlin.objective.precise_sums import split
 from fastlin.objective.problem import Point, Problem
 
 
@@ -24,13 +28,24 @@ class Recipe(NamedTuple):
 
     loss: Loss
     width: int
-    """The number of classes of the multinomial loss, or 0."""
+    """The scores of each row."""
     shift: Floats | None
     target_shift: float
     labels: AnyArray | None
+    """Those of the fit's classes, sorted. Rows with other labels get no weight."""
     targets: Floats
+    """For each label, what the loss takes it for."""
     factors: Floats
     """For each of the sorted labels, or for all rows: what turns a weight into its share."""
+
+    @classmethod
+    def of(cls, sample: Problem, y: AnyArray, weights: Floats, has_classes: bool) -> Recipe:
+        """It does to every chunk what was done to this `y` and these `weights` to get `sample`."""
+        labels, rows = None, np.zeros(1, np.intp)
+        if has_classes:
+            labels, rows = np.unique(y, return_index=True)
+        shifts, factors = (sample.data.shift, sample.target_shift), sample.weights / weights
+        return cls(sample.loss, sample.width, *shifts, labels, sample.targets[rows], factors[rows])
 
     def problem(self, chunk: Chunk) -> tuple[Problem, float]:
         """The chunk's problem, and its share of the whole weight."""
@@ -39,29 +54,20 @@ class Recipe(NamedTuple):
             targets = np.asarray(chunk.y, np.float64) - self.target_shift
         else:
             codes = self.labels.searchsorted(chunk.y).clip(max=len(self.labels) - 1)
-            targets, weights = (
-                self.targets[codes],
-                chunk.weights * self.factors[codes] * (self.labels[codes] == chunk.y),
-            )
+            targets = self.targets[codes]
+            weights = chunk.weights * self.factors[codes] * (self.labels[codes] == chunk.y)
         if self.shift is not None:
             design = design.shifted(self.shift)
         share = float(weights.sum())
         data = Centred(design, weights / share if share else None, False)
-        if self.width:
+        if self.width > 1:
             offset = None if chunk.offset is None else chunk.offset.ravel()
             return MultinomialProblem(data, self.loss, targets, offset, self.width), share
         return Problem(data, self.loss, targets, chunk.offset), share
 
-    def split(self, model: Floats) -> tuple[Floats, Any]:
-        return (
-            (model[: -self.width], model[-self.width :])
-            if self.width
-            else (model[:-1], float(model[-1]))
-        )
-
 
 class AllChunks(NamedTuple):
-    """The chunks as the precise solver reads them."""
+    """The `Rows` of one fit on Dask."""
 
     source: Summable
     recipe: Recipe
@@ -75,19 +81,6 @@ def _measured[T](recipe: Recipe, measure: Callable[[Problem, float], T], chunk: 
     return measure(problem, share) if share else None
 
 
-class Sums(NamedTuple):
-    loss: Any
-    gradient: Any
-    hessian: Any
-    """In the whole model, or in the intercepts alone."""
-    secant: Any = 0.0
-    """For a loss with straight tails, the Hessian of their slope over their residual."""
-    loss_gap: Any = 0.0
-    dual_gradient: Any = 0.0
-    """X' dual, less what the Hessian predicts of it if that is whole."""
-    n_escaping: Any = 0
-
-
 class Dual(NamedTuple):
     """`scale` times the slopes that are predicted, from those at `origin`, after `step`."""
 
@@ -96,8 +89,32 @@ class Dual(NamedTuple):
     scale: float = 1.0
 
 
-def add(first: Sums, second: Sums) -> Sums:
-    return Sums(*(a + b for a, b in zip(first, second, strict=True)))
+class Sums(NamedTuple):
+    loss: float
+    gradient: Floats
+    hessian: Floats
+    """In the whole model, or in the intercepts alone."""
+    secant: Any
+    """For a loss with straight tails, the Hessian of their slope over their residual. Else 0."""
+    loss_gap: float
+    """The loss's share of the gap. It is infinite if there is no dual point."""
+    dual_gradient: Floats
+    """X' dual. With a whole Hessian, the caller has to add the gradient that it predicted."""
+    escapes: float
+    """Above 0 if the step wipes out a row's slope, and so may be heading for infinity."""
+
+    def merged(self, other: Sums) -> Sums:
+        return Sums._make(map(operator.add, self, other, strict=True))
+
+    @property
+    def curvature(self) -> float:
+        """That of the loss in an intercept."""
+        return float(self.hessian[-1, -1])
+
+    @property
+    def dual_norm(self) -> float:
+        """As `Problem.dual_norm`."""
+        return math.sqrt(2 * self.loss * self.curvature)
 
 
 def _with_intercepts(problem: Problem, gradient: Floats, slopes: Floats) -> Floats:
@@ -106,10 +123,9 @@ def _with_intercepts(problem: Problem, gradient: Floats, slopes: Floats) -> Floa
 
 def _hessian(problem: Problem, point: Point, is_whole: bool) -> Floats:
     if not isinstance(problem, MultinomialProblem):
+        curvatures = point.curvatures
         return (
-            problem.design.gram(point.curvatures, (None,))
-            if is_whole
-            else point.curvatures.sum().reshape(1, 1)
+            problem.design.gram(curvatures, (None,)) if is_whole else curvatures.sum()[None, None]
         )
     if not is_whole:
         return problem.class_curvature(point)
@@ -117,51 +133,42 @@ def _hessian(problem: Problem, point: Point, is_whole: bool) -> Floats:
     return np.asarray(exact_hessian(problem, point, by_class)[np.ix_(*[by_class.argsort()] * 2)])
 
 
+def _secant(problem: Problem, point: Point) -> Floats | float:
+    if not (isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.lower > -np.inf):
+        return 0.0
+    ratios = np.abs(point.slopes) / (np.abs(point.scores - problem.targets) + 1e-300)
+    return problem.design.gram(ratios, (None,))
+
+
 def evaluate(
-    recipe: Recipe, model: Floats, is_whole: bool, dual: Dual | None, chunk: Chunk
+    model: Floats, is_whole: bool, dual: Dual | None, problem: Problem, share: float
 ) -> Sums:
-    problem, share = recipe.problem(chunk)
-    point = problem.evaluate_with_gradient(*recipe.split(model))
-    sums = Sums(
-        point.loss,
-        _with_intercepts(problem, problem.gradient(point), point.slopes),
-        _hessian(problem, point, is_whole),
-        dual_gradient=np.zeros(len(model)),
-    )
-    if (
-        is_whole
-        and isinstance(problem.kernel, kernels.Piecewise)
-        and problem.kernel.lower > -np.inf
-    ):
-        ratios = np.abs(point.slopes) / (np.abs(point.scores - problem.targets) + 1e-300)
-        sums = sums._replace(secant=problem.design.gram(ratios, (None,)))
-    if dual is not None and share:
-        origin = (
-            point
-            if np.array_equal(dual.origin, model)
-            else problem.evaluate(*recipe.split(dual.origin))
-        )
-        change = problem.slope_change(origin, *recipe.split(dual.step))
+    """One chunk's share of the sums, with a Hessian that `is_whole` or is in the intercepts."""
+    point = problem.evaluate_with_gradient(*split(problem, model))
+    gradient = _with_intercepts(problem, problem.gradient(point), point.slopes)
+    hessian, secant = _hessian(problem, point, is_whole), _secant(problem, point) if is_whole else 0
+    loss_gap, dual_gradient, escapes = math.inf, np.zeros(len(model)), False
+    if dual is not None:
+        is_here = np.array_equal(dual.origin, model)
+        origin = point if is_here else problem.evaluate(*split(problem, dual.origin))
+        change = problem.slope_change(origin, *split(problem, dual.step))
         predicted = slopes = origin.slopes + change
         if isinstance(problem.kernel, kernels.Piecewise):
             slopes = problem.kernel.confine(problem.targets, problem.weights, predicted)
         unpredicted = slopes - predicted if is_whole else slopes
         if unpredicted.any():
-            combined = _with_intercepts(problem, problem.combine(unpredicted), unpredicted)
-            sums = sums._replace(dual_gradient=combined)
-        sums = sums._replace(
-            loss_gap=problem.loss_gap(point, slopes, dual.scale),
-            n_escaping=not recipe.width and wipes_out_a_slope(problem, origin, change),
-        )
-    return Sums(*(share * value for value in sums))
+            dual_gradient = _with_intercepts(problem, problem.combine(unpredicted), unpredicted)
+        loss_gap = problem.loss_gap(point, slopes, dual.scale)
+        escapes = problem.width == 1 and wipes_out_a_slope(problem, origin, change)
+    sums = point.loss, gradient, hessian, secant, loss_gap, dual_gradient, escapes
+    return Sums._make(share * np.asarray(value) for value in sums)
 
 
 def losses_along(
-    recipe: Recipe, model: Floats, step: Floats, lengths: Floats, chunk: Chunk
+    model: Floats, step: Floats, lengths: Floats, problem: Problem, share: float
 ) -> Floats:
-    """The loss at the model plus each multiple of the step."""
-    problem, share = recipe.problem(chunk)
-    start, end = (problem.evaluate(*recipe.split(at)) for at in (model, model + step))
+    """One chunk's share of the loss at the model plus each multiple of the step."""
+    start, end = (problem.evaluate(*split(problem, at)) for at in (model, model + step))
     change = end.scores - start.scores
     points = (
         problem.point(start.coef, start.intercept, start.scores + t * change) for t in lengths

@@ -25,9 +25,10 @@ from fastlin.data.design import Design
 from fastlin.data.factor import ENTRY_ROUNDING, stacked_triangle
 from fastlin.data.sparse import SparseDesign
 
-MOST_COLUMNS = 2000
+MOST_COLUMNS = 2000  # each chunk then returns a factor of 32 MB, and each merge is a QR of two
 DEPENDENT_PIVOT = 1e-11  # of unit columns; merging leaves exact dependence less exact than this
-CLEARLY_DEPENDENT, CLEARLY_INDEPENDENT = 1e-14, 1e-7  # pivots; those between need a second pass
+CLEARLY_DEPENDENT = 1e-14  # a pivot of unit columns that is no more than rounding
+CLEARLY_INDEPENDENT = 1e-7  # a pivot that keeps half its digits; smaller ones need a second pass
 LONGEST_REACH = 2.0**26  # spreads; the weight of a row so far out is a rounding error of the total
 
 

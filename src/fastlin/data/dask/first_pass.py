@@ -13,13 +13,18 @@ from fastlin.data.dask.source import Chunk, Summable
 from fastlin.data.dense import DenseDesign
 from fastlin.data.sparse import SparseDesign
 
-SAMPLE_ROWS, SAMPLE_ENTRIES = 20_000, 1_000_000
-MOST_CLASSES = 1000
+SAMPLE_ROWS = 20_000  # at most, so that the fit on the sample costs little beside a pass
+SAMPLE_ENTRIES = 1_000_000  # at most, as samples travel between workers; 8 MB if dense
+MOST_CLASSES = 1000  # each adds a row to every sample, so a continuous y must be stopped early
 
 
 class Overview(NamedTuple):
+    """What is known of some rows, and a sample of them in `X`, `y` and `offset`."""
+
     weight: float
+    """That of all the rows."""
     lightest: float
+    """The least weight above 0."""
     means: Floats
     variances: Floats
     totals: dict[Any, float]
@@ -29,6 +34,18 @@ class Overview(NamedTuple):
     X: Any
     y: AnyArray
     offset: Floats | None
+
+    @property
+    def has_classes(self) -> bool:
+        return None not in self.totals
+
+    def sample_weights(self) -> Floats:
+        """Weights that give the sample the whole weight of each class."""
+        if not self.has_classes:
+            return np.full(len(self.y), self.weight / len(self.y))
+        classes, codes, counts = np.unique(self.y, return_inverse=True, return_counts=True)
+        totals = np.array([self.totals[label] for label in classes.tolist()])
+        return np.asarray(totals / counts)[codes]
 
 
 def _chosen(
@@ -96,7 +113,7 @@ def _merge(a: Overview, b: Overview) -> Overview:
         else scipy.sparse.vstack([scipy.sparse.csr_array(v.X) for v in (a, b)], format="csr")
     )
     keys, y = np.append(a.keys, b.keys), np.append(a.y, b.y)
-    rows = _chosen(keys, y, None not in a.totals, 1 + X.size / len(y))
+    rows = _chosen(keys, y, a.has_classes, 1 + X.size / len(y))
     return _checked(
         Overview(
             weight,
