@@ -3,9 +3,15 @@
 On its own side of the boundary such a row has no loss, but it would still set every scale that the
 solvers measure by. So such rows are left out, and are in only while the fit gives them a loss. No
 loss is negative, so a bound on the optimum without them is also one with them.
+
+Each round fits the rows that are in. If that fit gives a loss to rows that are aside, they return.
+Otherwise the outlying rows that have lost their pull leave again. It stops when no row has to move.
 """
 
+import itertools
+from abc import abstractmethod
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +25,10 @@ from fastlin.solvers.base import Chooser, Solver
 from fastlin.solvers.safeguard import Safeguard
 from fastlin.solvers.traits import is_hinged
 
-MOST_ROUNDS = 50
-DISTANT = 1e3  # a score
-MOST_RETURNS = 3  # of one row, after which it stays unless its score is distant
-MOST_ITERATIONS = 1000  # of a round
+MOST_ROUNDS = 50  # each is a whole fit; rows that have not settled by then get no certificate
+DISTANT = 1e3  # a score; a row so far from the boundary spoils the scales, and may always leave
+MOST_RETURNS = 3  # of one row; it then stays unless its score is distant, so that rounds end
+MOST_ITERATIONS = 1000  # of a round's solver, as the caller's limit sees all the rounds as one
 
 
 def may_leave_out_outlying_rows(problem: Problem) -> bool:
@@ -33,14 +39,14 @@ def may_leave_out_outlying_rows(problem: Problem) -> bool:
 class Roster:
     """Which of the outlying rows are aside. At first, all are."""
 
-    def __init__(self, problem: Problem, far: Indices, floor: float) -> None:
-        """A slope below `floor` counts as none."""
-        self._far, self._floor, self._n_rows = far, floor, len(problem.weights)
-        self._is_aside, self._n_returns = np.ones(len(far), bool), np.zeros(len(far), np.intp)
+    def __init__(self, problem: Problem, rows: Indices, floor: float) -> None:
+        """`rows` are the outlying ones. A slope below `floor` counts as none."""
+        self._rows, self._floor, self._n_rows = rows, floor, len(problem.weights)
+        self._is_aside, self._n_returns = np.ones(len(rows), bool), np.zeros(len(rows), np.intp)
 
     @property
     def aside(self) -> Indices:
-        return self._far[self._is_aside]
+        return self._rows[self._is_aside]
 
     def review(self, point: Point, dual: Floats) -> tuple[AnyArray, AnyArray]:
         """Masks of the rows that should return, and of those that may leave."""
@@ -49,44 +55,67 @@ class Roster:
         is_free = (self._largest(point.scores) > DISTANT) | (self._n_returns < MOST_RETURNS)
         return self._is_aside & is_wronged, ~(self._is_aside | is_wronged | is_pulled) & is_free
 
-    def move(self, rows: AnyArray) -> None:
-        self._n_returns += rows & self._is_aside
-        self._is_aside ^= rows
+    def move(self, movers: AnyArray) -> None:
+        self._n_returns += movers & self._is_aside
+        self._is_aside ^= movers
 
     def _largest(self, values: Floats) -> Floats:
-        """Over the classes."""
-        return np.asarray(np.abs(values.reshape(self._n_rows, -1)[self._far]).max(axis=1))
+        """For each outlying row, the largest absolute value among its classes."""
+        return np.asarray(np.abs(values.reshape(self._n_rows, -1)[self._rows]).max(axis=1))
 
 
-class WithoutOutlyingRows(Solver):
-    def __init__(
-        self,
-        problem: Problem,
-        tol: float,
-        seed: int,
-        choose: Chooser,
-    ) -> None:
-        super().__init__(problem, tol, seed)
-        self._choose = choose
+class Round(NamedTuple):
+    found: Iterate
+    """The fit without the rows that are aside, with its objective and gap on all the rows."""
+    has_returns: bool
+    has_leaves: bool
+
+
+class InRounds(Solver):
+    """The search itself. A subclass knows where the rows are, and so how to leave some out."""
+
+    @abstractmethod
+    def _rounds(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Round]:
+        """Round after round. Between two, rows return if any should, and otherwise rows leave."""
+
+    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+        rounds, seen = itertools.islice(self._rounds(penalty, start), MOST_ROUNDS), set[float]()
+        for found, has_returns, has_leaves in rounds:
+            # An objective that comes up again means that rows are leaving only to return.
+            if not has_returns and (not has_leaves or found.objective in seen):
+                break
+            seen.add(found.objective)
+        else:
+            found = found._replace(gap=found.objective, kind="duality")
+        yield found
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
         """Each round's gap has been verified on its own rows."""
         return found
 
-    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
+    def _run(self, solver: Safeguard, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
+        found = solver.run(penalty, start, MOST_ITERATIONS)
+        self.name = solver.name
+        return found
+
+
+class WithoutOutlyingRows(InRounds):
+    """In memory, where one `Roster` lasts for all the rounds."""
+
+    def __init__(self, problem: Problem, tol: float, seed: int, choose: Chooser) -> None:
+        super().__init__(problem, tol, seed)
+        self._choose = choose
+
+    def _rounds(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Round]:
         problem = self.problem
         roster = Roster(problem, problem.data.outlying_rows(), problem.floor)
-        for _ in range(MOST_ROUNDS):
+        while True:
             found = self._without(roster.aside, penalty, start)
             assert found.point is not None
             point = problem.point(found.coef, found.intercept, found.point.scores)
             returns, leaves = roster.review(point, found.point.slopes)
-            if not (returns.any() or leaves.any()):
-                break
+            yield Round(found, bool(returns.any()), bool(leaves.any()))
             roster.move(returns if returns.any() else leaves)
-        else:
-            found = found._replace(gap=found.objective, kind="duality")
-        yield found
 
     def _without(self, aside: Indices, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
         """The fit without these rows, and its objective and gap with them."""
@@ -101,8 +130,8 @@ class WithoutOutlyingRows(Solver):
             start = Iterate.at(rest.evaluate(start.coef, start.intercept), own, np.inf)
             start = start if start.objective < rest.null_point.loss else None
         solver = Safeguard(self._choose(rest, own, self.tol / 2, self.seed), self._choose)
-        found = solver.run(own, start, MOST_ITERATIONS)
-        self.name, point = solver.name, precise_point(problem, found.coef, found.intercept)
+        found = self._run(solver, own, start)
+        point = precise_point(problem, found.coef, found.intercept)
         if found.point is not None and not problem.loss.is_smooth:
             point.slopes = share * found.point.slopes
         excess = point.loss + penalty.value(point.coef) - share * found.objective

@@ -3,6 +3,8 @@
 Sweeps keep to the coefficients that are in use, and return to the others now and then. Every few
 sweeps, Anderson extrapolation combines the last iterates, and is kept if it helps. Then the order
 is shuffled, as a fixed one crawls on columns that share a direction.
+
+It stops when a sweep's moves are a given fraction of the first sweep's, or at a limit on sweeps.
 """
 
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from fastlin.arrays import Floats, Indices
 from fastlin.objective.problem import Point
 from fastlin.solvers.coordinate.working_set import WorkingSet
 
-ANDERSON_SWEEPS = 5
+ANDERSON_SWEEPS = 5  # between extrapolations; each one keeps a copy of the scores until then
 
 
 class Descent(NamedTuple):

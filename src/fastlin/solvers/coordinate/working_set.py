@@ -13,8 +13,9 @@ from fastlin.data.hessian import Hessian
 from fastlin.data.sparse import WORK_PER_STORED, SparseDesign
 from fastlin.objective.problem import Point, Problem
 
-SPARE_CAPACITY = 1.5
-SETTLED_COLUMNS, SETTLED_SHARE = 1000, 0.05  # at most; in text, they are the common words
+SPARE_CAPACITY = 1.5  # times the columns in the set, so that a growing set is seldom copied
+SETTLED_COLUMNS = 1000  # at most, of the fullest, which stay in the set; their Gram matrix is 8 MB
+SETTLED_SHARE = 0.05  # of all columns, at most; in text, the fullest are the common words
 
 
 class WorkingSet(ABC):

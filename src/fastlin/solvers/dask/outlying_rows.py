@@ -1,9 +1,7 @@
 """Classification beside a few rows with huge entries, on Dask.
 
-The method and its `Roster` are those of `solvers.outlying_rows`: fit without the outlying rows, let
-those that the fit wrongs return, and stop when no row has to move. But a chunk keeps no state from
-one pass to the next. So each pass finds the chunk's outlying rows afresh, and replays the rounds so
-far on them.
+The search is that of `solvers.outlying_rows`. But a chunk keeps no state from one pass to the next.
+So each pass finds the chunk's outlying rows afresh, and replays the rounds so far on a `Roster`.
 """
 
 import functools
@@ -23,12 +21,7 @@ from fastlin.objective.precise_sums import point_at
 from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Solver
 from fastlin.solvers.dask.newton import DaskNewton
-from fastlin.solvers.outlying_rows import (
-    MOST_ITERATIONS,
-    MOST_ROUNDS,
-    Roster,
-    may_leave_out_outlying_rows,
-)
+from fastlin.solvers.outlying_rows import InRounds, Roster, Round, may_leave_out_outlying_rows
 from fastlin.solvers.safeguard import Safeguard
 
 
@@ -46,7 +39,7 @@ def choose_dask_solver(
     return DaskNewton(sample, tol, seed, rows, overview)
 
 
-class _Rounds(NamedTuple):
+class _Replay(NamedTuple):
     """All that a worker needs to tell which of a chunk's rows are aside."""
 
     recipe: Recipe
@@ -55,7 +48,7 @@ class _Rounds(NamedTuple):
     history: tuple[tuple[Floats, bool], ...] = ()
     """Each round's model, and whether a row of any chunk returned after that round."""
 
-    def _replay(self, chunk: Chunk) -> tuple[Roster, Problem, float]:
+    def _roster(self, chunk: Chunk) -> tuple[Roster, Problem, float]:
         problem, share = self.recipe.problem(chunk)
         outlying = outliers.outlying_rows(problem.design, self.precisions, chunk.weights)
         roster = Roster(problem, outlying, self.floor / share if share else np.inf)
@@ -67,12 +60,12 @@ class _Rounds(NamedTuple):
 
     def on_kept_rows[T](self, share: Callable[[Chunk], T | None], chunk: Chunk) -> T | None:
         weights = chunk.weights.copy()
-        weights[self._replay(chunk)[0].aside] = 0
+        weights[self._roster(chunk)[0].aside] = 0
         return share(chunk._replace(weights=weights)) if weights.any() else None
 
     def review(self, model: Floats, chunk: Chunk) -> Floats:
         """How many rows should return, how many may leave, and the loss on all rows."""
-        roster, problem, share = self._replay(chunk)
+        roster, problem, share = self._roster(chunk)
         point = point_at(problem, model)
         returns, leaves = roster.review(point, point.slopes)
         return np.array([returns.sum(), leaves.sum(), share * point.loss])
@@ -82,13 +75,13 @@ class _KeptRows(NamedTuple):
     """The chunks, with no weight on the rows that are aside."""
 
     source: Summable
-    rounds: _Rounds
+    replay: _Replay
 
     def sum[T](self, share: Callable[[Chunk], T | None], merge: Callable[..., Any]) -> T:
-        return self.source.sum(functools.partial(self.rounds.on_kept_rows, share), merge)
+        return self.source.sum(functools.partial(self.replay.on_kept_rows, share), merge)
 
 
-class _WithoutOutlyingRows(Solver):
+class _WithoutOutlyingRows(InRounds):
     rows: AllChunks
 
     def __init__(
@@ -97,31 +90,17 @@ class _WithoutOutlyingRows(Solver):
         super().__init__(sample, tol, seed)
         self.rows, self._precisions = rows, precisions
 
-    def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
-        """Each round's gap has been verified on its own rows."""
-        return found
-
-    def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        (source, recipe), gap = self.rows, np.inf
-        rounds = _Rounds(recipe, self._precisions, self.problem.floor)
-        seen: set[float] = set()
-        for _ in range(MOST_ROUNDS):
-            found = self._fit(_KeptRows(source, rounds), penalty, start)
+    def _rounds(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Round]:
+        sample, (source, recipe) = self.problem, self.rows
+        replay = _Replay(recipe, self._precisions, sample.floor)
+        while True:
+            kept = _KeptRows(source, replay)
+            rows, overview = AllChunks(kept, recipe), overview_of(kept, True, share=0.0)
+            fast = DaskNewton(sample, self.tol / 2, self.seed, rows, overview, meets_walls=True)
+            found = self._run(Safeguard(fast, None), penalty, start)
             model = np.append(found.coef, found.intercept)
-            n_returns, n_leaves, loss = source.sum(functools.partial(rounds.review, model), np.add)
+            n_returns, n_leaves, loss = source.sum(functools.partial(replay.review, model), np.add)
             objective = float(loss) + penalty.value(found.coef)
-            # An objective that comes up again means that rows are leaving only to return.
-            if not n_returns and (not n_leaves or objective in seen):
-                gap = max(found.gap + objective - found.objective, 0.0)
-                break
-            seen.add(objective)
-            rounds = rounds._replace(history=(*rounds.history, (model, n_returns > 0)))
-        yield found._replace(objective=objective, gap=min(gap, objective))
-
-    def _fit(self, kept: _KeptRows, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
-        rows, overview = self.rows._replace(source=kept), overview_of(kept, True, share=0.0)
-        fast = DaskNewton(self.problem, self.tol / 2, self.seed, rows, overview, meets_walls=True)
-        solver = Safeguard(fast, None)
-        found = solver.run(penalty, start, MOST_ITERATIONS)
-        self.name = solver.name
-        return found
+            gap = min(max(found.gap + objective - found.objective, 0.0), objective)
+            yield Round(found._replace(objective=objective, gap=gap), n_returns > 0, n_leaves > 0)
+            replay = replay._replace(history=(*replay.history, (model, n_returns > 0)))

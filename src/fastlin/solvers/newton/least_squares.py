@@ -3,6 +3,8 @@
 One pass gives X'X and X'y. Where those are ill-conditioned, or the fit is so close that its loss
 cancels in them, their factor only preconditions Newton steps whose gradients come from X itself
 (the corrected semi-normal equations). The gap is the decrease that the next step would bring.
+
+The loss is its own quadratic model, so there is no line search, and a fit is one iteration.
 """
 
 import math
@@ -19,7 +21,7 @@ from fastlin.solvers.base import Solver
 
 WELL_CONDITIONED_PIVOT = 1e-2  # the normal equations then give eleven digits on their own
 OBJECTIVE_DIGITS = 1e-10  # what cancellation in the normal equations may cost the objective
-MOST_REFINEMENTS = 10
+MOST_REFINEMENTS = 10  # steps, each a pass; they end sooner once the gap stops falling fourfold
 EXTENDED_ENTRIES = 1_000_000  # of an ill-conditioned X; its copy in extended precision is 16 MB
 
 

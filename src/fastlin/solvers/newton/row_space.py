@@ -3,6 +3,9 @@
 The optimum is a combination of the rows of X. With X X' = Z Z', the problem on Z has the same
 scores and the same penalty, and no more columns than rows. Columns that are free, or so large that
 they would drown the others in X X', stay out of it and join Z as they are.
+
+Another solver fits Z, in what the caller sees as one iteration. The gap is the smaller of the one
+on X and the one on Z, to which the rounding of X X' is added.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,10 +24,10 @@ from fastlin.objective.iterate import Iterate
 from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Solver
 
-DOMINANT_STRENGTH = 1e6  # a column's variance over its weight, against the median
+DOMINANT_STRENGTH = 1e6  # times the median variance over weight; such a column costs X X' 6 digits
 REDUCED_ACCURACY = 1e-4  # of the gap that is wanted; the gap on X is looser than that on Z
-MOST_REDUCED_STEPS = 60
-FACTOR_ERROR = 1e-12  # relative, in X X'
+MOST_REDUCED_STEPS = 60  # iterations on Z, before the gap is checked on X
+FACTOR_ERROR = 1e-12  # relative; what forming and factoring X X' is allowed to have rounded away
 
 
 def _column_weights(problem: Problem, penalty: kernels.Penalty) -> Floats:
