@@ -3,6 +3,7 @@
 Where columns have means far from zero, moving a coefficient also moves the mean score, which the
 intercept then has to undo. So solvers work on w and the score of the mean row, in place of w and b.
 In those variables the Hessian has no terms between the two, and is closer to diagonal.
+A `position` is such a vector, and a `model` is w and b again.
 """
 
 import numpy as np
@@ -35,10 +36,7 @@ class CentredBasis:
         return self._means @ coef.reshape(-1, *self._shape)
 
     def position(self, point: Point) -> Floats:
-        return self.position_of(point.coef, point.intercept)
-
-    def position_of(self, coef: Floats, intercept: Intercept) -> Floats:
-        return np.append(coef, intercept + self._mean_score(coef))
+        return np.append(point.coef, point.intercept + self._mean_score(point.coef))
 
     def model(self, position: Floats) -> tuple[Floats, Intercept]:
         coef, centre = position[: -self.n_outputs], position[-self.n_outputs :]

@@ -7,14 +7,14 @@ the columns that are about to enter. The gap on all columns decides when to stop
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.data.dense import DenseDesign
-from fastlin.objective.certificate import GapKind, certify
+from fastlin.objective.certificate import certify
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Solver
@@ -36,75 +36,54 @@ class Selection(NamedTuple):
     objective: float
 
 
-class Screen:
-    """Certifies a point on all columns, and then selects those to work on from that point."""
-
-    _point: Point | None = None
-    _gradient: Floats
-    _l1: float
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._fewest_newcomers = problem, FEWEST_NEWCOMERS
-        if not isinstance(problem.design, DenseDesign):
-            self._fewest_newcomers = max(
-                FEWEST_NEWCOMERS, problem.design.n_rows // ROWS_PER_NEWCOMER
-            )
-
-    def certify(
-        self, penalty: kernels.Penalty, point: Point, target: float
-    ) -> tuple[float, GapKind]:
-        known, l1, self._margin = None, penalty.l1, NEAR_VIOLATION
-        if point is self._point:  # as at the start of each fit along a path
-            known = self._gradient
-            if 0 < l1 < self._l1:  # the strong rule: gradients move no faster than alpha
-                self._margin = min(self._l1 / l1 - 1, WIDEST_MARGIN)
-        self._gap, kind, self._gradient = certify(self._problem, penalty, point, target, known)
-        self._point, self._l1 = point, l1
-        return self._gap, kind
-
-    def select(self, penalty: kernels.Penalty, coef: Floats, objective: float) -> Selection:
-        """For the point that was certified last, which has this `coef` and `objective`."""
-        columns, is_complete = self.choose(penalty, coef, self._gradient, self._margin)
-        return Selection(columns, is_complete, self._gradient, min(self._gap, objective), objective)
-
-    def choose(
-        self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, margin: float, size: int = 0
-    ) -> tuple[Indices, bool]:
-        """The best `size` columns within `margin` of moving, and whether all violators are in."""
-        columns, priorities = penalty.candidates(coef, gradient, self._problem.scales, margin)
-        n_in_use = int(np.count_nonzero(coef))
-        is_saturating = n_in_use < self._problem.design.n_rows < 2 * n_in_use
-        growth = SATURATING_GROWTH if is_saturating else 1.0
-        size = size or n_in_use + max(int(growth * n_in_use), self._fewest_newcomers)
-        if len(columns) <= size or penalty.is_smooth:
-            return (columns if len(columns) else np.zeros(1, np.intp)), True
-        order = np.argpartition(-priorities, size)
-        return columns[np.sort(order[:size])], bool(priorities[order[size]] <= 0)
-
-
 class ScreeningSolver(Solver):
-    """Solves the whole problem, by any method, on a copy of each selection of columns in turn."""
+    """The loop over working sets. A subclass says how to improve the model on one of them."""
+
+    drops_other_columns: ClassVar[bool] = True
+    """Whether it solves on a copy of the chosen columns, which must then include all in use."""
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         super().__init__(problem, tol, seed)
-        self._screen = Screen(problem)
-        self._choose = self._screen.choose
+        n_rows = 0 if isinstance(problem.design, DenseDesign) else problem.design.n_rows
+        self._fewest_newcomers = max(FEWEST_NEWCOMERS, n_rows // ROWS_PER_NEWCOMER)
+        self._last: tuple[Point, Floats, float] | None = None  # with its gradient and L1 weight
 
     @abstractmethod
     def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
         """A better point that moves only the chosen columns, or None to give up."""
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        point: Point | None = self.starting_point(penalty, start)
-        has_moved = False
-        while point is not None:
+        point, l1 = self.starting_point(penalty, start), penalty.l1
+        gradient, margin, has_moved = None, NEAR_VIOLATION, False
+        if self._last is not None and self._last[0] is point:  # as it is along a path
+            _, gradient, last_l1 = self._last
+            if 0 < l1 < last_l1:  # the strong rule: gradients move no faster than alpha
+                margin = min(last_l1 / l1 - 1, WIDEST_MARGIN)
+        while True:
             objective = point.loss + penalty.value(point.coef)
-            gap, kind = self._screen.certify(penalty, point, self.target(objective))
-            if has_moved or gap <= self.target(objective):
+            target = self.target(objective)
+            gap, kind, gradient = certify(self.problem, penalty, point, target, gradient)
+            self._last = point, gradient, l1
+            if has_moved or gap <= target:
                 yield Iterate.at(point, penalty, gap, kind)
-            chosen = self._screen.select(penalty, point.coef, objective)
-            if penalty.lower is not None:  # the copy also needs the columns held at a bound
-                chosen = chosen._replace(
-                    columns=np.union1d(chosen.columns, point.coef.nonzero()[0])
-                )
-            point, has_moved = self._improve(penalty, point, chosen), True
+            columns, is_complete = self._choose(penalty, point.coef, gradient, margin)
+            if self.drops_other_columns and penalty.lower is not None:
+                columns = np.union1d(columns, point.coef.nonzero()[0])  # those held at a bound
+            chosen = Selection(columns, is_complete, gradient, min(gap, objective), objective)
+            if (better := self._improve(penalty, point, chosen)) is None:
+                return
+            point, gradient, margin, has_moved = better, None, NEAR_VIOLATION, True
+
+    def _choose(
+        self, penalty: kernels.Penalty, coef: Floats, gradient: Floats, margin: float, size: int = 0
+    ) -> tuple[Indices, bool]:
+        """The best `size` columns within `margin` of moving, and whether all violators are in."""
+        columns, priorities = penalty.candidates(coef, gradient, self.problem.scales, margin)
+        n_in_use = int(np.count_nonzero(coef))
+        is_saturating = n_in_use < self.problem.design.n_rows < 2 * n_in_use
+        growth = SATURATING_GROWTH if is_saturating else 1.0
+        size = size or n_in_use + max(int(growth * n_in_use), self._fewest_newcomers)
+        if len(columns) <= size or penalty.is_smooth:
+            return (columns if len(columns) else np.zeros(1, np.intp)), True
+        order = np.argpartition(-priorities, size)
+        return columns[np.sort(order[:size])], bool(priorities[order[size]] <= 0)

@@ -1,4 +1,8 @@
-"""The first pass of an iterative fit: checks, classes, the columns' moments and a sample."""
+"""The first pass of an iterative fit: checks, classes, the columns' moments and a sample.
+
+Each row draws a random key, and the sample is the rows with the smallest keys. So two samples merge
+into a sample of their union, and one pass is enough (weighted reservoir sampling).
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -72,63 +76,42 @@ def _of_chunk(has_classes: bool, share: float, chunk: Chunk) -> Overview:
         if y.dtype.kind == "O" and len({type(label) for label in y}) > 1:
             raise ValueError("y has missing values, or labels of several types.")
         codes = (classes := np.unique(y)).searchsorted(y)
-        totals = {
-            label: w
-            for label, w in zip(classes.tolist(), np.bincount(codes, weights), strict=True)
-            if w
-        }
+        pairs = zip(classes.tolist(), np.bincount(codes, weights), strict=True)
+        totals = {label: weight for label, weight in pairs if weight}
     draws = np.random.default_rng(chunk.number).exponential(size=len(y))
     keys = np.divide(draws, weights, out=np.full(len(y), np.inf), where=weights > 0)
     rows = _chosen(keys, y, has_classes, 1 + design.n_stored / len(y), share)
     X = design.take_rows(rows)
     assert isinstance(X, DenseDesign | SparseDesign)
-    return _checked(
-        Overview(
-            total,
-            float(weights[weights > 0].min()),
-            means,
-            data.scales**2,
-            totals,
-            keys[rows],
-            X.array if isinstance(X, DenseDesign) else X.to_scipy(),
-            y[rows],
-            None if chunk.offset is None else chunk.offset[rows],
-        )
-    )
+    stored = X.array if isinstance(X, DenseDesign) else X.to_scipy()
+    sample = keys[rows], stored, y[rows], None if chunk.offset is None else chunk.offset[rows]
+    lightest = float(weights[weights > 0].min())
+    return Overview(total, lightest, means, data.scales**2, _checked(totals), *sample)
 
 
-def _checked(overview: Overview) -> Overview:
-    if len(overview.totals) > MOST_CLASSES:
+def _checked(totals: dict[Any, float]) -> dict[Any, float]:
+    if len(totals) > MOST_CLASSES:
         raise ValueError(f"y has more than {MOST_CLASSES} classes, which is the limit on Dask.")
-    return overview
+    return totals
 
 
 def _merge(a: Overview, b: Overview) -> Overview:
     weight, shift = a.weight + b.weight, b.means - a.means
     own, theirs = a.weight / weight, b.weight / weight
-    is_dense = isinstance(a.X, np.ndarray) and isinstance(b.X, np.ndarray)
-    X = (
-        np.vstack([a.X, b.X])
-        if is_dense
-        else scipy.sparse.vstack([scipy.sparse.csr_array(v.X) for v in (a, b)], format="csr")
-    )
+    means = a.means + theirs * shift
+    variances = own * a.variances + theirs * b.variances + own * theirs * shift**2
+    totals = a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()}
+
+    if isinstance(a.X, np.ndarray) and isinstance(b.X, np.ndarray):
+        X = np.vstack([a.X, b.X])
+    else:
+        X = scipy.sparse.vstack([scipy.sparse.csr_array(v.X) for v in (a, b)], format="csr")
     keys, y = np.append(a.keys, b.keys), np.append(a.y, b.y)
     rows = _chosen(keys, y, a.has_classes, 1 + X.size / len(y))
-    return _checked(
-        Overview(
-            weight,
-            min(a.lightest, b.lightest),
-            a.means + theirs * shift,
-            own * a.variances + theirs * b.variances + own * theirs * shift**2,
-            a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()},
-            keys[rows],
-            X[rows],
-            y[rows],
-            None
-            if a.offset is None or b.offset is None
-            else np.concatenate([a.offset, b.offset])[rows],
-        )
-    )
+    offset = None if a.offset is None or b.offset is None else np.r_[a.offset, b.offset][rows]
+    sample = keys[rows], X[rows], y[rows], offset
+    lightest = min(a.lightest, b.lightest)
+    return Overview(weight, lightest, means, variances, _checked(totals), *sample)
 
 
 def overview_of(source: Summable, has_classes: bool, share: float) -> Overview:

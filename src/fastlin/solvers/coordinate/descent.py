@@ -1,7 +1,7 @@
 """Newton's method on a working set, for sparse models of many columns and a loss of one score.
 
-Coordinate descent minimises the quadratic model on the set. It reads the columns of X while that
-converges quickly, and goes through their Gram matrix otherwise.
+Each working set from `screening` gets one Newton step. Coordinate descent minimises the quadratic
+model, on the columns of X while that converges quickly, and through their Gram matrix otherwise.
 
 It stops on the gap of the slopes at each point, over all columns, or gives up if the set grows past
 its limit.
@@ -18,9 +18,8 @@ from fastlin.data.sparse import SparseDesign
 from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.coordinate.by_columns import ColumnModel, Descent
 from fastlin.solvers.coordinate.working_set import DenseWorkingSet, SparseWorkingSet, WorkingSet
-from fastlin.solvers.line_search import Trials, halvings
-from fastlin.solvers.newton.loop import Bound, NewtonLoop, QuadraticModel, State, Step
-from fastlin.solvers.screening import Screen, Selection
+from fastlin.solvers.line_search import backtrack
+from fastlin.solvers.screening import ScreeningSolver, Selection
 
 ROUGH_ACCURACY = 0.1  # of the first sweep's moves; enough while the set still lacks some columns
 FINEST_ACCURACY = 1e-6  # of the first sweep's moves; no iteration asks for more
@@ -31,8 +30,8 @@ USUAL_SWEEPS = 30  # that an iteration is expected to take on the columns
 GRAM_SWEEPS = 20  # that an iteration is expected to take on their Gram matrix
 
 
-class CoordinateDescent(NewtonLoop):
-    name = "cd"
+class CoordinateDescent(ScreeningSolver):
+    name, drops_other_columns = "cd", False
 
     def __init__(
         self,
@@ -44,23 +43,10 @@ class CoordinateDescent(NewtonLoop):
         wants_gram: bool = False,
     ) -> None:
         """It gives up past `most_columns`, or past `largest_gram` if it needs their Gram matrix."""
-        model = WorkingSetModel(problem, seed, most_columns, largest_gram, wants_gram)
-        super().__init__(model, tol, seed)
-
-
-class WorkingSetModel(QuadraticModel):
-    def __init__(
-        self,
-        problem: Problem,
-        seed: int,
-        most_columns: float,
-        largest_gram: float,
-        wants_gram: bool,
-    ) -> None:
-        super().__init__(problem)
+        super().__init__(problem, tol, seed)
         design = problem.design
         self._most_columns, self._largest_gram = most_columns, min(largest_gram, most_columns)
-        self._screen, self._random = Screen(problem), np.random.default_rng(seed)
+        self._random = np.random.default_rng(seed)
         self._swept_work, self._n_sweeps = 0.0, USUAL_SWEEPS
         self._prefers_gram = problem.loss.is_quadratic and (
             wants_gram or isinstance(design, DenseDesign)
@@ -71,19 +57,15 @@ class WorkingSetModel(QuadraticModel):
             assert isinstance(design, SparseDesign)
             self._working_set = SparseWorkingSet(problem, design, settles=self._prefers_gram)
 
-    def move_to(self, state: State) -> Bound:
-        return self._screen.certify(state.penalty, state.point, state.target)
-
-    def minimise(self, state: State) -> Step | None:
-        problem, point = self.problem, state.point
-        chosen = self._screen.select(state.penalty, point.coef, state.objective)
+    def _improve(self, penalty: kernels.Penalty, point: Point, chosen: Selection) -> Point | None:
+        problem = self.problem
         if len(chosen.columns) > (self._largest_gram if self._prefers_gram else self._most_columns):
             return None
         self._working_set.include(chosen.columns)
-        columns, accuracy = self._working_set.columns, self._accuracy(chosen, state.target)
+        columns, accuracy = self._working_set.columns, self._accuracy(chosen)
         start, gradient = point.coef[columns], chosen.gradient[columns]
         new, scores, means, _ = self._descend(
-            state.penalty.take(columns), point, start, gradient, accuracy
+            penalty.take(columns), point, start, gradient, accuracy
         )
         coef = point.coef.copy()
         coef[columns] = new
@@ -91,19 +73,15 @@ class WorkingSetModel(QuadraticModel):
         intercept_step -= float(means.dot(new - start))
         scores += intercept_step
         scores += point.scores
-        self._new_scores = scores  # which save the line search a pass
-        return Step(coef, point.intercept + intercept_step)
+        end = problem.point(coef, point.intercept + intercept_step, scores)
+        # A quadratic loss is its own model, so the whole step is safe.
+        return end if problem.loss.is_quadratic else backtrack(problem, penalty, point, end)
 
-    def trials(self, state: State, step: Step) -> Trials:
-        end = self.problem.point(step.coef, step.intercept, self._new_scores)
-        if self.problem.loss.is_quadratic:  # the model is the loss itself, so any rise is rounding
-            return iter([(end, -math.inf)])
-        return halvings(self.problem, state.penalty, state.point, end)
-
-    def _accuracy(self, chosen: Selection, target: float) -> float:
+    def _accuracy(self, chosen: Selection) -> float:
         """How small the moves of a sweep must become, against those of the first."""
         if not chosen.is_complete:
             return ROUGH_ACCURACY
+        target = self.target(chosen.objective)
         if not self.problem.loss.is_quadratic:  # a Newton step only squares the relative gap
             target = max(target, chosen.gap**2 / chosen.objective)
         return min(max(target / chosen.gap / 2, FINEST_ACCURACY), ROUGH_ACCURACY)

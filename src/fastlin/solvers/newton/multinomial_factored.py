@@ -32,9 +32,14 @@ class ExactMultinomialModel(QuadraticModel):
     always_steps = keeps_old_gap = True
     problem: MultinomialProblem
 
+    def start(self, penalty: kernels.Penalty, point: Point, is_cold: bool) -> Point:
+        self._basis = CentredBasis(self.problem)
+        self._extended = penalty.with_free(self.problem.width)  # the intercepts are not penalised
+        return point
+
     def minimise(self, state: State) -> Step:
         problem, penalty, point = self.problem, state.penalty, state.point
-        basis, extended = CentredBasis(problem), penalty.with_free(problem.width)
+        basis, extended = self._basis, self._extended
         position, gradient = basis.position(point), basis.gradient(point)
         chosen = self._choose(penalty, point, gradient)
         local, new_gradient = position[chosen], gradient[chosen]  # the kernel updates these copies
