@@ -103,7 +103,7 @@ def _merge(a: Overview, b: Overview) -> Overview:
     totals = a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()}
 
     if isinstance(a.X, np.ndarray) and isinstance(b.X, np.ndarray):
-        X = np.vstack([a.X, b.X])
+        X: Any = np.vstack([a.X, b.X])
     else:
         X = scipy.sparse.vstack([scipy.sparse.csr_array(v.X) for v in (a, b)], format="csr")
     keys, y = np.append(a.keys, b.keys), np.append(a.y, b.y)
