@@ -1,4 +1,8 @@
-"""The first pass of an iterative fit: checks, classes, the columns' moments and a sample."""
+"""The first pass of an iterative fit: checks, classes, the columns' moments and a sample.
+
+Each row draws a random key, and the sample is the rows with the smallest keys. So two samples merge
+into a sample of their union, and one pass is enough (weighted reservoir sampling).
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -13,13 +17,18 @@ from fastlin.data.dask.source import Chunk, Summable
 from fastlin.data.dense import DenseDesign
 from fastlin.data.sparse import SparseDesign
 
-SAMPLE_ROWS, SAMPLE_ENTRIES = 20_000, 1_000_000
-MOST_CLASSES = 1000
+SAMPLE_ROWS = 20_000  # at most, so that the fit on the sample costs little beside a pass
+SAMPLE_ENTRIES = 1_000_000  # at most, as samples travel between workers; 8 MB if dense
+MOST_CLASSES = 1000  # each adds a row to every sample, so a continuous y must be stopped early
 
 
 class Overview(NamedTuple):
+    """What is known of some rows, and a sample of them in `X`, `y` and `offset`."""
+
     weight: float
+    """That of all the rows."""
     lightest: float
+    """The least weight above 0."""
     means: Floats
     variances: Floats
     totals: dict[Any, float]
@@ -29,6 +38,18 @@ class Overview(NamedTuple):
     X: Any
     y: AnyArray
     offset: Floats | None
+
+    @property
+    def has_classes(self) -> bool:
+        return None not in self.totals
+
+    def sample_weights(self) -> Floats:
+        """Weights that give the sample the whole weight of each class."""
+        if not self.has_classes:
+            return np.full(len(self.y), self.weight / len(self.y))
+        classes, codes, counts = np.unique(self.y, return_inverse=True, return_counts=True)
+        totals = np.array([self.totals[label] for label in classes.tolist()])
+        return np.asarray(totals / counts)[codes]
 
 
 def _chosen(
@@ -55,63 +76,42 @@ def _of_chunk(has_classes: bool, share: float, chunk: Chunk) -> Overview:
         if y.dtype.kind == "O" and len({type(label) for label in y}) > 1:
             raise ValueError("y has missing values, or labels of several types.")
         codes = (classes := np.unique(y)).searchsorted(y)
-        totals = {
-            label: w
-            for label, w in zip(classes.tolist(), np.bincount(codes, weights), strict=True)
-            if w
-        }
+        pairs = zip(classes.tolist(), np.bincount(codes, weights), strict=True)
+        totals = {label: weight for label, weight in pairs if weight}
     draws = np.random.default_rng(chunk.number).exponential(size=len(y))
     keys = np.divide(draws, weights, out=np.full(len(y), np.inf), where=weights > 0)
     rows = _chosen(keys, y, has_classes, 1 + design.n_stored / len(y), share)
     X = design.take_rows(rows)
     assert isinstance(X, DenseDesign | SparseDesign)
-    return _checked(
-        Overview(
-            total,
-            float(weights[weights > 0].min()),
-            means,
-            data.scales**2,
-            totals,
-            keys[rows],
-            X.array if isinstance(X, DenseDesign) else X.to_scipy(),
-            y[rows],
-            None if chunk.offset is None else chunk.offset[rows],
-        )
-    )
+    stored = X.array if isinstance(X, DenseDesign) else X.to_scipy()
+    sample = keys[rows], stored, y[rows], None if chunk.offset is None else chunk.offset[rows]
+    lightest = float(weights[weights > 0].min())
+    return Overview(total, lightest, means, data.scales**2, _checked(totals), *sample)
 
 
-def _checked(overview: Overview) -> Overview:
-    if len(overview.totals) > MOST_CLASSES:
+def _checked(totals: dict[Any, float]) -> dict[Any, float]:
+    if len(totals) > MOST_CLASSES:
         raise ValueError(f"y has more than {MOST_CLASSES} classes, which is the limit on Dask.")
-    return overview
+    return totals
 
 
 def _merge(a: Overview, b: Overview) -> Overview:
     weight, shift = a.weight + b.weight, b.means - a.means
     own, theirs = a.weight / weight, b.weight / weight
-    is_dense = isinstance(a.X, np.ndarray) and isinstance(b.X, np.ndarray)
-    X = (
-        np.vstack([a.X, b.X])
-        if is_dense
-        else scipy.sparse.vstack([scipy.sparse.csr_array(v.X) for v in (a, b)], format="csr")
-    )
+    means = a.means + theirs * shift
+    variances = own * a.variances + theirs * b.variances + own * theirs * shift**2
+    totals = a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()}
+
+    if isinstance(a.X, np.ndarray) and isinstance(b.X, np.ndarray):
+        X: Any = np.vstack([a.X, b.X])
+    else:
+        X = scipy.sparse.vstack([scipy.sparse.csr_array(v.X) for v in (a, b)], format="csr")
     keys, y = np.append(a.keys, b.keys), np.append(a.y, b.y)
-    rows = _chosen(keys, y, None not in a.totals, 1 + X.size / len(y))
-    return _checked(
-        Overview(
-            weight,
-            min(a.lightest, b.lightest),
-            a.means + theirs * shift,
-            own * a.variances + theirs * b.variances + own * theirs * shift**2,
-            a.totals | {label: w + a.totals.get(label, 0) for label, w in b.totals.items()},
-            keys[rows],
-            X[rows],
-            y[rows],
-            None
-            if a.offset is None or b.offset is None
-            else np.concatenate([a.offset, b.offset])[rows],
-        )
-    )
+    rows = _chosen(keys, y, a.has_classes, 1 + X.size / len(y))
+    offset = None if a.offset is None or b.offset is None else np.r_[a.offset, b.offset][rows]
+    sample = keys[rows], X[rows], y[rows], offset
+    lightest = min(a.lightest, b.lightest)
+    return Overview(weight, lightest, means, variances, _checked(totals), *sample)
 
 
 def overview_of(source: Summable, has_classes: bool, share: float) -> Overview:
