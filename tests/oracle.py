@@ -1,73 +1,57 @@
-"""Answers that owe nothing to fastlin: objectives in NumPy, and optima from cvxpy."""
+"""Answers that owe nothing to fastlin: objectives in NumPy, and optima from cvxpy and SciPy."""
 
 import warnings
 from functools import partial
-from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize
-from scipy.special import entr, expit, log_ndtr
+from catalogue import ALL_LOSSES, NUMPY, penalty_row
+from problems import regression, two_classes
+from scipy.optimize import Bounds, minimize
+from scipy.special import entr, expit, softmax
+from threadpoolctl import ThreadpoolController
 
-from fastlin import losses
+from fastlin import penalties
 
-
-def _both(formula):
-    """A formula in terms of `pos`, `abs` and `square`, in NumPy and in cvxpy."""
-    numpy = SimpleNamespace(
-        pos=lambda v: np.maximum(v, 0), abs=np.abs, square=np.square, multiply=np.multiply
-    )
-    numpy.huber = lambda v, m: np.where(np.abs(v) < m, v**2, 2 * m * np.abs(v) - m**2)
-    return partial(formula, numpy), partial(formula, cp)
-
-
-# A new loss is one row here: its value in NumPy, and in cvxpy if that can express it.
+# The convex losses that `problems.problem` draws data for, each as a function of y and the scores:
+# in NumPy, and in cvxpy if that can express it.
 LOSSES = {
-    losses.Squared(): _both(lambda f, y, z: f.square(y - z) / 2),
-    losses.Absolute(): _both(lambda f, y, z: f.abs(y - z)),
-    losses.Quantile(0.2): _both(lambda f, y, z: 0.2 * f.pos(y - z) + 0.8 * f.pos(z - y)),
-    losses.Huber(0.7): _both(lambda f, y, z: f.huber(y - z, 0.7) / 2),
-    losses.EpsilonInsensitive(0.3): _both(lambda f, y, z: f.pos(f.abs(y - z) - 0.3)),
-    losses.SquaredEpsilonInsensitive(0.3): _both(
-        lambda f, y, z: f.square(f.pos(f.abs(y - z) - 0.3))
-    ),
-    losses.Hinge(): _both(lambda f, y, z: f.pos(1 - f.multiply(y, z))),
-    losses.SquaredHinge(): _both(lambda f, y, z: f.square(f.pos(1 - f.multiply(y, z)))),
-    losses.ModifiedHuber(): _both(lambda f, y, z: f.huber(f.pos(1 - f.multiply(y, z)), 2)),
-    losses.Logistic(): (
-        lambda y, z: np.logaddexp(0, -y * z),
-        lambda y, z: cp.logistic(-cp.multiply(y, z)),
-    ),
-    losses.Probit(): (lambda y, z: -log_ndtr(np.float64(y * z)), None),
-    losses.CLogLog(): (lambda y, z: _extreme_value(y, z), None),
-    losses.LogLog(): (lambda y, z: _extreme_value(-y, -z), None),
+    loss: (partial(row.formula, NUMPY), partial(row.formula, cp) if row.is_conic else None)
+    for loss, row in ALL_LOSSES.items()
+    if row.is_convex and row.draw in (regression, two_classes)
 }
-
-
-def _extreme_value(y, z):
-    rate = np.exp(np.minimum(z, 600))
-    small = np.where(z < -30, -z, -np.log(-np.expm1(-np.clip(rate, 1e-20, 1))))
-    return np.where(y < 0, rate, np.where(z > 0, -np.log1p(-np.exp(-np.maximum(rate, 1))), small))
+ELASTIC_NETS = penalties.L1, penalties.L2, penalties.ElasticNet
+_POOLS = ThreadpoolController()
 
 
 def dense(X):
     return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
 
 
+def _feature_weights(penalty, n_columns):
+    return np.ones(n_columns) if getattr(penalty, "weights", None) is None else penalty.weights
+
+
 def strengths(penalty, n_columns):
+    """The factors of each |w| and each w² / 2 in an elastic net."""
     if penalty is None:
         return np.zeros(n_columns), np.zeros(n_columns)
-    weights = penalty.alpha * (np.ones(n_columns) if penalty.weights is None else penalty.weights)
+    weights = penalty.alpha * _feature_weights(penalty, n_columns)
     return weights * penalty.l1_ratio, weights * (1 - penalty.l1_ratio)
+
+
+def penalty_value(penalty, coef, scale=1.0, f=NUMPY):
+    """The penalty at coef / scale. For a ball, it is a value that must not exceed 1."""
+    weights = _feature_weights(penalty, coef.shape[-1])
+    return penalty_row(penalty).formula(f, penalty, weights / scale, weights / scale**2, coef)
 
 
 def objective(X, y, loss, penalty, coef, intercept, sample_weight=None, offset=None, **_):
     X = X if sp.issparse(X) else dense(X).astype(np.longdouble)
-    scores = X @ coef + intercept + (0 if offset is None else offset)
-    l1, l2 = strengths(penalty, len(coef))
-    mean_loss = np.average(LOSSES[loss][0](y, scores), weights=sample_weight)
-    return float(mean_loss + l1 @ np.abs(coef) + l2 @ coef**2 / 2)
+    scores = X @ coef.T + intercept + (0 if offset is None else offset)
+    mean_loss = np.average(ALL_LOSSES[loss].formula(NUMPY, y, scores), weights=sample_weight)
+    return float(mean_loss + (0 if penalty_row(penalty).is_ball else penalty_value(penalty, coef)))
 
 
 def minimum(expression, constraints=(), **options):
@@ -77,54 +61,150 @@ def minimum(expression, constraints=(), **options):
     return problem.solution.opt_val
 
 
-def optimum(X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=True, bounds=None):
-    """The objective at cvxpy's solution, which is at or just above the true optimum."""
-    X = dense(X)
-    n, p = X.shape
-    centre = X.mean(axis=0) * fit_intercept
-    scale = np.sqrt(((X - centre) ** 2).mean(axis=0))
-    scale[scale < 1e-14 * np.abs(centre) + 1e-300] = 1
-    scaled, intercept = cp.Variable(p), cp.Variable()
-    scores = (X - centre) / scale @ scaled + intercept * float(fit_intercept)
-    if offset is not None:
-        scores = scores + offset
-    shares = np.ones(n) / n if sample_weight is None else sample_weight / np.sum(sample_weight)
-    l1, l2 = strengths(penalty, p)
-    lower, upper = (np.broadcast_to(side, p) for side in bounds or (-np.inf, np.inf))
-    if LOSSES[loss][1] is None:
-        design = np.column_stack([(X - centre) / scale, np.full(n, float(fit_intercept))])
-        terms = [
-            np.append(a, b)
-            for a, b in (
-                (l1 / scale, 0),
-                (l2 / scale**2, 0),
-                (lower * scale, -np.inf),
-                (upper * scale, np.inf),
-            )
-        ]
-        return _by_quasi_newton(
-            design,
-            lambda z: LOSSES[loss][0](y, z + (0 if offset is None else offset)),
-            shares,
-            *terms,
+def optimum(X, y, loss, penalty, **options):
+    """The objective at a feasible model, which is at or just above the true optimum.
+
+    The options are those of `fastlin.solve`. A loss that is not convex also needs `start`, the
+    fit from which to go downhill.
+    """
+    task = _Standardised(dense(X), y, loss, penalty, **options)
+    if task.row.is_conic:
+        return task.objective_at(*task.by_cvxpy(partial(task.row.formula, cp, y)))
+    if penalty is None or type(penalty) in ELASTIC_NETS:
+        return task.objective_at(*task.by_quasi_newton())
+    return task.objective_at(*task.by_quadratic_models())
+
+
+def smooth_optimum(X, y, loss, penalty=None, **options):
+    """The same for a smooth loss and an elastic net, on data too large for cvxpy."""
+    task = _Standardised(X, y, loss, penalty, **options)
+    return task.objective_at(*task.by_quasi_newton())
+
+
+class _Standardised:
+    """A problem on columns of unit size, which the general solvers need to reach every digit."""
+
+    def __init__(
+        self, X, y, loss, penalty, sample_weight=None, offset=None, fit_intercept=True,
+        bounds=None, start=None,
+    ):  # fmt: skip
+        n, p = X.shape
+        self.y, self.row, self.penalty = y, ALL_LOSSES[loss], penalty
+        self.objective = partial(
+            objective, X, y, loss, penalty, sample_weight=sample_weight, offset=offset
         )
-    total = shares @ LOSSES[loss][1](y, scores)
-    if l1.any():
-        total += l1 / scale @ cp.abs(scaled)
-    if l2.any():
-        total += l2 / scale**2 @ cp.square(scaled) / 2
-    constraints = [
-        sign * scaled[finite] <= sign * (limit * scale)[finite]
-        for sign, limit in ((-1, lower), (1, upper))
-        if (finite := np.isfinite(limit)).any()
-    ]
-    try:
-        minimum(total, constraints, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
-    except cp.SolverError:  # it cannot always go that far
-        minimum(total, constraints, tol_gap_abs=1e-7, tol_gap_rel=1e-7, tol_feas=1e-7)
-    coef = np.clip(scaled.value / scale, lower, upper)
-    best_intercept = float(intercept.value) * fit_intercept - centre.astype(np.longdouble) @ coef
-    return objective(X, y, loss, penalty, coef, best_intercept, sample_weight, offset)
+        self.shares = (
+            np.ones(n) / n if sample_weight is None else sample_weight / sum(sample_weight)
+        )
+        self.offset, self.has_intercept = 0 if offset is None else offset, float(fit_intercept)
+        self.shape = (y.max() + 1, p) if self.row.has_class_scores else (p,)
+        self.lower, self.upper = (np.broadcast_to(side, p) for side in bounds or (-np.inf, np.inf))
+        if self.row.is_nonnegative:
+            self.lower = np.maximum(self.lower, 0)
+        if sp.issparse(X):
+            self.centre, self.scale, self.design = np.zeros(p), np.ones(p), X
+        else:
+            self.centre = X.mean(axis=0) * (fit_intercept and not self.row.is_nonnegative)
+            self.scale = np.sqrt(((X - self.centre) ** 2).mean(axis=0))
+            self.scale[self.scale < 1e-14 * np.abs(self.centre) + 1e-300] = 1
+            self.design = (X - self.centre) / self.scale
+        self.start = np.zeros(self.shape), np.zeros(self.shape[:-1])
+        if start is not None:
+            self.start = start.coef * self.scale, start.intercept + start.coef @ self.centre
+
+    def scores(self, coef, intercept):
+        return self.design @ coef.T + intercept * self.has_intercept + self.offset
+
+    def objective_at(self, coef, intercept):
+        """The objective in the user's units, once the model is moved back within its limits."""
+        coef = np.clip(coef / self.scale, self.lower, self.upper)
+        if penalty_row(self.penalty).is_ball:
+            coef = coef / max(penalty_value(self.penalty, coef), 1)
+        intercept = np.maximum(intercept, 0) if self.row.is_nonnegative else intercept
+        shift = coef @ self.centre.astype(np.longdouble)
+        return self.objective(coef, intercept * self.has_intercept - shift)
+
+    def by_cvxpy(self, row_losses):
+        coef, intercept = cp.Variable(self.shape), cp.Variable(self.shape[:-1])
+        total = self.shares @ row_losses(self.scores(coef, intercept))
+        size = penalty_value(self.penalty, coef, self.scale, cp)
+        constraints = [
+            sign * coef[..., finite] <= sign * (limit * self.scale)[finite]
+            for sign, limit in ((-1, self.lower), (1, self.upper))
+            if len(finite := np.flatnonzero(np.isfinite(limit)))
+        ]
+        if self.row.is_nonnegative:
+            constraints.append(intercept >= 0)
+        if penalty_row(self.penalty).is_ball:
+            constraints.append(size <= 1)
+        else:
+            total += size
+        try:
+            minimum(total, constraints, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
+        except cp.SolverError:  # it cannot always go that far
+            minimum(total, constraints, tol_gap_abs=1e-7, tol_gap_rel=1e-7, tol_feas=1e-7)
+        return coef.value, intercept.value
+
+    def values(self, scores):
+        return self.row.formula(NUMPY, self.y, scores)
+
+    def slopes(self, scores):
+        if self.row.has_class_scores:
+            return softmax(scores, axis=1) - np.eye(self.shape[0])[self.y]
+        return (self.values(scores + 1e-5) - self.values(scores - 1e-5)) / 2e-5
+
+    def by_quadratic_models(self):
+        """Proximal Newton steps, in which cvxpy sees the penalty and a parabola for each row."""
+        model = self.start
+        for _ in range(30):
+            z = self.scores(*model)
+            slopes = self.slopes(z)
+            curvatures = np.maximum((self.slopes(z + 1e-3) - self.slopes(z - 1e-3)) / 2e-3, 1e-6)
+            new = self.by_cvxpy(partial(_parabolas, z, slopes, curvatures))
+            gain = self.objective_at(*model) - self.objective_at(*new)
+            model = new if gain > 0 else model
+            if gain < 1e-10:
+                break
+        return model
+
+    def by_quasi_newton(self):
+        """SciPy's L-BFGS-B on the positive and the negative part of each coefficient."""
+        l1, l2 = strengths(self.penalty, self.shape[-1])
+        l1, l2, size = l1 / self.scale, l2 / self.scale**2, np.prod(self.shape)
+
+        def unpack(parts):
+            plus, minus = parts[: 2 * size].reshape(2, *self.shape)
+            return plus - minus, parts[2 * size :].reshape(self.shape[:-1]), plus + minus
+
+        def pack(for_plus, for_minus, for_intercept):
+            return np.append(
+                [np.broadcast_to(part, self.shape) for part in (for_plus, for_minus)],
+                np.broadcast_to(for_intercept, self.shape[:-1]),
+            )
+
+        def total_and_gradient(parts):
+            coef, intercept, sizes = unpack(parts)
+            scores = self.scores(coef, intercept)
+            pulls = self.slopes(scores).T * self.shares
+            gradient = pulls @ self.design + l2 * coef
+            total = self.shares @ self.values(scores) + np.sum(l1 * sizes + l2 * coef**2 / 2)
+            return total, pack(l1 + gradient, l1 - gradient, pulls.sum(-1) * self.has_intercept)
+
+        lower, upper, pos = self.lower * self.scale, self.upper * self.scale, NUMPY.pos
+        limits = Bounds(
+            pack(pos(lower), pos(-upper), -np.inf), pack(pos(upper), pos(-lower), np.inf)
+        )
+        start = pack(pos(self.start[0]), pos(-self.start[0]), self.start[1])
+        options = {"ftol": 0, "gtol": 1e-10, "maxiter": 3000}
+        # NumPy and SciPy each have a pool of BLAS threads, and the idle pool spins.
+        with _POOLS.limit(limits=1):
+            found = minimize(total_and_gradient, start, jac=True, bounds=limits, options=options)
+        return unpack(found.x)[:2]
+
+
+def _parabolas(centres, slopes, curvatures, scores):
+    moves = scores - centres
+    return cp.multiply(slopes, moves) + cp.multiply(curvatures / 2, cp.square(moves))
 
 
 def lower_bound(X, y, loss, penalty, coef, intercept):
@@ -145,26 +225,18 @@ def lower_bound(X, y, loss, penalty, coef, intercept):
     return np.mean(entr(-y * dual) + entr(1 + y * dual)) - conjugate
 
 
-def _by_quasi_newton(design, value, shares, l1, l2, lower, upper):
-    """SciPy's L-BFGS-B on the positive and the negative part of each coefficient."""
+def logistic_optimum(X, y):
+    """The least mean logistic loss by Newton's method, for entries too huge for cvxpy and L-BFGS.
 
-    def total_and_gradient(parts):
-        plus, minus = np.split(parts, 2)
-        coef, scores = plus - minus, design @ (plus - minus)
-        slopes = (value(scores + 1e-5) - value(scores - 1e-5)) / 2e-5
-        gradient = (shares * slopes) @ design + l2 * coef
-        total = shares @ value(scores) + l1 @ (plus + minus) + l2 @ coef**2 / 2
-        return total, np.append(l1 + gradient, l1 - gradient)
-
-    limits = np.maximum([np.append(lower, -upper), np.append(upper, -lower)], 0)
-    options = {"ftol": 0, "gtol": 1e-11, "maxiter": 3000}
-    return minimize(total_and_gradient, limits[0], jac=True, bounds=limits.T, options=options).fun
-
-
-def smooth_optimum(X, y, loss):
-    """The unpenalised minimum, for data too tall for cvxpy."""
-    design, zeros = np.column_stack([X / X.std(axis=0), np.ones(len(X))]), np.zeros(X.shape[1] + 1)
-    shares = np.full(len(y), 1 / len(y))
-    return _by_quasi_newton(
-        design, partial(LOSSES[loss][0], y), shares, zeros, zeros, zeros - np.inf, zeros + np.inf
-    )
+    A step raises a huge row's margin by about 1, so it takes dozens before such a row is spent.
+    """
+    signed = np.column_stack([X, np.ones(len(y))]) * y[:, None]
+    margins = np.zeros(len(y))
+    for _ in range(80):
+        hessian = signed.T * (expit(margins) * expit(-margins)) @ signed
+        step = signed @ np.linalg.solve(hessian, expit(-margins) @ signed)
+        before = np.logaddexp(0, -margins).mean()
+        while np.logaddexp(0, -margins - step).mean() > before + 1e-15:
+            step /= 2
+        margins += step
+    return np.logaddexp(0, -margins).mean()

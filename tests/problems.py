@@ -23,10 +23,41 @@ def response(X, seed=0, noise=1.0):
     )
 
 
-def problem(loss, n=60, p=8, seed=0, density=0.7):
+def draw_classes(X, count=4):
+    rng = np.random.default_rng(1)
+    scores = X @ rng.standard_normal((X.shape[1], count))
+    scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def regression(n=60, p=8, seed=0, density=0.7):
     X = features(n, p, seed, density)
-    y = response(X, seed, noise=1.5)
-    return X, y if loss.is_of_residual else np.where(y > 0, 1.0, -1.0)
+    return X, response(X, seed, noise=1.5)
+
+
+def two_classes(n=60, p=8, seed=0, density=0.7):
+    X, y = regression(n, p, seed, density)
+    return X, np.where(y > 0, 1.0, -1.0)
+
+
+def many_classes(n, p, seed):
+    X = features(n, p, seed)
+    return X, draw_classes(X, 3)
+
+
+def counts(n, p, seed):
+    X, y = regression(n, p, seed)
+    return X, np.random.default_rng(seed).poisson(np.exp(y / 3))
+
+
+def causes(n, p, seed):
+    """Columns of 0 and 1, of which three can each turn y from 0 to 1."""
+    X, rng = 1.0 * (features(n, p, seed) > 0.9), np.random.default_rng(seed)
+    return X, 1.0 * (rng.random(n) < -np.expm1(-X[:, :4] @ [0.6, 0.3, 0, 0.8] - 0.1))
+
+
+def problem(loss, n=60, p=8, seed=0, density=0.7):
+    return (regression if loss.is_of_residual else two_classes)(n, p, seed, density)
 
 
 def text(n, p, per_row=20, seed=0):

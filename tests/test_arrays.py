@@ -67,5 +67,9 @@ def test_more_than_two_to_the_31_entries():
     X = np.lib.stride_tricks.sliding_window_view(series, 2048)
     assert X.size > 2**31
     model = fastlin.Lasso(0.5).fit(X, 2.0 * X[:, 2000])
-    assert_allclose(model.coef_, 1.5 * (np.arange(2048) == 2000), atol=0.01)
+    assert_array_equal(model.coef_.nonzero()[0], [2000])
+    # On one column the lasso has a closed form, around which the objective is a parabola.
+    variance = X[:, 2000].var(dtype=np.float64)
+    excess = variance * (model.coef_[2000] - (2 - 0.5 / variance)) ** 2 / 2
+    assert excess <= (model.gap_ + 1e-11) * model.objective_
     assert_allclose(model.predict(X)[-9:], X[-9:] @ model.coef_ + model.intercept_)

@@ -3,12 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import oracle
 import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
+from catalogue import L1InPython, Poisson
 from numpy.testing import assert_allclose
 from problems import features, response
-from scipy.special import expit, xlogy
+from scipy.special import expit
 
 import fastlin
 from fastlin import losses, penalties
@@ -19,22 +21,9 @@ PENALTIES = pytest.mark.parametrize(
 )
 
 
-class Poisson(losses.Custom):
-    def derivatives(self, y, z):
-        return np.exp(z) - y * z - y + xlogy(y, y), np.exp(z) - y, np.exp(z)
-
-
 class Logit(losses.Custom):
     def derivatives(self, y, z):
         return np.logaddexp(0, -y * z), -y * expit(-y * z), expit(z) * expit(-z)
-
-
-class Absolute(penalties.Separable):
-    def value(self, coef):
-        return np.abs(coef)
-
-    def prox(self, coef, steps):
-        return coef - np.clip(coef, -steps, steps)
 
 
 @STORES
@@ -110,11 +99,11 @@ def test_custom_poisson_loss_against_statsmodels(store, n, level):
     X = features(n, 5)
     y = np.random.default_rng(0).poisson(np.exp(level + X[:, 0] - X[:, 1] / 2))
     fit = fastlin.solve(store(X), y, Poisson())
-    assert_allclose(
-        [fit.intercept, *fit.coef],
-        sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit().params,
-        atol=1e-3,
-    )
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit().params
+    reached = oracle.objective(X, y, Poisson(), None, fit.coef, fit.intercept)
+    best = oracle.objective(X, y, Poisson(), None, expected[1:], expected[0])
+    assert fit.converged
+    assert reached == pytest.approx(best, rel=fit.gap + 1e-9)
 
 
 @STORES
@@ -134,7 +123,7 @@ def test_custom_loss_matches_the_compiled_one(store, shape, ratio):
 def test_custom_penalty_matches_the_compiled_one(loss, width):
     X = features(100, 8) * np.geomspace(0.1, 100, 8)
     y, X = np.sign(response(X)), sp.csr_array(np.pad(X, ((0, 0), (width - 8, 0))))
-    found, expected = (fastlin.solve(X, y, loss, kind(0.03)) for kind in (Absolute, penalties.L1))
+    found, expected = (fastlin.solve(X, y, loss, kind(0.03)) for kind in (L1InPython, penalties.L1))
     assert found.objective == pytest.approx(expected.objective)
     assert_allclose(found.coef, expected.coef, atol=1e-4)
 

@@ -1,7 +1,8 @@
-import cvxpy as cp
-import numpy as np
+"""Balls that are tight, middling and slack, on columns of unlike sizes."""
+
 import oracle
 import pytest
+from catalogue import refusals
 from problems import LAYOUTS, problem
 
 import fastlin
@@ -9,18 +10,15 @@ from fastlin import penalties
 
 
 @pytest.mark.parametrize("loss", [k for k, row in oracle.LOSSES.items() if row[1]], ids=repr)
-@pytest.mark.parametrize(("ball", "norm"), [(penalties.L1Ball, 1), (penalties.L2Ball, 2)])
+@pytest.mark.parametrize("kind", [penalties.L1Ball, penalties.L2Ball])
 @pytest.mark.parametrize("radius", [0.05, 1.0, 100.0])
-@pytest.mark.parametrize(("solver", "layout"), [("auto", "C"), ("auto", "csr"), ("prox_grad", "C")])
-def test_constrained_optimum(loss, ball, norm, radius, solver, layout):
-    if solver == "prox_grad" and not loss.is_smooth:
-        pytest.skip("it needs a smooth loss")
-    X, y = problem(loss)
+def test_constrained_optimum(loss, kind, radius):
+    (X, y), ball = problem(loss), kind(radius)
     X *= [1, 30, 0.1, 1, 1, 1, 1, 1]
-    w, b = cp.Variable(8), cp.Variable()
-    mean_loss = cp.sum(oracle.LOSSES[loss][1](y, X @ w + b)) / len(y)
-    best = oracle.minimum(mean_loss, [cp.norm(w, norm) <= radius])
-    fit = fastlin.solve(LAYOUTS[layout](X), y, loss, ball(radius), solver=solver)
-    assert np.linalg.norm(fit.coef, norm) <= radius * (1 + 1e-12)
-    assert fit.objective == pytest.approx(oracle.objective(X, y, loss, None, *fit[:2]))
-    assert fit.objective - best <= (fit.gap + 1e-7) * best
+    best = oracle.optimum(X, y, loss, ball)
+    for solver, layout in ("auto", "C"), ("auto", "csr"), ("prox_grad", "C"):
+        if not refusals(loss, ball, solver):
+            fit = fastlin.solve(LAYOUTS[layout](X), y, loss, ball, solver=solver)
+            assert oracle.penalty_value(ball, fit.coef) <= 1 + 1e-12
+            assert fit.objective == pytest.approx(oracle.objective(X, y, loss, ball, *fit[:2]))
+            assert fit.objective - best <= (fit.gap + 1e-9) * fit.objective

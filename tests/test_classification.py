@@ -1,19 +1,16 @@
 """Many classes, links and the noisy OR."""
 
 import functools
-import warnings
 
-import cvxpy as cp
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import scipy.special
 import scipy.stats
 from models import each
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import LAYOUTS, PENALTIES, features, problem, text
+from problems import LAYOUTS, PENALTIES, causes, draw_classes, features, problem, text
 from sklearn.base import clone
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
@@ -21,73 +18,55 @@ import fastlin
 from fastlin import losses, penalties
 
 
-def draw_classes(X, count=4):
-    rng = np.random.default_rng(1)
-    scores = X @ rng.standard_normal((X.shape[1], count))
-    scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
-    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-
-
-def multinomial_objective(X, y, penalty, fit):
-    scores = X @ fit.coef.T + fit.intercept
-    loss = np.mean(scipy.special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y])
-    alpha, ratio = (penalty.alpha, penalty.l1_ratio) if penalty else (0, 0)
-    return loss + alpha * np.sum(ratio * np.abs(fit.coef) + (1 - ratio) * fit.coef**2 / 2)
+def four_classes():
+    X = features(120, 6)
+    return X, draw_classes(X)
 
 
 @functools.cache
 def solved(penalty, shape):
-    X, penalty = features(*shape), PENALTIES[penalty]
-    y, W, b = draw_classes(X), cp.Variable((shape[1], 4)), cp.Variable((1, 4))
-    scores = X @ W + np.ones((len(y), 1)) @ b
-    total = (cp.sum(cp.log_sum_exp(scores, axis=1)) - cp.sum(scores[np.arange(len(y)), y])) / len(y)
-    if penalty:
-        ratio = penalty.l1_ratio
-        total += penalty.alpha * (ratio * cp.sum(cp.abs(W)) + (1 - ratio) * cp.sum_squares(W) / 2)
-    return X, y, oracle.minimum(total)
+    X = features(*shape)
+    y = draw_classes(X)
+    return X, y, oracle.optimum(X, y, losses.Multinomial(), PENALTIES[penalty])
 
 
-@pytest.mark.parametrize(
-    ("penalty", "shape"),
-    [(name, (120, 6)) for name in PENALTIES] + [("l1", (40, 150)), ("l2", (40, 150))],
-)
-@pytest.mark.parametrize("layout", LAYOUTS)
+def assert_multinomial_optimum(fit, X, y, penalty, best):
+    reached = oracle.objective(X, y, losses.Multinomial(), penalty, fit.coef, fit.intercept)
+    assert fit.objective == pytest.approx(reached, rel=1e-9)
+    assert reached - best <= (fit.gap + 1e-9) * reached
+    assert reached == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("layout", ["C", "csc"])
 @pytest.mark.parametrize("solver", ["auto", "newton", "quasi_newton", "prox_grad"])
-def test_multinomial_optimum(penalty, shape, layout, solver):
-    X, y, best = solved(penalty, shape)
-    fit = fastlin.solve(
-        LAYOUTS[layout](X), y, losses.Multinomial(), PENALTIES[penalty], solver=solver
-    )
-    assert fit.objective == pytest.approx(multinomial_objective(X, y, PENALTIES[penalty], fit))
-    assert fit.objective - best <= (fit.gap + 1e-7) * best
+def test_wide_multinomial_optimum_by_each_solver(penalty, layout, solver):
+    (X, y, best), penalty = solved(penalty, (40, 150)), PENALTIES[penalty]
+    fit = fastlin.solve(LAYOUTS[layout](X), y, losses.Multinomial(), penalty, solver=solver)
+    assert_multinomial_optimum(fit, X, y, penalty, best)
 
 
 @pytest.mark.parametrize("kind", ["tall", "raw", "text"])
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
-def test_large_multinomial_fit_agrees_with_another_method(kind, l1_ratio):
+def test_large_multinomial_optimum(kind, l1_ratio):
     X = text(3000, 2500) if kind == "text" else features(40_000, 12)
-    y, penalty = (
-        draw_classes(X),
-        penalties.ElasticNet(1e-3 if l1_ratio else 1 / X.shape[0], l1_ratio),
-    )
+    y, loss = draw_classes(X), losses.Multinomial()
+    penalty = penalties.ElasticNet(1e-3 if l1_ratio else 1 / X.shape[0], l1_ratio)
     if kind == "raw":
         X = X * np.geomspace(1e10, 0.1, 12) + np.eye(12)[0] * 1.6e12
-    fit = fastlin.solve(X, y, losses.Multinomial(), penalty)
-    with warnings.catch_warnings(action="ignore"):  # it gets there long before it can prove so
-        other = fastlin.solve(X, y, losses.Multinomial(), penalty, solver="prox_grad", max_iter=2)
-    assert fit.objective == pytest.approx(multinomial_objective(X, y, penalty, fit))
-    assert fit.objective <= other.objective * (1 + 1e-6)
+    best = oracle.smooth_optimum(X, y, loss, penalty)
+    assert_multinomial_optimum(fastlin.solve(X, y, loss, penalty), X, y, penalty, best)
 
 
 def test_multinomial_weights_are_repeated_rows():
-    X, y, _ = solved("l2", (120, 6))
+    X, y = four_classes()
     counts, model = np.arange(120) % 3, fastlin.LogisticRegression(l1_ratio=0.5)
     repeated = clone(model).fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert_allclose(model.fit(X, y, counts).coef_, repeated.coef_, atol=1e-6)
 
 
 def test_multinomial_separation_is_named():
-    X, y, _ = solved("none", (120, 6))
+    X, y = four_classes()
     frame = pd.DataFrame(X, columns=list("abcdef")).assign(
         leak=(y == 2) & (np.arange(120) % 2 == 0)
     )
@@ -107,7 +86,7 @@ BINARY = [
     ("scheme", "wrapper"), [("ovr", OneVsRestClassifier), ("ovo", OneVsOneClassifier)]
 )
 def test_schemes_match_their_definitions(model, scheme, wrapper):
-    X, y, _ = solved("l2", (120, 6))
+    X, y = four_classes()
     X = np.abs(X)
     expected = wrapper(model).fit(X, y).decision_function(X)
     assert_allclose(
@@ -120,7 +99,7 @@ def test_schemes_match_their_definitions(model, scheme, wrapper):
 @each([fastlin.LogisticRegression(), fastlin.SGDClassifier("modified_huber"), *BINARY[1:]])
 @pytest.mark.parametrize("scheme", [None, "ovr", "ovo"])
 def test_predictions_agree(model, scheme):
-    X, y, _ = solved("l2", (120, 6))
+    X, y = four_classes()
     model.set_params(**{"multi_class": scheme} if scheme else {}).fit(np.abs(X), y)
     far = np.abs(np.vstack([X, 900 * X]))
     for method in model.decision_function, model.predict_proba, model.predict_log_proba:
@@ -128,7 +107,7 @@ def test_predictions_agree(model, scheme):
     assert_allclose(model.predict_proba(far).sum(axis=1), 1)
 
 
-# Bliss (1935). The coefficients are those printed by R's glm.
+# Bliss (1935). The coefficients are those printed by R's glm, to three decimals.
 DOSES = [1.6907, 1.7242, 1.7552, 1.7842, 1.8113, 1.8369, 1.8610, 1.8839]
 DIED, TRIED = np.array([6, 13, 18, 28, 52, 53, 61, 60]), np.array([59, 60, 62, 56, 63, 59, 62, 60])
 
@@ -169,22 +148,14 @@ def test_one_mislabelled_point_far_out(link):
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("shape", [(200, 6), (300, 350)])
 @pytest.mark.filterwarnings("ignore:.*separation")
-def test_noisy_or_optimum(penalty, layout, shape):
-    X, rng = 1.0 * (features(*shape) > 0.9), np.random.default_rng(0)
-    y = rng.random(len(X)) < -np.expm1(-X[:, :4] @ [1, 0.5, 0, 2] - 0.1)
-    w, b, penalty = cp.Variable(shape[1], nonneg=True), cp.Variable(nonneg=True), PENALTIES[penalty]
-    total = (cp.sum(X[~y] @ w + b) - cp.sum(cp.log(1 - cp.exp(-X[y] @ w - b)))) / len(y)
-    if penalty:
-        total += penalty.alpha * (
-            penalty.l1_ratio * cp.sum(w) + (1 - penalty.l1_ratio) * cp.sum_squares(w) / 2
-        )
-    best = oracle.minimum(total)
-    fit = fastlin.solve(LAYOUTS[layout](X), y, losses.NoisyOr(), penalty)
-    assert fit.objective == pytest.approx(best, rel=2e-6)
-    assert min(fit.coef.min(), fit.intercept) >= 0
+def test_noisy_or_optimum_on_hundreds_of_causes(penalty):
+    (X, y), loss, penalty = causes(300, 350, seed=0), losses.NoisyOr(), PENALTIES[penalty]
+    best = oracle.optimum(X, y, loss, penalty)
+    for store in LAYOUTS.values():
+        fit = fastlin.solve(store(X), y, loss, penalty)
+        assert fit.objective == pytest.approx(best, rel=1e-6)
+        assert min(fit.coef.min(), fit.intercept) >= 0
 
 
 def test_noisy_or_names_a_negative_feature():

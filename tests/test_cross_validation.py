@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import oracle
 import pytest
 import scipy.sparse as sp
 import sklearn.linear_model
@@ -12,6 +13,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import fastlin
+from fastlin import losses, penalties
 
 SPLITTERS = [KFold(4, shuffle=True, random_state=0), ShuffleSplit(3, random_state=0), GroupKFold(3)]
 GRID = np.array([3.0, 0.3, 0.03])
@@ -73,7 +75,7 @@ def test_classifiers(name, options, scoring, n_classes):
     assert_allclose(model.cv_scores_[0], expected, rtol=1e-5)
     final = make(np.ravel(model.C_)[0]).fit(X, y, weights)
     assert model.objective_ == pytest.approx(final.objective_)
-    assert_allclose(model.decision_function(X), final.decision_function(X), atol=1e-3)
+    assert_allclose(model.decision_function(X), final.decision_function(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("multi_class", ["multinomial", "ovr", "ovo"])
@@ -212,7 +214,18 @@ def test_every_fold_of_tall_raw_data_reaches_its_optimum(name, options, n_rows):
     found = []
     search = getattr(fastlin, name + "CV")(Cs=GRID, cv=splits, scoring=record, n_jobs=1)
     search.set_params(**options).fit(X, y, weights)
-    for ((train, _), C), start in zip(itertools.product(splits, GRID), found, strict=True):
+    loss = losses.Probit() if "link" in options else losses.Logistic()
+    loss = losses.SquaredHinge() if name == "LinearSVC" else loss
+    penalty_kind = penalties.L1 if "penalty" in options else penalties.L2
+    weighed = weights * np.where(y == 0, options.get("class_weight", {0: 1})[0], 1)
+    for ((train, _), C), (coefs, intercepts) in zip(
+        itertools.product(splits, GRID), found, strict=True
+    ):
         plain = kind(C=C, tol=1e-10, **options).fit(X[train], y[train], weights[train])
-        distance = X @ (plain.coef_ - start[0]).T + plain.intercept_ - start[1]
-        assert np.sqrt(np.mean(distance**2)) < 5e-3
+        penalty = penalty_kind(1 / (C * weighed[train].sum()))
+        models = np.column_stack([coefs, np.broadcast_to(intercepts, len(coefs))])
+        optima = np.column_stack([plain.coef_, np.broadcast_to(plain.intercept_, len(coefs))])
+        for label, *pair in zip(np.unique(y)[-len(coefs) :], models, optima, strict=True):
+            task = X[train], np.where(y[train] == label, 1, -1), loss, penalty
+            reached, best = (oracle.objective(*task, w[:-1], w[-1], weighed[train]) for w in pair)
+            assert reached == pytest.approx(best, rel=1e-6)

@@ -1,4 +1,4 @@
-"""Dask input gives the optimum of the same data in memory."""
+"""What is particular to Dask input. test_optimum.py runs every loss and penalty on it."""
 
 import itertools
 import os
@@ -8,12 +8,13 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from lazy_tables import COLUMNS, SHUFFLES, SLOPES, lazy_table
-from models import ALL, data_for, each, scores
+from models import ALL, data_for, each, has, scores
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import features, response
 from sklearn.base import clone, is_classifier
@@ -50,6 +51,15 @@ def in_blocks(X, store=np.asarray):
     return blocks.map_blocks(store, meta=store(X[:0]))
 
 
+def assert_optimal(fit, X, y, loss, penalty=None, **options):
+    reached = oracle.objective(X, y, loss, penalty, fit.coef, fit.intercept, **options)
+    best = oracle.smooth_optimum(X, y, loss, penalty, **options)
+    assert fit.gap_kind == "duality"
+    assert fit.gap <= 1e-6
+    assert fit.objective == pytest.approx(reached, rel=1e-9)
+    assert reached == pytest.approx(best, rel=fit.gap + 1e-9)
+
+
 @each(COVERED)
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -63,13 +73,15 @@ def test_uneven_empty_and_sorted_blocks(model, store, n_classes):
         else y
     )
     weights = np.arange(3000) % (n_classes + 1)
+    if has("tol")(model):  # a gap pins the coefficients only to about its square root
+        model.set_params(tol=1e-10)
     expected = clone(model).fit(X, y, weights)
     model.fit(in_blocks(X, store), da.from_array(y, 900), weights)
-    assert model.objective_ == pytest.approx(expected.objective_, rel=2e-6)
+    assert model.objective_ == pytest.approx(expected.objective_, rel=1e-8)
     assert_allclose(getattr(model, "cv_scores_", 0), getattr(expected, "cv_scores_", 0), rtol=1e-6)
     assert_allclose(scores(model, in_blocks(X, store)).compute(), scores(model, X), atol=1e-8)
     assert model.score(in_blocks(X, store), y, weights) == pytest.approx(model.score(X, y, weights))
-    assert_allclose(model.coef_ * X.std(axis=0), expected.coef_ * X.std(axis=0), atol=0.01)
+    assert_allclose(model.coef_ * X.std(axis=0), expected.coef_ * X.std(axis=0), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -77,25 +89,23 @@ def test_uneven_empty_and_sorted_blocks(model, store, n_classes):
     [
         losses.Squared(),
         losses.Probit(),
-        losses.Huber(0.5),
+        losses.Huber(0.7),
         losses.SquaredHinge(),
         losses.Multinomial(),
     ],
     ids=repr,
 )
 @pytest.mark.parametrize("penalty", [penalties.L1(3e-3), penalties.L2(3e-3)], ids=repr)
-@pytest.mark.parametrize("width", [8, 2500])
-def test_solve_with_offsets_and_the_certificate(loss, penalty, width):
-    X = sp.random_array((3000, width), density=5 / width, random_state=0, format="csr")
+def test_thousands_of_columns_with_offsets(loss, penalty):
+    X = sp.random_array((3000, 2500), density=0.002, random_state=0, format="csr")
     y, offset = response(X.toarray()), np.sin(np.arange(3000))
-    y = y if loss.is_of_residual else y > np.median(y)
-    offset = np.outer(offset, [0, 1]) if loss == losses.Multinomial() else offset
-    best = fastlin.solve(X, y, loss, penalty, offset=offset, tol=1e-10)
-    found = fastlin.solve(
-        in_blocks(X.toarray(), sp.csr_array).persist(), y, loss, penalty, offset=offset
-    )
-    assert found.gap_kind == "duality"
-    assert -1e-9 <= 1 - best.objective / found.objective <= found.gap + 1e-12 <= 2e-6
+    if loss == losses.Multinomial():
+        y, offset = 1 * (y > np.median(y)), np.outer(offset, [0, 1])
+    elif not loss.is_of_residual:
+        y = np.where(y > np.median(y), 1, -1)
+    blocks = in_blocks(X.toarray(), sp.csr_array).persist()
+    fit = fastlin.solve(blocks, y, loss, penalty, offset=offset)
+    assert_optimal(fit, X, y, loss, penalty, offset=offset)
 
 
 @pytest.mark.parametrize("loss", [losses.Squared(), losses.Logistic()], ids=repr)
@@ -106,9 +116,10 @@ def test_paths_and_their_passes(loss):
         lambda block: (next(reads), block)[1], meta=X[:0], name="counted"
     )
     found, expected = (fastlin.solve_path(given, y, loss, alphas=5) for given in (blocks, X))
-    assert_allclose(
-        [found.alphas, found.objectives], [expected.alphas, expected.objectives], rtol=1e-6
-    )
+    assert_allclose(found.alphas, expected.alphas, rtol=1e-6)
+    y = y if loss.is_of_residual else np.where(y == y.max(), 1, -1)
+    optima = [oracle.smooth_optimum(X, y, loss, penalties.L1(alpha)) for alpha in found.alphas]
+    assert_allclose(found.objectives, optima, rtol=1e-6)
     assert found.n_passes == next(reads) / len(CHUNKS)
     assert fastlin.solve(blocks, y, loss).n_passes <= (1 if loss.is_quadratic else 7)
 
@@ -134,11 +145,10 @@ def test_frames_of_unknown_length(model, x_rows, y_rows):
 def test_dependent_columns_and_a_rare_dummy():
     X = np.column_stack([features(3000, 2), np.eye(3)[np.arange(3000) // 1495], np.full(3000, 0.1)])
     y = response(X)
-    assert_allclose(fastlin.solve(in_blocks(X), y).coef, fastlin.solve(X, y).coef, atol=1e-9)
-    found, expected = (
-        fastlin.solve(given, np.arange(3000) % 2, losses.Logistic()) for given in (in_blocks(X), X)
-    )
-    assert found.objective == pytest.approx(expected.objective)
+    least_norm = np.linalg.pinv(X - X.mean(axis=0), 1e-9) @ y
+    assert_allclose(fastlin.solve(in_blocks(X), y).coef, least_norm, atol=1e-9)
+    signs, loss = (-1.0) ** np.arange(3000), losses.Logistic()
+    assert_optimal(fastlin.solve(in_blocks(X), signs, loss), X, signs, loss)
 
 
 @pytest.mark.parametrize("is_quasi", [False, True])
@@ -160,6 +170,15 @@ def test_a_nan_says_where(model):
         model.fit(in_blocks(X), y)
 
 
+def takes_dask(model):
+    """Whether docs/dask.md lists this model among those that run."""
+    name = type(model).__name__
+    if name in ("LinearSVC", "LinearSVR"):
+        return model.loss.startswith("squared")
+    least_squares = name.removesuffix("CV") in ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
+    return least_squares or name in ("LogisticRegression", "HuberRegressor")
+
+
 @each(ALL)
 def test_a_model_fits_in_blocks_or_refuses_before_reading(model):
     X, y = data_for(model, 3000)
@@ -167,11 +186,13 @@ def test_a_model_fits_in_blocks_or_refuses_before_reading(model):
     blocks = in_blocks(X).map_blocks(
         lambda block: (reads.append(1), block)[1], meta=X[:0], name="noted"
     )
-    try:
-        outcome = model.fit(blocks, y).n_passes_
-    except ValueError as error:
-        outcome = 0 if "Dask" in str(error) else error
-    assert len(reads) == len(CHUNKS) * outcome
+    if takes_dask(model):
+        n_passes = model.fit(blocks, y).n_passes_
+        assert len(reads) == len(CHUNKS) * n_passes > 0
+    else:
+        with pytest.raises(ValueError, match="Dask"):
+            model.fit(blocks, y)
+        assert not reads
 
 
 def read_or_die(block, flag):
@@ -213,14 +234,14 @@ def test_a_cluster_that_loses_a_worker_mid_fit(tmp_path):
             fastlin.Lasso(0.01).fit(blocks, y).coef_, fastlin.Lasso(0.01).fit(X, y).coef_
         )
     assert_array_equal(rough.coef, again.coef)
-    assert calm.objective == pytest.approx(fastlin.solve(X, y, loss).objective)
+    assert_optimal(calm, X, np.where(y == y.max(), 1, -1), loss)
 
 
 def test_huber_with_a_rare_dummy_far_out():
     X = np.column_stack([features(3000, 1), np.arange(3000) % 1400 == 7])
     y = response(X[:, :1]) + 100 * X[:, 1]
-    found = fastlin.solve(in_blocks(X), y, losses.Huber())
-    assert found.objective == pytest.approx(fastlin.solve(X, y, losses.Huber()).objective)
+    found = fastlin.solve(in_blocks(X), y, losses.Huber(0.7))
+    assert_optimal(found, X, y, losses.Huber(0.7))
     assert found.n_passes <= 25
 
 
@@ -237,25 +258,33 @@ def with_classes():
     return X, response(X, noise=2) > 0
 
 
+def independent_optimum(X, is_positive, loss, penalty):
+    labels = 1 * is_positive if loss == losses.Multinomial() else np.where(is_positive, 1, -1)
+    return oracle.smooth_optimum(X, labels, loss, penalty)
+
+
 @pytest.mark.parametrize("loss", CLASS_LOSSES, ids=repr)
 @pytest.mark.parametrize("size", [1e9, 1e15])
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_huge_rows_on_their_own_side_only_dilute_the_loss(loss, size, store):
     X, y = with_classes()
     is_far = np.arange(3000) % 100 == 0  # one of them is a whole block
-    expected = fastlin.solve(X[~is_far], y[~is_far], loss, penalties.L2(1e-3))
-    rates = np.diff(expected.coef, axis=0)[0] if expected.coef.ndim == 2 else expected.coef
+    ordinary = X[~is_far], y[~is_far], loss, penalties.L2(1e-3)
+    coef = fastlin.solve(*ordinary).coef
+    rates = np.diff(coef, axis=0)[0] if coef.ndim == 2 else coef
     X[is_far], y[is_far] = size * (rates + 0.01 * X[is_far] * np.abs(rates)), True
     fit = fastlin.solve(in_blocks(X, store), y, loss, penalties.L2(0.99e-3))
-    assert fit.objective == pytest.approx(0.99 * expected.objective)
+    assert fit.objective == pytest.approx(0.99 * independent_optimum(*ordinary))
 
 
 @pytest.mark.parametrize("loss", CLASS_LOSSES, ids=repr)
 def test_a_code_for_missing_values_in_both_classes(loss):
     X, y = with_classes()
     X[::150, 0] = 999_999_999
-    fits = [fastlin.solve(given, y, loss, penalties.L1(1e-3)) for given in (in_blocks(X), X)]
-    assert fits[0].objective == pytest.approx(fits[1].objective)
+    fit = fastlin.solve(in_blocks(X), y, loss, penalties.L1(1e-3))
+    # The column's coefficient must be tiny, so the column acts as a free dummy for the code.
+    X[:, 0], penalty = X[:, 0] == 999_999_999, penalties.L1(1e-3, weights=[0, 1, 1, 1])
+    assert fit.objective == pytest.approx(independent_optimum(X, y, loss, penalty))
 
 
 def test_huge_rows_that_merge_the_columns_are_not_certified():
@@ -269,5 +298,5 @@ def test_huge_rows_that_merge_the_columns_are_not_certified():
 def test_codes_in_scattered_cells(seed):
     (X, y), rng = with_classes(), np.random.default_rng(seed)
     X[rng.choice(3000, 5), rng.choice(4, 5)] = 1e8
-    fits = [fastlin.solve(given, y, losses.Logistic()) for given in (in_blocks(X), X)]
-    assert fits[0].objective == pytest.approx(fits[1].objective)
+    fit = fastlin.solve(in_blocks(X), y, losses.Logistic())
+    assert fit.objective == pytest.approx(oracle.logistic_optimum(X, np.where(y, 1, -1)))

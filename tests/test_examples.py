@@ -40,7 +40,7 @@ def test_unbalanced(run):
 def test_outliers(run):
     *_, lad, trimmed = run("outliers")
     assert lad < 0.5
-    assert trimmed == pytest.approx(1, abs=0.1)
+    assert trimmed == pytest.approx(1, abs=0.1)  # four standard errors of a slope on 75 rows
 
 
 def test_false_positives(run):

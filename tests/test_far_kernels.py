@@ -91,7 +91,7 @@ def assert_optimal(model, X, y, weights, new, store=np.asarray):
     assert model.converged_
     assert model.objective_ == pytest.approx(best, rel=1e-6)
     assert model.objective_ * (1 - model.gap_) <= best * (1 + 1e-8)
-    assert_allclose(scores(model, store(new)), expected, rtol=1e-3, atol=1e-3)
+    assert_allclose(scores(model, store(new)), expected, rtol=5e-5, atol=5e-5)
 
 
 @each(MODELS)
@@ -177,18 +177,18 @@ def test_separable_classes_get_the_widest_margin():
     z = features / sizes @ coef + cp.Variable()
     margins = cp.multiply(2 * y - 1, z[: len(y)])
     problem = cp.Problem(cp.Minimize(cp.sum_squares(coef / (sizes * norm))), [margins >= 1])
-    assert problem.solve(cp.CLARABEL) == pytest.approx(1, rel=1e-4)
-    assert_allclose(model.decision_function(new), z.value[len(y) :], rtol=1e-3, atol=1e-3)
+    assert problem.solve(cp.CLARABEL) == pytest.approx(1, rel=1e-6)
+    assert_allclose(model.decision_function(new), z.value[len(y) :], rtol=1e-5, atol=1e-5)
 
 
 def test_separable_classes_get_the_logistic_optimum():
-    model = fastlin.KernelLogisticRegression(kernel="poly", degree=5, gamma=1.0, coef0=1)
+    model = fastlin.KernelLogisticRegression(kernel="poly", degree=5, gamma=1.0, coef0=1, tol=1e-11)
     X, y, _, _ = outlying_rows(model, [1e5, 1e5], noise=0)
     signs, z = 2 * y - 1, model.fit(X, y).decision_function(X)
     pulls = signs * scipy.special.expit(-signs * z)
     # At the optimum the gradient vanishes along the model itself: pulls·z = ‖f‖².
     norm = 2 * (len(y) * model.objective_ - np.logaddexp(0, -signs * z).sum())
-    assert pulls @ z == pytest.approx(norm, rel=1e-2, abs=0)
+    assert pulls @ z == pytest.approx(norm, rel=1e-4, abs=0)
     assert (signs * z).min() > 40
 
 
@@ -207,9 +207,9 @@ def test_many_classes_match_the_kernel_matrix_where_it_has_digits(kind, n_compon
     assert "_expanded" in vars(expanded).keys() - vars(plain).keys()
     assert expanded.objective_ == pytest.approx(plain.objective_)
     assert_array_equal(expanded.support_, plain.support_)
-    assert_allclose(scores(expanded, new), scores(plain, new), atol=1e-3)
+    assert_allclose(scores(expanded, new), scores(plain, new), atol=1e-5)
     del expanded._expanded  # its public attributes are the same model
-    assert_allclose(scores(expanded, new), scores(plain, new), atol=1e-2)
+    assert_allclose(scores(expanded, new), scores(plain, new), atol=1e-5)
 
 
 @each(MODELS)
@@ -248,9 +248,9 @@ def test_many_classes_in_decimals_match_the_expansion(kind, n_components, monkey
     monkeypatch.setattr("fastlin.kernel.expanded.Span._neglected", lambda *_: np.inf)
     assert all(model.fit(X, labels, weights - 1)._expanded["in_decimals"])
     assert model.objective_ == pytest.approx(expanded.objective_, rel=1e-5)
-    assert_allclose(model.intercept_, expanded.intercept_, rtol=1e-2)
+    assert_allclose(model.intercept_, expanded.intercept_, rtol=1e-4)
     # A constant that is added to every class's score changes no probability.
-    assert_allclose(np.diff(scores(model, new)), np.diff(scores(expanded, new)), atol=1e-3)
+    assert_allclose(np.diff(scores(model, new)), np.diff(scores(expanded, new)), atol=1e-5)
 
 
 @each(MODELS)

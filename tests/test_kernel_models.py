@@ -42,7 +42,8 @@ def test_machines_against_libsvm(store, kernel, n_classes):
     weights = 1.0 + np.arange(len(y)) % 3
     ours = getattr(fastlin, name)(**options).fit(store(X), y, weights)
     theirs = getattr(sklearn.svm, name)(**options, tol=1e-9).fit(X, y, weights)
-    assert_allclose(scores(ours, store(X[::2] + 0.1)), scores(theirs, X[::2] + 0.1), atol=5e-3)
+    # libsvm keeps its kernel values in float32, which limits the agreement.
+    assert_allclose(scores(ours, store(X[::2] + 0.1)), scores(theirs, X[::2] + 0.1), atol=1e-4)
     assert_allclose(scores(ours, X), scores(ours, sp.csc_array(X)), atol=1e-10)
     assert_array_equal(ours.support_, theirs.support_)
     assert_array_equal(ours.n_support_, theirs.n_support_)
@@ -121,11 +122,12 @@ def test_logistic_against_cvxpy(n_classes):
     z = (vectors * np.sqrt(np.maximum(values, 0))) @ coef + np.ones((60, 1)) @ intercept
     logits = cp.hstack([np.zeros((60, 1)), z]) if n_classes == 2 else z
     loss = cp.sum(cp.log_sum_exp(logits, axis=1)) - cp.sum(logits[np.arange(60), y])
-    assert model.objective_ == pytest.approx(oracle.minimum(loss + cp.sum_squares(coef) / 6) / 60)
+    best = oracle.minimum(loss + cp.sum_squares(coef) / 6, tol_gap_abs=1e-12, tol_gap_rel=1e-12)
+    assert model.objective_ == pytest.approx(best / 60, rel=1e-9)
     assert_allclose(
         model.predict_log_proba(X),
         logits.value - cp.log_sum_exp(logits, axis=1, keepdims=True).value,
-        atol=1e-3,
+        atol=1e-5,
     )
 
 
@@ -196,7 +198,8 @@ def test_unstored_features_give_the_same_optimum(model, n_classes, monkeypatch):
     stored = clone(model.set_params(n_components=30)).fit(X, y)
     monkeypatch.setattr(nystrom, "STORED_ENTRIES", 500_000)
     assert model.fit(X, y).objective_ == pytest.approx(stored.objective_, rel=1e-4)
-    assert model.score(X, y) == pytest.approx(stored.score(X, y), abs=0.01)
+    # Within their gaps, the two fits may put a few of the 30,000 rows in different classes.
+    assert model.score(X, y) == pytest.approx(stored.score(X, y), abs=10 / 30_000)
 
 
 @each(KERNEL, lambda model: not hasattr(model, "cache_size"))
@@ -267,5 +270,5 @@ def test_more_free_coefficients_than_a_working_set_holds(monkeypatch):
     expected = sklearn.svm.SVR(C=100, tol=1e-7).fit(X, response(X))
     for name, size in ("MOST_WORKING", 400), ("MOST_NEWCOMERS", 128), ("SAMPLED_FREE", 200):
         monkeypatch.setattr(decomposition, name, size)
-    model = fastlin.SVR(C=100).fit(X, response(X))
-    assert_allclose(model.predict(X + 0.1), expected.predict(X + 0.1), atol=1e-2)
+    model = fastlin.SVR(C=100, tol=1e-7).fit(X, response(X))
+    assert_allclose(model.predict(X + 0.1), expected.predict(X + 0.1), atol=1e-4)

@@ -131,7 +131,8 @@ def test_weak_piecewise_fits_on_wide_data_with_repeated_rows(loss, penalty, boun
     X[-5:] = X[:5]
     fit = fastlin.solve(X, y, loss, penalty, bounds=bounds)
     best = oracle.optimum(X, y, loss, penalty, bounds=bounds)
-    assert fit.objective == pytest.approx(best, rel=2 * loss.default_tol)
+    assert fit.converged
+    assert fit.objective == pytest.approx(best, rel=fit.gap + 1e-7)
 
 
 def test_a_strong_hinge_moves_its_intercept_far():

@@ -111,9 +111,10 @@ def test_duplicate_constant_empty_and_one_hot_columns(model, store):
 @each(EXACT, is_regressor)
 def test_constant_y(model):
     X, _ = data_for(model)
-    assert_allclose(
-        fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=0.11 * has("epsilon")(model)
-    )
+    # Any prediction within epsilon of y has no loss. Huber's epsilon is no such tube.
+    has_tube = has("epsilon")(model) and not isinstance(model, fastlin.HuberRegressor)
+    tube = model.epsilon if has_tube else 0
+    assert_allclose(fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=tube)
 
 
 @each(ALL)
@@ -195,8 +196,9 @@ def test_codes_for_missing_values_in_many_columns(loss, seed):
     X = rng.standard_normal((300, 20))
     y, is_missing = np.sign(X[:, 0] + rng.logistic(size=300)), rng.random(X.shape) < 0.005
     fit = fastlin.solve(np.where(is_missing, 999_999_999, X), y, loss, penalty)
-    limit = fastlin.solve(np.where(is_missing, 5e3, X), y, loss, penalty)  # none is far yet
-    assert fit.objective == pytest.approx(limit.objective, rel=2e-3)
+    # The optimum tends to a limit as the code grows. A code of 1e7 is near, and cvxpy resolves it.
+    limit = oracle.optimum(np.where(is_missing, 1e7, X), y, loss, penalty)
+    assert fit.objective == pytest.approx(limit, rel=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))

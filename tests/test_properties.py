@@ -3,6 +3,7 @@
 import numpy as np
 import oracle
 import pytest
+from catalogue import refusals
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from problems import LAYOUTS, SOLVERS
@@ -42,11 +43,12 @@ def test_default_fit_converges_with_a_true_certificate(problem, layout):
 @settings(max_examples=40, suppress_health_check=[HealthCheck.filter_too_much])
 @given(problems(), st.sampled_from(list(LAYOUTS)))
 def test_no_solver_claims_more_than_it_reached(solver, problem, layout):
-    try:
-        checked_fit(problem, layout, solver=solver, max_iter=50)
-    except ValueError as error:
-        assume("use one of" not in str(error))
-        raise
+    _, _, loss, penalty, options = problem
+    if reasons := refusals(loss, penalty, solver, options["bounds"]):
+        with pytest.raises(ValueError, match="|".join(reasons)):
+            checked_fit(problem, layout, solver=solver)
+    assume(not reasons)  # so that only fits count as examples
+    checked_fit(problem, layout, solver=solver, max_iter=50)
 
 
 def checked_fit(problem, layout, **more):

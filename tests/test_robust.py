@@ -157,9 +157,10 @@ def test_forty_percent_of_bad_leverage_points(model, n, p):
     y = X.sum(axis=1) + 2 + 0.1 * rng.standard_normal(n)
     X[is_bad, 0] += 10
     model.fit(X, y)
-    assert_allclose([*model.coef_, model.intercept_ - 1], 1, atol=0.06)
+    standard_error = 0.1 / np.sqrt(0.6 * n)  # of least squares on the good rows
+    assert_allclose([*model.coef_, model.intercept_ - 1], 1, atol=4 * standard_error)
     assert not model.inlier_mask_[is_bad].any()
-    assert model.scale_ == pytest.approx(0.1, rel=0.3)
+    assert model.scale_ == pytest.approx(0.1, rel=0.15)  # an estimate, from as few as 60 rows
 
 
 @each(SEARCHES)
@@ -169,7 +170,8 @@ def test_dummies_with_rare_levels(model, n):
     levels = np.where(np.arange(n) < 15, np.arange(n) % 3, rng.integers(3, 8, n))
     X, truth = np.column_stack([np.eye(8)[levels], rng.standard_normal(n)]), np.arange(9.0) * 5
     y = X @ truth + 0.1 * rng.standard_normal(n) + 500 * (np.arange(n) > 0.8 * n)
-    assert_allclose(model.fit(X, y).predict(X), X @ truth, atol=0.4)
+    standard_error = 0.1 / np.sqrt(5)  # of the mean of a rare level
+    assert_allclose(model.fit(X, y).predict(X), X @ truth, atol=3 * standard_error)
 
 
 @each(SEARCHES)
@@ -204,8 +206,9 @@ def test_outlier_removal_wraps_any_regressor():
 @pytest.mark.parametrize("n", [200, 20_000])
 def test_the_size_of_an_outlier_does_not_matter(model, n):
     X, y = problem(losses.Squared(), n)
+    model.set_params(tol=1e-9)  # a gap pins the coefficients only to about its square root
     coefs = [model.fit(X, np.where(np.arange(n) < 3, size, y)).coef_ for size in (100, 1e15)]
-    assert_allclose(*coefs, atol=0.02)
+    assert_allclose(*coefs, atol=1e-4)
 
 
 def test_far_targets_that_the_model_reaches_are_not_clipped():

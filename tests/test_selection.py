@@ -214,8 +214,8 @@ def test_summary_against_statsmodels(link, sandwich, store):
     else:
         expected = sm.OLS(*arrays).fit(cov_type=kind, use_t=True)
     assert_allclose(table.std_error, expected.bse, rtol=1e-4)
-    assert_allclose(table.p_value, expected.pvalues, rtol=1e-3)
-    assert_allclose(table.conf_int, expected.conf_int(), atol=1e-3)
+    assert_allclose(table.p_value, expected.pvalues, rtol=1e-4)
+    assert_allclose(table.conf_int, expected.conf_int(), atol=5e-5)
     assert_allclose([table.log_likelihood, table.aic], [expected.llf, expected.aic])
 
 

@@ -30,7 +30,7 @@ def test_every_loss_and_penalty_gets_close_with_a_true_gap(loss, penalty):
     X, y = problem(loss, 3000)
     best = fastlin.solve(X, y, loss, PENALTIES[penalty]).objective
     fit = fastlin.solve(X, y, loss, PENALTIES[penalty], solver="sgd")
-    assert fit.objective / best - 1 <= 0.025
+    assert fit.objective / best - 1 <= 0.025  # SGD stops while its steps are still noisy
     assert 1 - best / fit.objective <= fit.gap + 1e-9
 
 
@@ -38,6 +38,7 @@ def test_every_loss_and_penalty_gets_close_with_a_true_gap(loss, penalty):
 def test_default_regressor_needs_no_scaling(loss):
     X, y = raw_table()
     score = fastlin.SGDRegressor(loss, penalty=None).fit(X, y).score(X, y)
+    # SGD is noisy, and the robust losses do not aim at the best R².
     assert score >= fastlin.LinearRegression().fit(X, y).score(X, y) - 0.02
 
 
@@ -46,6 +47,7 @@ def test_default_classifier_needs_no_scaling(loss):
     X, y = raw_table()
     y = y > np.median(y)
     exact = fastlin.LogisticRegression(C=1e4 / len(y)).fit(X, y)
+    # SGD is noisy, and each loss draws a slightly different boundary.
     assert fastlin.SGDClassifier(loss).fit(X, y).score(X, y) >= exact.score(X, y) - 0.02
 
 
@@ -79,7 +81,9 @@ def test_strong_ridge_at_a_constant_rate_does_not_overflow():
     model = fastlin.SGDRegressor(
         alpha=30, learning_rate="constant", max_iter=5, tol=None, average=True
     )
-    assert_allclose(model.fit(X, y).coef_, fastlin.Ridge(30 * 2000).fit(X, y).coef_, atol=0.01)
+    expected = np.linalg.solve(np.cov(X.T, ddof=0) + 30 * np.eye(8), (y - y.mean()) @ X / 2000)
+    # The average of five noisy passes is good to a few percent of the largest coefficient.
+    assert_allclose(model.fit(X, y).coef_, expected, atol=0.02 * np.abs(expected).max())
 
 
 def test_l1_gives_exact_zeros():
@@ -102,6 +106,7 @@ def test_stream_learns_in_constant_memory(batch):
         model.partial_fit(X[rows], y[rows], classes=[False, True])
         sizes.add(len(pickle.dumps(model)) // 100)
     assert len(sizes) <= 2
+    # One noisy pass over the rows comes only near the optimum.
     assert model.score(X, y) >= fastlin.LogisticRegression(C=5).fit(X, y).score(X, y) - 0.03
 
 
