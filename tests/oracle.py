@@ -12,7 +12,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import entr, expit, softmax
 from threadpoolctl import ThreadpoolController
 
-from fastlin import penalties
+from fastlin import losses, penalties
 
 # The convex losses that `problems.problem` draws data for, each as a function of y and the scores:
 # in NumPy, and in cvxpy if that can express it.
@@ -225,18 +225,34 @@ def lower_bound(X, y, loss, penalty, coef, intercept):
     return np.mean(entr(-y * dual) + entr(1 + y * dual)) - conjugate
 
 
-def logistic_optimum(X, y):
-    """The least mean logistic loss by Newton's method, for entries too huge for cvxpy and L-BFGS.
+def optimum_with_huge_entries(X, y, loss, alpha=0.0):
+    """The optimum with an L2 penalty, where a few entries are a billion times the others.
 
-    A step raises a huge row's margin by about 1, so it takes dozens before such a row is spent.
+    Standardising such columns would hide their ordinary entries from cvxpy, so they stay as they
+    are. Its cones for the logistic loss fail either way, so that loss gets Newton's method.
     """
+    penalty = penalties.L2(alpha)
+    if loss == losses.Logistic():
+        return objective(X, y, loss, penalty, *_logistic_by_newton(X, y, alpha))
+    coef, intercept = cp.Variable(X.shape[1]), cp.Variable()
+    mean_loss = cp.mean(ALL_LOSSES[loss].formula(cp, y, X @ coef + intercept))
+    minimum(mean_loss + penalty_value(penalty, coef, f=cp))
+    return objective(X, y, loss, penalty, coef.value, intercept.value)
+
+
+def _logistic_by_newton(X, y, alpha):
     signed = np.column_stack([X, np.ones(len(y))]) * y[:, None]
-    margins = np.zeros(len(y))
-    for _ in range(80):
-        hessian = signed.T * (expit(margins) * expit(-margins)) @ signed
-        step = signed @ np.linalg.solve(hessian, expit(-margins) @ signed)
-        before = np.logaddexp(0, -margins).mean()
-        while np.logaddexp(0, -margins - step).mean() > before + 1e-15:
+    ridge = np.append(np.full(X.shape[1], alpha * len(y)), 0)
+
+    def total(model):
+        return np.logaddexp(0, -signed @ model).sum() + ridge @ model**2 / 2
+
+    model = np.zeros(len(ridge))
+    for _ in range(150):  # a step raises the margin of a huge row by only about 1
+        margins = signed @ model
+        hessian = signed.T * (expit(margins) * expit(-margins)) @ signed + np.diag(ridge)
+        step = np.linalg.solve(hessian, expit(-margins) @ signed - ridge * model)
+        while total(model + step) > total(model) * (1 + 1e-14):
             step /= 2
-        margins += step
-    return np.logaddexp(0, -margins).mean()
+        model += step
+    return model[:-1], model[-1]

@@ -299,4 +299,5 @@ def test_codes_in_scattered_cells(seed):
     (X, y), rng = with_classes(), np.random.default_rng(seed)
     X[rng.choice(3000, 5), rng.choice(4, 5)] = 1e8
     fit = fastlin.solve(in_blocks(X), y, losses.Logistic())
-    assert fit.objective == pytest.approx(oracle.logistic_optimum(X, np.where(y, 1, -1)))
+    best = oracle.optimum_with_huge_entries(X, np.where(y, 1, -1), losses.Logistic())
+    assert fit.objective == pytest.approx(best)

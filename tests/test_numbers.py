@@ -195,10 +195,11 @@ def test_codes_for_missing_values_in_many_columns(loss, seed):
     rng, penalty = np.random.default_rng(seed), penalties.L2(1 / 300)
     X = rng.standard_normal((300, 20))
     y, is_missing = np.sign(X[:, 0] + rng.logistic(size=300)), rng.random(X.shape) < 0.005
-    fit = fastlin.solve(np.where(is_missing, 999_999_999, X), y, loss, penalty)
-    # The optimum tends to a limit as the code grows. A code of 1e7 is near, and cvxpy resolves it.
-    limit = oracle.optimum(np.where(is_missing, 1e7, X), y, loss, penalty)
-    assert fit.objective == pytest.approx(limit, rel=1e-5)
+    X[is_missing] = 999_999_999
+    fit = fastlin.solve(X, y, loss, penalty)
+    best = oracle.optimum_with_huge_entries(X, y, loss, penalty.alpha)
+    assert fit.converged
+    assert fit.objective == pytest.approx(best, rel=fit.gap + 1e-7)
 
 
 @pytest.mark.parametrize("seed", range(5))
