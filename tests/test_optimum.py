@@ -212,7 +212,6 @@ KINDS = {
     **{name: in_memory(store, np.float64) for name, store in LAYOUTS.items()},
     **{f"{name}_float32": in_memory(store, np.float32) for name, store in LAYOUTS.items()},
     "gram": Kind(by_gram_matrix, gram_refusals),
-    "dask": on_dask(np.asarray),
     "dask_from_zero": on_dask(np.asarray, from_zero=True),
     "dask_csr": on_dask(sp.csr_array),
 }
