@@ -111,9 +111,10 @@ def test_duplicate_constant_empty_and_one_hot_columns(model, store):
 @each(EXACT, is_regressor)
 def test_constant_y(model):
     X, _ = data_for(model)
-    assert_allclose(
-        fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=0.11 * has("epsilon")(model)
-    )
+    # Any prediction within epsilon of y has no loss. Huber's epsilon is no such tube.
+    has_tube = has("epsilon")(model) and not isinstance(model, fastlin.HuberRegressor)
+    tube = model.epsilon if has_tube else 0
+    assert_allclose(fitted_scores(model, X, np.full(len(X), 0.3)), 0.3, atol=tube)
 
 
 @each(ALL)
@@ -194,9 +195,11 @@ def test_codes_for_missing_values_in_many_columns(loss, seed):
     rng, penalty = np.random.default_rng(seed), penalties.L2(1 / 300)
     X = rng.standard_normal((300, 20))
     y, is_missing = np.sign(X[:, 0] + rng.logistic(size=300)), rng.random(X.shape) < 0.005
-    fit = fastlin.solve(np.where(is_missing, 999_999_999, X), y, loss, penalty)
-    limit = fastlin.solve(np.where(is_missing, 5e3, X), y, loss, penalty)  # none is far yet
-    assert fit.objective == pytest.approx(limit.objective, rel=2e-3)
+    X[is_missing] = 999_999_999
+    fit = fastlin.solve(X, y, loss, penalty)
+    best = oracle.optimum_with_huge_entries(X, y, loss, penalty.alpha)
+    assert fit.converged
+    assert fit.objective == pytest.approx(best, rel=fit.gap + 1e-7)
 
 
 @pytest.mark.parametrize("seed", range(5))
