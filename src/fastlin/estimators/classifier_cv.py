@@ -1,6 +1,7 @@
 """Classifiers with the strength of the penalty chosen by cross-validation."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastlin.estimators.conventions import is_given
 from fastlin.estimators.inputs import read_features
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.logistic import LogisticRegression
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.scoring import Scorer
 from fastlin.estimators.splitting import read_folds
@@ -138,6 +140,7 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
         return Scorer(self._scoring(), sample_weight, routed.scorer).on_rows(X, labels)(self)
 
 
+@parameters
 class LogisticRegressionCV(Probabilities, _ClassifierCV):
     """`LogisticRegression`, with `alpha` and `l1_ratio` chosen by cross-validation along the path.
 
@@ -181,52 +184,28 @@ class LogisticRegressionCV(Probabilities, _ClassifierCV):
     1.0
     """
 
-    def __init__(
-        self,
-        *,
-        alphas: int | ArrayLike = N_STRENGTHS,
-        Cs: int | ArrayLike = "deprecated",
-        l1_ratios: ArrayLike | None = PURE_L2,
-        penalty: str = "deprecated",
-        link: str | losses.Link = "logit",
-        multi_class: str = "auto",
-        tol: float = 1e-6,
-        cv: Any = None,
-        scoring: Any = "warn",
-        one_standard_error: bool = False,
-        fit_intercept: bool = True,
-        class_weight: ClassWeight = None,
-        max_iter: int = 1000,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-        intercept_scaling: float | str = "deprecated",
-        verbose: int = 0,
-        refit: bool = True,
-        use_legacy_attributes: bool | str = "deprecated",
-        dual: bool | str = "deprecated",
-        solver: str = "auto",
-    ) -> None:
-        self.alphas = alphas
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.link = link
-        self.multi_class = multi_class
-        self.tol = tol
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.intercept_scaling = intercept_scaling
-        self.verbose = verbose
-        self.refit = refit
-        self.use_legacy_attributes = use_legacy_attributes
-        self.dual = dual
-        self.solver = solver
+    _: KW_ONLY
+    alphas: int | ArrayLike = N_STRENGTHS
+    Cs: int | ArrayLike = "deprecated"
+    l1_ratios: ArrayLike | None = PURE_L2
+    penalty: str = "deprecated"
+    link: str | losses.Link = "logit"
+    multi_class: str = "auto"
+    tol: float = 1e-6
+    cv: Any = None
+    scoring: Any = "warn"
+    one_standard_error: bool = False
+    fit_intercept: bool = True
+    class_weight: ClassWeight = None
+    max_iter: int = 1000
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+    intercept_scaling: float | str = "deprecated"
+    verbose: int = 0
+    refit: bool = True
+    use_legacy_attributes: bool | str = "deprecated"
+    dual: bool | str = "deprecated"
+    solver: str = "auto"
 
     def _base(self) -> LogisticRegression:
         plain: LogisticRegression = self._shared(LogisticRegression())
@@ -292,6 +271,7 @@ class LogisticRegressionCV(Probabilities, _ClassifierCV):
         )
 
 
+@parameters
 class LinearSVCCV(_ClassifierCV):
     """`LinearSVC`, with `C` and `l1_ratio` chosen by cross-validation along the path.
 
@@ -307,40 +287,22 @@ class LinearSVCCV(_ClassifierCV):
     1.0
     """
 
-    def __init__(
-        self,
-        *,
-        Cs: int | ArrayLike = N_STRENGTHS,
-        l1_ratios: ArrayLike | None = None,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        multi_class: str = "ovr",
-        tol: float | None = None,
-        cv: Any = None,
-        scoring: Any = None,
-        one_standard_error: bool = False,
-        fit_intercept: bool = True,
-        class_weight: ClassWeight = None,
-        max_iter: int = 1000,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.loss = loss
-        self.multi_class = multi_class
-        self.tol = tol
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    Cs: int | ArrayLike = N_STRENGTHS
+    l1_ratios: ArrayLike | None = None
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    multi_class: str = "ovr"
+    tol: float | None = None
+    cv: Any = None
+    scoring: Any = None
+    one_standard_error: bool = False
+    fit_intercept: bool = True
+    class_weight: ClassWeight = None
+    max_iter: int = 1000
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _grids(self) -> tuple[Floats, Floats]:
         Cs, alphas = super()._grids()

@@ -1,5 +1,6 @@
 """Features for models that are shared by all groups and adjusted for each."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +17,10 @@ from fastlin.data.sparse import SparseDesign
 from fastlin.estimators.calls import all_or_nothing
 from fastlin.estimators.coefficients import as_configured_csr
 from fastlin.estimators.inputs import in_fitted_order, note_names
+from fastlin.estimators.parameters import parameters
 
 
+@parameters
 class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Gives each row its features, and a copy of them in a block that belongs to its group.
 
@@ -48,9 +51,9 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
            [2., 4., 0., 0.]])
     """
 
-    def __init__(self, group_column: int | str | None = None, *, local_scale: float = 1.0) -> None:
-        self.group_column = group_column
-        self.local_scale = local_scale
+    group_column: int | str | None = None
+    _: KW_ONLY
+    local_scale: float = 1.0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

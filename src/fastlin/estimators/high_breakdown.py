@@ -1,6 +1,7 @@
 """Regression that ignores up to half of the rows, wherever they lie. These fits are searches."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from fastlin.estimators.inputs import (
     read_targets,
 )
 from fastlin.estimators.least_squares import LinearRegression
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Driver, Seed
 from fastlin.fitting.results import Fit
 from fastlin.robust.median import least_median_of_squares
@@ -83,6 +85,7 @@ class _Search(Estimator):
         return threads.team(self._n_threads(), 100 * X.size)  # a search reads X many times
 
 
+@parameters
 class LeastTrimmedSquares(LinearRegressor, _Search):
     """Searches for the fit that minimises the sum of the h smallest squared residuals.
 
@@ -119,20 +122,12 @@ class LeastTrimmedSquares(LinearRegressor, _Search):
     (array([2.]), array([1, 1, 1, 1, 1, 0, 0]))
     """
 
-    def __init__(
-        self,
-        h: int | None = None,
-        *,
-        reweight: bool = True,
-        fit_intercept: bool = True,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.h = h
-        self.reweight = reweight
-        self.fit_intercept = fit_intercept
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    h: int | None = None
+    _: KW_ONLY
+    reweight: bool = True
+    fit_intercept: bool = True
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     def _objective(self, smallest_squares: Floats) -> float:
         return float(smallest_squares.sum())
@@ -179,6 +174,7 @@ class LeastMedianOfSquares(LeastTrimmedSquares):
         return float(smallest_squares.max())
 
 
+@parameters
 class TruncatedSquaresRegressor(LinearRegressor, _Search):
     """Finds a local minimum of ``mean(min(rᵢ², C))`` plus the penalty of `ElasticNet`.
 
@@ -208,26 +204,15 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
     2.0
     """
 
-    def __init__(
-        self,
-        C: float | None = None,
-        *,
-        alpha: float = 0.0,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    C: float | None = None
+    _: KW_ONLY
+    alpha: float = 0.0
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    max_iter: int = 1000
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
@@ -254,6 +239,7 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
         return self
 
 
+@parameters
 class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorScore, _Search):  # type: ignore[misc]
     """Fits any regressor, drops the rows that it misses, readmits those that it fits, and repeats.
 
@@ -283,20 +269,12 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorScore, _Search):  # t
     array([21.])
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        threshold: float = 3.0,
-        max_iter: int = 100,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.threshold = threshold
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    estimator: Any = None
+    _: KW_ONLY
+    threshold: float = 3.0
+    max_iter: int = 100
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:

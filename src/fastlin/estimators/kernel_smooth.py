@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from fastlin.estimators.kernel_base import OTHERS, KernelModel
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.logistic import LogisticRegression
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Seed
 from fastlin.kernel import ridge
 from fastlin.kernel.expanded import Span
@@ -34,6 +36,7 @@ RIDGE_TOL = 1e-6
 JITTER = 1e-12  # of each diagonal entry, so that equal rows can be factored
 
 
+@parameters
 class KernelRidge(RegressorScore, KernelModel):
     """Minimises ``Σ sᵢ (yᵢ - f(xᵢ) - b)² + alpha ‖f‖²``.
 
@@ -67,33 +70,20 @@ class KernelRidge(RegressorScore, KernelModel):
     array([9.])
     """
 
+    alpha: float | ArrayLike = 1
+    _: KW_ONLY
+    kernel: Any = "linear"
+    gamma: float | str | None = None
+    degree: float = 3
+    coef0: float = 1
+    kernel_params: Mapping[str, Any] | None = None
+    fit_intercept: bool = False
+    n_components: int | None = None
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+
     _KERNELS = (*KernelModel._KERNELS, *OTHERS)
     _MOST_STIFFNESS = 1e10  # predictions then keep about six digits
-
-    def __init__(
-        self,
-        alpha: float | ArrayLike = 1,
-        *,
-        kernel: Any = "linear",
-        gamma: float | str | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: Mapping[str, Any] | None = None,
-        fit_intercept: bool = False,
-        n_components: int | None = None,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.fit_intercept = fit_intercept
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -196,6 +186,7 @@ class KernelRidge(RegressorScore, KernelModel):
         return self._scores(X)
 
 
+@parameters
 class KernelLogisticRegression(ClassifierScore, KernelModel):
     """Minimises ``(Σ sᵢ lossᵢ + ‖f‖² / (2 C)) / Σ sᵢ``, for the logistic or multinomial loss.
 
@@ -225,38 +216,22 @@ class KernelLogisticRegression(ClassifierScore, KernelModel):
     ['in', 'out']
     """
 
-    _MOST_STIFFNESS = 1e8  # past it, the jitter costs more than the default tolerance
+    _: KW_ONLY
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-6
+    max_iter: int = 1000
+    fit_intercept: bool = True
+    class_weight: ClassWeight = None
+    n_components: int | None = None
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        fit_intercept: bool = True,
-        class_weight: ClassWeight = None,
-        n_components: int | None = None,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.max_iter = max_iter
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _MOST_STIFFNESS = 1e8  # past it, the jitter costs more than the default tolerance
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,5 +1,6 @@
 """Support vector machines with kernels."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,11 @@ from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.inputs import read_targets
 from fastlin.estimators.kernel_machine import Machine
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Seed
 
 
+@parameters
 class SVC(ClassifierScore, Machine):
     """Minimises ``C Σ sᵢ max(0, 1 - yᵢ (f(xᵢ) + b)) + ‖f‖² / 2``, for each pair of classes.
 
@@ -68,44 +71,24 @@ class SVC(ClassifierScore, Machine):
     ['b']
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = "deprecated",
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        class_weight: ClassWeight = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        n_components: int | None = None,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool | str = "deprecated"
+    tol: float = 1e-4
+    cache_size: float = 200
+    class_weight: ClassWeight = None
+    verbose: bool = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    n_components: int | None = None
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -185,6 +168,7 @@ class SVC(ClassifierScore, Machine):
         return multiclass.labels(self.classes_, tally)
 
 
+@parameters
 class SVR(RegressorScore, Machine):
     """Minimises ``C Σ sᵢ max(0, |yᵢ - f(xᵢ) - b| - epsilon) + ‖f‖² / 2``.
 
@@ -197,38 +181,21 @@ class SVR(RegressorScore, Machine):
     array([1000.9])
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        n_components: int | None = None,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-4
+    C: float = 1.0
+    epsilon: float = 0.1
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool = False
+    max_iter: int = -1
+    n_components: int | None = None
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

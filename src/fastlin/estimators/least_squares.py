@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastlin.data.dataset import Dataset
 from fastlin.data.dense import DenseDesign
 from fastlin.estimators.base import ConvexRegressor, Objective
 from fastlin.estimators.coefficients import as_configured_csr
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.paths import enet_path, lasso_path
 from fastlin.fitting.driver import Seed
 from fastlin.fitting.results import Fit
@@ -21,6 +23,7 @@ from fastlin.fitting.results import Fit
 SQUARED = losses.Squared()
 
 
+@parameters
 class LinearRegression(ConvexRegressor):
     """Ordinary least squares: minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)²``.
 
@@ -55,22 +58,14 @@ class LinearRegression(ConvexRegressor):
     array([7.])
     """
 
-    _takes_many_targets = True
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    tol: float = 1e-6
+    n_jobs: int | None = None
+    positive: bool = False
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
+    _takes_many_targets = True
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         return [Objective(SQUARED, None, 2 * total_weight)] * n_targets
@@ -106,6 +101,7 @@ class LinearRegression(ConvexRegressor):
         return super().__getstate__()
 
 
+@parameters
 class Ridge(ConvexRegressor):
     """Minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² + alpha ‖w‖²``.
 
@@ -137,32 +133,19 @@ class Ridge(ConvexRegressor):
     array([1.5])
     """
 
-    _takes_many_targets = True
+    alpha: float | ArrayLike = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = 1e-6
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        alpha: float | ArrayLike = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-6,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _takes_many_targets = True
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         if np.ndim(self.alpha) == 0:
@@ -183,6 +166,7 @@ class Ridge(ConvexRegressor):
             self.coef_ = fits[0].coef
 
 
+@parameters
 class ElasticNet(ConvexRegressor):
     """Minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² / (2 Σ sᵢ) + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)``.
 
@@ -218,41 +202,25 @@ class ElasticNet(ConvexRegressor):
     array([1.5])
     """
 
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    precompute: Any = False
+    max_iter: int = 1000
+    copy_X: bool = True
+    tol: float = 1e-6
+    warm_start: bool = False
+    positive: bool = False
+    random_state: Seed | None = None
+    selection: str = "cyclic"
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _takes_many_targets = True
     # `check_input` is an argument of fit, but no metadata to route.
     __metadata_request__fit: ClassVar = {"check_input": "$UNUSED$"}
-    path: Any = staticmethod(enet_path)
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Seed | None = None,
-        selection: str = "cyclic",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    path: ClassVar[Any] = staticmethod(enet_path)
 
     def fit(
         self,
@@ -284,7 +252,19 @@ class ElasticNet(ConvexRegressor):
         return as_configured_csr(np.atleast_2d(self.coef_))
 
 
-class Lasso(ElasticNet):
+@parameters
+class _LassoOrder:
+    """Puts `copy_X` before `max_iter`, where scikit-learn's lasso has it and its net does not."""
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    precompute: Any = False
+    copy_X: bool = True
+
+
+@parameters
+class Lasso(ElasticNet, _LassoOrder):
     """Minimises ``Σ sᵢ (yᵢ - xᵢ·w - b)² / (2 Σ sᵢ) + alpha ‖w‖₁``.
 
     It is `ElasticNet` with ``l1_ratio=1``, and has the same other parameters and attributes.
@@ -296,36 +276,6 @@ class Lasso(ElasticNet):
     array([2.])
     """
 
-    path = staticmethod(lasso_path)
+    l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-6,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Seed | None = None,
-        selection: str = "cyclic",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+    path = staticmethod(lasso_path)

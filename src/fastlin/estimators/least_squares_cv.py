@@ -1,7 +1,8 @@
 """The lasso and the elastic net, with the strength chosen by cross-validation."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
 from fastlin.estimators.least_squares import LinearRegression
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.paths import enet_path, lasso_path
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.scoring import Scorer
@@ -98,6 +100,7 @@ def read_problem(
     return X, columns[0] if targets.ndim == 1 else np.column_stack(columns), weights
 
 
+@parameters
 class ElasticNetCV(LinearRegressor, CrossValidating):
     """`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation along the path.
 
@@ -134,44 +137,25 @@ class ElasticNetCV(LinearRegressor, CrossValidating):
     0.1
     """
 
-    path: Any = staticmethod(enet_path)
+    _: KW_ONLY
+    l1_ratio: float | ArrayLike = 0.5
+    eps: float = 1e-3
+    alphas: int | ArrayLike = 100
+    fit_intercept: bool = True
+    precompute: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-6
+    cv: Any = None
+    scoring: Any = None
+    one_standard_error: bool = False
+    copy_X: bool = True
+    verbose: int = 0
+    n_jobs: int | None = None
+    positive: bool = False
+    random_state: Seed | None = None
+    selection: str = "cyclic"
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: float | ArrayLike = 0.5,
-        eps: float = 1e-3,
-        alphas: int | ArrayLike = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-6,
-        cv: Any = None,
-        scoring: Any = None,
-        one_standard_error: bool = False,
-        copy_X: bool = True,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Seed | None = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.copy_X = copy_X
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    path: ClassVar[Any] = staticmethod(enet_path)
 
     @fitting
     def fit(
@@ -216,6 +200,7 @@ class ElasticNetCV(LinearRegressor, CrossValidating):
         return np.asarray(-np.squeeze(self.cv_scores_))
 
 
+@parameters
 class LassoCV(ElasticNetCV):
     """`ElasticNetCV` with ``l1_ratio=1``.
 
@@ -227,40 +212,6 @@ class LassoCV(ElasticNetCV):
     array([1., 0.])
     """
 
-    path = staticmethod(lasso_path)
-    l1_ratio = 1.0
+    l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]
 
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: int | ArrayLike = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-6,
-        cv: Any = None,
-        scoring: Any = None,
-        one_standard_error: bool = False,
-        copy_X: bool = True,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Seed | None = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.copy_X = copy_X
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    path = staticmethod(lasso_path)

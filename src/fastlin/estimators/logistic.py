@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fastlin.estimators.classifier import ConvexClassifier, Probabilities, penal
 from fastlin.estimators.conventions import is_given
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import ClassWeight, Labels
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Seed
 from fastlin.fitting.results import Fit
 from fastlin.objective.rates import refuse_negative
@@ -29,6 +31,7 @@ LINKS: dict[str, losses.Link] = {
 }
 
 
+@parameters
 class LogisticRegression(Probabilities, ConvexClassifier):
     """Minimises ``(Σ sᵢ lossᵢ + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)) / Σ sᵢ``.
 
@@ -77,44 +80,24 @@ class LogisticRegression(Probabilities, ConvexClassifier):
     array([[0.25, 0.75]])
     """
 
-    def __init__(
-        self,
-        penalty: str | None = "deprecated",
-        *,
-        alpha: float = 1.0,
-        C: float | str = "deprecated",
-        l1_ratio: float | None = 0.0,
-        link: str | losses.Link = "logit",
-        multi_class: str = "auto",
-        dual: bool | str = "deprecated",
-        tol: float = 1e-6,
-        fit_intercept: bool = True,
-        intercept_scaling: float | str = "deprecated",
-        class_weight: ClassWeight = None,
-        random_state: Seed | None = None,
-        solver: str = "auto",
-        max_iter: int = 1000,
-        verbose: int = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.link = link
-        self.multi_class = multi_class
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    alpha: float = 1.0
+    C: float | str = "deprecated"
+    l1_ratio: float | None = 0.0
+    link: str | losses.Link = "logit"
+    multi_class: str = "auto"
+    dual: bool | str = "deprecated"
+    tol: float = 1e-6
+    fit_intercept: bool = True
+    intercept_scaling: float | str = "deprecated"
+    class_weight: ClassWeight = None
+    random_state: Seed | None = None
+    solver: str = "auto"
+    max_iter: int = 1000
+    verbose: int = 0
+    warm_start: bool = False
+    n_jobs: int | None = None
 
     def _loss(self) -> losses.Link:
         if isinstance(self.link, losses.Link):
@@ -158,6 +141,7 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         return self._loss(), Labels.among(self.classes_, self, y, None, n_rows).signs(1, 0)
 
 
+@parameters
 class NoisyOrClassifier(Probabilities, ConvexClassifier):
     """Each cause that is present makes the outcome happen with its own, independent probability.
 
@@ -191,30 +175,17 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
     (array([0.5]), 0.5)
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.0,
-        *,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        multi_class: str = "ovr",
-        class_weight: ClassWeight = None,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    alpha: float = 0.0
+    _: KW_ONLY
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    multi_class: str = "ovr"
+    class_weight: ClassWeight = None
+    tol: float = 1e-6
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

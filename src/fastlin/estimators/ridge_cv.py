@@ -1,6 +1,7 @@
 """Ridge regression, with alpha chosen by exact leave-one-out or by folds."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastlin.estimators.calls import fitting
 from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.least_squares import Ridge
 from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.scoring import Scorer, choose
 from fastlin.estimators.splitting import read_folds
@@ -33,6 +35,7 @@ class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X
 
 
+@parameters
 class RidgeCV(LinearRegressor, CrossValidating):
     """`Ridge`, with `alpha` chosen by exact leave-one-out cross-validation, or by folds.
 
@@ -69,36 +72,17 @@ class RidgeCV(LinearRegressor, CrossValidating):
     0.1
     """
 
-    alpha_: Any
-    best_score_: Any
-    cv_scores_: Floats
-    coef_path_: Floats
-    intercept_path_: Floats
-
-    def __init__(
-        self,
-        alphas: ArrayLike = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        gcv_mode: str | None = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-        one_standard_error: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.one_standard_error = one_standard_error
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    alphas: ArrayLike = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    fit_intercept: bool = True
+    scoring: Any = None
+    cv: Any = None
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+    one_standard_error: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -140,13 +124,17 @@ class RidgeCV(LinearRegressor, CrossValidating):
             winners = [choose(curve, alphas[None], self.one_standard_error) for curve in scores]
             _, best, means = map(list, zip(*winners, strict=True))
             self._fit_path(data, Y, weights, best)
+        self.alpha_: Any
+        self.best_score_: Any
         if len(best) > 1:
             self.alpha_, self.best_score_ = alphas[best], np.array(means)
         else:
             self.alpha_, self.best_score_ = float(alphas[best[0]]), means[0]
-        self.cv_scores_ = np.mean(scores, axis=0)
+        self.cv_scores_: Floats = np.mean(scores, axis=0)
         if not has_folds:
             self.cv_scores_ = self.cv_scores_.mean(axis=2, keepdims=True)
+        self.coef_path_: Floats
+        self.intercept_path_: Floats
         if targets.ndim == 1:
             self.intercept_, self.intercept_path_ = self.intercept_[0], self.intercept_path_[:, 0]
         if Y.shape[1] == 1:  # scikit-learn flattens a single column of targets here

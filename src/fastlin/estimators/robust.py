@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastlin.data.prediction import linear_scores
 from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import StartLike, make_driver
 from fastlin.fitting.results import Fit
 from fastlin.robust import huber
@@ -21,6 +23,7 @@ from fastlin.robust import huber
 INTERPOLATING = 0.5  # columns for each row, from which the scale of Huber's fit is likely to be 0
 
 
+@parameters
 class LADRegressor(ConvexRegressor):
     """Least absolute deviations: minimises ``Σ sᵢ |yᵢ - xᵢ·w - b| / Σ sᵢ`` plus a penalty.
 
@@ -46,31 +49,21 @@ class LADRegressor(ConvexRegressor):
     array([2.])
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.0,
-        *,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    alpha: float = 0.0
+    _: KW_ONLY
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         return [Objective(losses.Absolute(), penalties.ElasticNet(self.alpha, self.l1_ratio))]
 
 
+@parameters
 class QuantileRegressor(ConvexRegressor):
     """Minimises the weighted mean of `losses.Quantile`, plus the penalty of `ElasticNet`.
 
@@ -97,38 +90,25 @@ class QuantileRegressor(ConvexRegressor):
     array([9.])
     """
 
-    def __init__(
-        self,
-        *,
-        quantile: float = 0.5,
-        alpha: float = 1.0,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        solver: str = "highs",
-        solver_options: Any = None,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.quantile = quantile
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.solver_options = solver_options
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    quantile: float = 0.5
+    alpha: float = 1.0
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    solver: str = "highs"
+    solver_options: Any = None
+    tol: float = 1e-6
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         penalty = penalties.ElasticNet(self.alpha, self.l1_ratio)
         return [Objective(losses.Quantile(self.quantile), penalty)]
 
 
+@parameters
 class HuberRegressor(LinearRegressor):
     """Minimises ``Σ sᵢ (scale + scale H(rᵢ / scale)) + alpha ‖w‖²`` over w, b and the scale.
 
@@ -162,26 +142,15 @@ class HuberRegressor(LinearRegressor):
     array([1.])
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 1.35,
-        max_iter: int = 100,
-        alpha: float = 1e-4,
-        warm_start: bool = False,
-        fit_intercept: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.epsilon = epsilon
-        self.max_iter = max_iter
-        self.alpha = alpha
-        self.warm_start = warm_start
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    epsilon: float = 1.35
+    max_iter: int = 100
+    alpha: float = 1e-4
+    warm_start: bool = False
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,5 +1,6 @@
 """Linear models trained by stochastic gradient descent, in memory or on a stream."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,11 +16,12 @@ from fastlin.estimators.classifier import LinearClassifier
 from fastlin.estimators.coefficients import Sparsifiable
 from fastlin.estimators.inputs import read_features, read_targets
 from fastlin.estimators.labels import ClassWeight, Labels
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
-from fastlin.fitting.driver import Seed
 from fastlin.solvers.stochastic.run import Run
 
 
+@parameters
 class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     """Descends ``Σ sᵢ loss(yᵢ, xᵢ·w + b) / n + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)``, row by row.
 
@@ -68,52 +70,11 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     array([50.])
     """
 
-    _LOSSES = REGRESSION_LOSSES
+    _: KW_ONLY
+    warm_start: bool = False
+    average: bool | int = False
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: Seed | None = None,
-        learning_rate: str = "auto",
-        eta0: float = 0.01,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.average = average
+    _LOSSES = REGRESSION_LOSSES
 
     @fitting
     def fit(
@@ -170,6 +131,7 @@ def _has_probabilities(model: SGDClassifier) -> bool:
     return model.loss in ("log_loss", "modified_huber")
 
 
+@parameters
 class SGDClassifier(LinearClassifier, StochasticModel):
     """`SGDRegressor` for classes, one against the rest if there are more than two.
 
@@ -200,6 +162,14 @@ class SGDClassifier(LinearClassifier, StochasticModel):
     ['old', 'new']
     """
 
+    loss: str = "hinge"
+    _: KW_ONLY
+    power_t: float = 0.5
+    class_weight: ClassWeight = None
+    multi_class: str = "ovr"
+    warm_start: bool = False
+    average: bool | int = False
+
     _LOSSES: ClassVar = {
         "hinge": lambda epsilon: losses.Hinge(),
         "log_loss": lambda epsilon: losses.Logistic(),
@@ -207,55 +177,6 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         "squared_hinge": lambda epsilon: losses.SquaredHinge(),
         **REGRESSION_LOSSES,
     }
-
-    def __init__(
-        self,
-        loss: str = "hinge",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: Seed | None = None,
-        learning_rate: str = "auto",
-        eta0: float = 0.01,
-        power_t: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: ClassWeight = None,
-        multi_class: str = "ovr",
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.class_weight = class_weight
-        self.multi_class = multi_class
-        self.warm_start = warm_start
-        self.average = average
 
     @fitting
     def fit(

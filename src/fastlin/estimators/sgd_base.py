@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +18,9 @@ from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearModel
 from fastlin.estimators.coefficients import as_dense
 from fastlin.estimators.inputs import admit_new_levels, count_coefficients, read_features
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting import progress
+from fastlin.fitting.driver import Seed
 from fastlin.fitting.results import Fit
 from fastlin.objective.certificate import certify
 from fastlin.objective.iterate import Iterate
@@ -33,26 +36,31 @@ REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
 }
 
 
+@parameters
 class StochasticModel(LinearModel):
+    """Has the parameters that both estimators begin with. `_runs` holds a `Run` for each model."""
+
+    loss: str = "squared_error"
+    _: KW_ONLY
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float | None = 0.15
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    verbose: int = 0
+    epsilon: float = 0.1
+    n_jobs: int | None = None
+    random_state: Seed | None = None
+    learning_rate: str = "auto"
+    eta0: float = 0.01
+    power_t: float = 0.25
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+
     _LOSSES: ClassVar[dict[str, Callable[[float], losses.Loss]]]
-    loss: str
-    penalty: str | None
-    alpha: float
-    l1_ratio: float | None
-    max_iter: int
-    tol: float | None
-    shuffle: bool
-    epsilon: float
-    random_state: Any
-    learning_rate: str
-    eta0: float
-    power_t: float
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    warm_start: bool
-    average: bool | int
-    _runs: list[Run]
 
     def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
         """The score on held-out rows that early stopping follows."""
@@ -113,15 +121,15 @@ class StochasticModel(LinearModel):
         eta0 = checks.check_number("eta0", self.eta0, is_open=name not in ("auto", "optimal"))
         power = checks.check_number("power_t", self.power_t, -math.inf)
         tol = None if self.tol is None else checks.check_number("tol", self.tol)
+        average = vars(self)["average"]
+        first_averaged = checks.check_number(
+            "average", int(average) if isinstance(average, bool | np.bool_) else average
+        )
         return Training(
             Schedule(name, eta0, power, self.alpha),
             np.random.default_rng(seed),
             checks.check_flag("shuffle", self.shuffle),
-            checks.check_number(
-                "average",
-                int(self.average) if isinstance(self.average, bool | np.bool_) else self.average,
-            )
-            or math.inf,
+            first_averaged or math.inf,
             None if is_partial else tol,
             checks.check_count("n_iter_no_change", self.n_iter_no_change),
         )
@@ -202,7 +210,8 @@ class StochasticModel(LinearModel):
 
             counts, are_done, reached = zip(*threads.map_tasks(train, len(runs)), strict=True)
         coefs, intercepts = zip(*(run.model(averaged=True) for run in runs), strict=True)
-        self._runs, self.coef_, self.intercept_ = runs, np.array(coefs), np.array(intercepts)
+        self._runs: list[Run] = runs
+        self.coef_, self.intercept_ = np.array(coefs), np.array(intercepts)
         self.n_iter_, self.t_ = max(counts), 1.0 + max(run.n_steps for run in runs)
         self.objective_ = sum(found.objective for found in reached)
         self.gap_ = max(found.gap / (found.objective or 1.0) for found in reached)

@@ -1,8 +1,9 @@
 """Unpenalised fits on a chosen subset of the features: forward selection, and the L0 models."""
 
-from typing import Any
+from dataclasses import KW_ONLY
 
 from fastlin.estimators.labels import ClassWeight
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.subset_base import BestSubset, Forward, SubsetClassifier, SubsetRegressor
 
 
@@ -49,28 +50,8 @@ class ForwardSelectionRegressor(Forward, SubsetRegressor):
     array([3, 7])
     """
 
-    def __init__(
-        self,
-        n_features_to_select: int | None = None,
-        *,
-        criterion: str = "ebic",
-        alpha: float | None = None,
-        level: float = 0.05,
-        cv: Any = None,
-        backward: bool = False,
-        fit_intercept: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.criterion = criterion
-        self.alpha = alpha
-        self.level = level
-        self.cv = cv
-        self.backward = backward
-        self.fit_intercept = fit_intercept
-        self.n_jobs = n_jobs
 
-
+@parameters
 class ForwardSelectionClassifier(Forward, SubsetClassifier):
     """`ForwardSelectionRegressor` for logistic regression. Candidates are ranked by score tests.
 
@@ -88,30 +69,9 @@ class ForwardSelectionClassifier(Forward, SubsetClassifier):
     array([3, 7])
     """
 
-    def __init__(
-        self,
-        n_features_to_select: int | None = None,
-        *,
-        criterion: str = "ebic",
-        alpha: float | None = None,
-        level: float = 0.05,
-        cv: Any = None,
-        backward: bool = False,
-        fit_intercept: bool = True,
-        n_jobs: int | None = None,
-        multi_class: str = "ovr",
-        class_weight: ClassWeight = None,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.criterion = criterion
-        self.alpha = alpha
-        self.level = level
-        self.cv = cv
-        self.backward = backward
-        self.fit_intercept = fit_intercept
-        self.n_jobs = n_jobs
-        self.multi_class = multi_class
-        self.class_weight = class_weight
+    _: KW_ONLY
+    multi_class: str = "ovr"
+    class_weight: ClassWeight = None
 
 
 class L0Regressor(BestSubset, SubsetRegressor):
@@ -144,22 +104,8 @@ class L0Regressor(BestSubset, SubsetRegressor):
     array([3, 7])
     """
 
-    def __init__(
-        self,
-        n_features_to_select: int | None = None,
-        *,
-        alpha: float | None = None,
-        criterion: str = "ebic",
-        fit_intercept: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.alpha = alpha
-        self.criterion = criterion
-        self.fit_intercept = fit_intercept
-        self.n_jobs = n_jobs
 
-
+@parameters
 class L0Classifier(BestSubset, SubsetClassifier):
     """`L0Regressor` for logistic regression, with classes as in `ForwardSelectionClassifier`.
 
@@ -172,21 +118,6 @@ class L0Classifier(BestSubset, SubsetClassifier):
     array([3, 7])
     """
 
-    def __init__(
-        self,
-        n_features_to_select: int | None = None,
-        *,
-        alpha: float | None = None,
-        criterion: str = "ebic",
-        fit_intercept: bool = True,
-        n_jobs: int | None = None,
-        multi_class: str = "ovr",
-        class_weight: ClassWeight = None,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.alpha = alpha
-        self.criterion = criterion
-        self.fit_intercept = fit_intercept
-        self.n_jobs = n_jobs
-        self.multi_class = multi_class
-        self.class_weight = class_weight
+    _: KW_ONLY
+    multi_class: str = "ovr"
+    class_weight: ClassWeight = None

@@ -1,6 +1,7 @@
 """What the estimators that choose features share: the search, and the fit on what it chose."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from fastlin.estimators.inputs import (
     read_targets,
 )
 from fastlin.estimators.labels import Labels
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.routing import CrossValidating
 from fastlin.estimators.splitting import read_folds
 from fastlin.fitting.driver import Bounds, Driver
@@ -270,9 +272,19 @@ class SubsetClassifier(Probabilities, Selecting):
         return self
 
 
+@parameters
 class Forward(Selecting):
-    level: float
-    backward: bool
+    """The parameters and the search of forward selection."""
+
+    n_features_to_select: int | None = None
+    _: KW_ONLY
+    criterion: str = "ebic"
+    alpha: float | None = None
+    level: float = 0.05
+    cv: Any = None
+    backward: bool = False
+    fit_intercept: bool = True
+    n_jobs: int | None = None
 
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
@@ -313,7 +325,17 @@ class Forward(Selecting):
         self.order_, self.scores_, self.steps_ = found
 
 
+@parameters
 class BestSubset(Selecting):
+    """The parameters and the search of the L0 models."""
+
+    n_features_to_select: int | None = None
+    _: KW_ONLY
+    alpha: float | None = None
+    criterion: str = "ebic"
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+
     def _search(
         self, subsets: Subsets, sample: Sample, size: int | None
     ) -> tuple[Subset, list[Step]]:

@@ -1,6 +1,7 @@
 """Linear support vector machines, with a free intercept."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import ConvexRegressor, Objective
 from fastlin.estimators.classifier import ConvexClassifier, penalty_of
 from fastlin.estimators.labels import ClassWeight
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Seed
 from fastlin.fitting.results import Fit
 
@@ -26,6 +28,7 @@ def _objective(
     return Objective(loss, penalty_of(name, C, ratio, total_weight), C * total_weight)
 
 
+@parameters
 class LinearSVC(ConvexClassifier):
     """Minimises ``C Σ sᵢ loss(yᵢ (xᵢ·w + b)) + r ‖w‖₁ + (1 - r) ‖w‖² / 2``.
 
@@ -59,40 +62,22 @@ class LinearSVC(ConvexClassifier):
     (array([[0.5]]), array([-10.5]))
     """
 
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: bool | str = "auto",
-        tol: float | None = None,
-        C: float = 1.0,
-        l1_ratio: float | None = None,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: ClassWeight = None,
-        verbose: int = 0,
-        random_state: Seed | None = None,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    _: KW_ONLY
+    dual: bool | str = "auto"
+    tol: float | None = None
+    C: float = 1.0
+    l1_ratio: float | None = None
+    multi_class: str = "ovr"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: ClassWeight = None
+    verbose: int = 0
+    random_state: Seed | None = None
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
 
     def _objective(self, total_weight: float) -> Objective:
         kinds = {"hinge": losses.Hinge, "squared_hinge": losses.SquaredHinge}
@@ -103,6 +88,7 @@ class LinearSVC(ConvexClassifier):
         return n_iter
 
 
+@parameters
 class LinearSVR(ConvexRegressor):
     """Minimises ``C Σ sᵢ loss(yᵢ - xᵢ·w - b) + r ‖w‖₁ + (1 - r) ‖w‖² / 2``.
 
@@ -134,36 +120,20 @@ class LinearSVR(ConvexRegressor):
     array([1003.])
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.0,
-        tol: float | None = None,
-        C: float = 1.0,
-        l1_ratio: float = 0.0,
-        loss: str = "epsilon_insensitive",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        dual: bool | str = "auto",
-        verbose: int = 0,
-        random_state: Seed | None = None,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    epsilon: float = 0.0
+    tol: float | None = None
+    C: float = 1.0
+    l1_ratio: float = 0.0
+    loss: str = "epsilon_insensitive"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    dual: bool | str = "auto"
+    verbose: int = 0
+    random_state: Seed | None = None
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         kinds = {
