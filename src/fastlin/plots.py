@@ -22,8 +22,9 @@ from fastlin.fitting.results import Path
 
 __all__ = ["CVCurveDisplay", "ConvergenceDisplay", "PathDisplay", "ResidualsDisplay"]
 
-MOST_LABELLED = 10
-OUTLYING = 2.5  # robust standard deviations
+MOST_LABELLED = 10  # lines in a legend, as matplotlib's default cycle has ten colours
+OUTLYING = 2.5  # robust standard deviations; about 1% of normal errors are larger
+NORMAL_MAD = 1.4826  # a normal's standard deviation over its median absolute deviation
 
 
 class _Display(ABC):
@@ -38,7 +39,7 @@ class _Display(ABC):
 
 
 def _grid(model: Any) -> tuple[Any, int, str, float]:
-    """A fitted CV model's values for the chosen l1_ratio, its place, their name, and the winner."""
+    """A CV model's grid, the place of its chosen l1_ratio, the parameter's name, and its value."""
     if not hasattr(model, "cv_scores_"):
         raise ValueError(f"This plot needs a fitted CV estimator, such as LassoCV; got {model!r}.")
     ratio = int(np.nanmax(scored_folds(model.cv_scores_).mean(axis=2), axis=1).argmax())
@@ -93,7 +94,7 @@ class PathDisplay(_Display):
         width, table = self.coefs.shape[-1], self.coefs.reshape(len(self.values), -1)
         sizes = np.abs(table).max(axis=0)
         named, rest = np.split(np.argsort(-sizes)[: np.count_nonzero(sizes)], [MOST_LABELLED])
-        # One line with breaks, as there may be thousands.
+        # The unnamed paths are drawn as one line with breaks, as there may be thousands of them.
         broken = np.pad(table[:, rest].T, ((0, 0), (0, 1)), constant_values=np.nan).ravel()
         ax.plot(
             np.tile(np.append(self.values, np.nan), len(rest)), broken, color="0.8", linewidth=0.6
@@ -140,10 +141,8 @@ class CVCurveDisplay(_Display):
         return cls(values, scored_folds(model.cv_scores_)[ratio], parameter, chosen).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        means, errors = (
-            self.scores.mean(axis=1),
-            self.scores.std(axis=1) / np.sqrt(max(self.scores.shape[1] - 1, 1)),
-        )
+        means = self.scores.mean(axis=1)
+        errors = self.scores.std(axis=1) / np.sqrt(max(self.scores.shape[1] - 1, 1))
         (self.line_,) = ax.plot(self.values, means, marker=".")
         ax.fill_between(self.values, means - errors, means + errors, alpha=0.2)
         ax.set_ylabel("held-out score (higher is better)")
@@ -210,7 +209,7 @@ class ResidualsDisplay(_Display):
     ) -> Self:
         guesses = checks.check_vector("predictions", predictions)
         residuals = checks.check_vector("y", y, len(guesses), "row") - guesses
-        scale = scale or 1.4826 * float(np.median(np.abs(residuals)))  # a normal's, from its median
+        scale = scale or NORMAL_MAD * float(np.median(np.abs(residuals)))
         return cls(guesses, residuals, np.abs(residuals) > OUTLYING * scale).plot(ax)
 
     def _draw(self, ax: Axes) -> None:

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import sklearn.exceptions
@@ -21,8 +22,8 @@ from fastlin.data.dataset import Dataset
 from fastlin.data.prediction import linear_scores
 from fastlin.estimators.calls import fitting, on_dask, predicting
 from fastlin.estimators.coefficients import Coefficients, as_dense
-from fastlin.estimators.frames import against_baselines
-from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.frames import PACKAGE, against_baselines
+from fastlin.estimators.inputs import read_dataset, read_features, read_targets, sum_of_weights
 from fastlin.fitting import progress, results
 from fastlin.fitting.driver import Driver, StartLike, make_driver
 from fastlin.fitting.many import solve_each
@@ -34,12 +35,12 @@ from fastlin.penalties import Penalty
 
 
 class ConvergenceWarning(results.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):  # type: ignore[misc]
-    """Caught by a filter on either library's class."""
+    """Caught by a filter on either fastlin's warning or scikit-learn's."""
 
 
 def warn_of(complaint: str) -> None:
     if complaint:
-        warnings.warn(complaint, ConvergenceWarning, stacklevel=3)
+        warnings.warn(complaint, ConvergenceWarning, skip_file_prefixes=(PACKAGE,))
 
 
 class Objective(NamedTuple):
@@ -50,20 +51,54 @@ class Objective(NamedTuple):
     scale: float = 1.0
 
 
+class Certified(Protocol):
+    """A solution, with its relative gap."""
+
+    @property
+    def objective(self) -> float: ...
+    @property
+    def gap(self) -> float: ...
+    @property
+    def converged(self) -> bool: ...
+
+
 class Estimator(CallbackSupportMixin, AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
+    """The base of every model. A subclass declares its parameters with `@parameters`."""
+
     n_jobs: int | None
+    _takes_many_targets = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._takes_many_targets
         return tags
 
     def _n_threads(self) -> int | None:
         return checks.check_threads("n_jobs", self.n_jobs)
 
+    def _team(self, n_entries: int) -> AbstractContextManager[None]:
+        """Threads for the enclosed work, which reads about this many numbers."""
+        return threads.team(self._n_threads(), n_entries)
+
+    def _chosen_seed(self) -> int:
+        """Without a `random_state` the seed is fixed, so that fits can be repeated."""
+        return 0 if self.random_state is None else checks.check_seed(self.random_state)
+
     def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
-        """The attributes that would make it the model of this iteration, if there are such."""
+        """For callbacks, the fitted attributes at this iteration. None if it is no whole model."""
         return None
+
+    def _certify(self, fits: Sequence[Certified], scales: Sequence[float] | None = None) -> None:
+        """Several fits count as one model, whose objective is the sum of theirs times `scales`."""
+        scales = scales or [1.0] * len(fits)
+        if len(fits) == 1:  # the generators below would slow a small fit
+            self.objective_, self.gap_ = fits[0].objective * scales[0], fits[0].gap
+            self.converged_ = bool(fits[0].converged)
+            return
+        self.objective_ = sum(fit.objective * by for fit, by in zip(fits, scales, strict=True))
+        self.gap_ = max(fit.gap for fit in fits)
+        self.converged_ = all(fit.converged for fit in fits)
 
     def _new_rows(self, X: MatrixLike, fitted_attribute: str) -> MatrixLike:
         if not hasattr(self, fitted_attribute):
@@ -78,23 +113,28 @@ def checked_targets(X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> A
     return checks.complete_array("y", y)
 
 
-class RegressorScore(RegressorMixin):  # type: ignore[misc]
+class _Score:
+    """scikit-learn's `score`, with the checks of a fit, and also on Dask."""
+
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R²."""
+        """R² for a regressor, and the accuracy for a classifier."""
         if checks.is_dask(X):
             return float(on_dask().score(self, X, y, sample_weight))
-        return float(super().score(X, checked_targets(X, y, sample_weight), sample_weight))
+        y = checked_targets(X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))  # type: ignore[misc]
 
 
-class ClassifierScore(ClassifierMixin):  # type: ignore[misc]
-    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy."""
-        if checks.is_dask(X):
-            return float(on_dask().score(self, X, y, sample_weight))
-        return float(super().score(X, checked_targets(X, y, sample_weight), sample_weight))
+class RegressorScore(_Score, RegressorMixin):  # type: ignore[misc]
+    """Marks a regressor."""
+
+
+class ClassifierScore(_Score, ClassifierMixin):  # type: ignore[misc]
+    """Marks a classifier."""
 
 
 class LinearModel(Estimator):
+    """A model whose scores are ``X @ coef_.T + intercept_``."""
+
     coef_: Any = Coefficients()
     intercept_: Any
     fit_intercept: bool
@@ -174,10 +214,10 @@ class LinearModel(Estimator):
         X = self._new_rows(X, "coef_")
         n_rows, levels = X.shape[0], vars(self).get("_levels", {})
         weights = checks.optional_weights(sample_weight, n_rows)
-        total = n_rows if weights is None else float(weights.sum())
+        total = sum_of_weights(weights, n_rows)
         loss, targets = self._likelihood(y, n_rows)
         names = np.array(getattr(self, "coef_names_", [f"x{j}" for j in range(X.shape[1])]))
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             rows, shares = read_dataset(X), None if weights is None else weights / total
             data = Centred(rows.full_design, shares, self.fit_intercept)
             coef, intercept, kept = against_baselines(
@@ -202,23 +242,12 @@ class LinearModel(Estimator):
             )
 
     def _likelihood(self, y: ArrayLike, n_rows: int) -> tuple[Loss, ArrayLike]:
-        """The loss whose plain minimum this fit is, and y as it reads it. Raises if none is."""
+        """For `summary`, the fit's loss and targets. Raises unless it maximised a likelihood."""
         raise ValueError(
             f"summary refuses {type(self).__name__}: the errors and p-values of a penalised, "
             "bounded or robust fit would be invalid. Use LinearRegression, or "
             "LogisticRegression(alpha=0)."
         )
-
-    def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:
-        """Several fits count as one model, whose objective is the sum of theirs."""
-        if len(fits) == 1:  # a small fit would notice the generators below
-            [fit], [by] = fits, scales
-            self.objective_, self.gap_ = fit.objective * by, fit.gap
-            self.converged_ = bool(fit.converged)
-            return
-        self.objective_ = sum(fit.objective * by for fit, by in zip(fits, scales, strict=True))
-        self.gap_ = max(fit.gap for fit in fits)
-        self.converged_ = all(fit.converged for fit in fits)
 
 
 class LinearRegressor(RegressorScore, LinearModel):
@@ -229,14 +258,10 @@ class LinearRegressor(RegressorScore, LinearModel):
 
 
 class ConvexRegressor(LinearRegressor):
-    _takes_many_targets = False
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = self._takes_many_targets
-        return tags
+    """A regressor that is a convex loss plus a penalty. A subclass gives `_objectives`."""
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
+        """What the parameters mean: the objective of each target."""
         raise NotImplementedError
 
     def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
@@ -255,13 +280,14 @@ class ConvexRegressor(LinearRegressor):
         """
         X = read_features(self, X, is_fit=True)
         targets = read_targets(self, y, many=self._takes_many_targets)
+        weights = checks.optional_weights(sample_weight, X.shape[0])
+        return self._fit_rows(X, targets, weights)
+
+    def _fit_rows(self, X: MatrixLike, targets: Floats, weights: Floats | None) -> Self:
+        """The fit itself, on arguments that have been read. Kernel models call it on features."""
         columns = targets.T if targets.ndim == 2 else targets[None]
-        weights, total_weight = None, float(X.shape[0])
-        if sample_weight is not None:
-            weights = checks.check_sample_weight(sample_weight, X.shape[0])
-            total_weight = float(weights.sum())
-        objectives = self._objectives(total_weight, len(columns))
-        with threads.team(self._n_threads(), X.size):
+        objectives = self._objectives(sum_of_weights(weights, X.shape[0]), len(columns))
+        with self._team(X.size):
             data = read_dataset(X)
             fits, complaint = solve_each(
                 lambda k: self._driver(data, columns[k], objectives[k], weights),

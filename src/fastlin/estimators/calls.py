@@ -16,14 +16,14 @@ from fastlin.fitting import progress
 
 
 def on_dask() -> Any:
-    """That module, imported on first use, as Dask is optional."""
+    """The module `on_dask`, imported on first use, as Dask is optional."""
     return importlib.import_module("fastlin.estimators.on_dask")
 
 
 def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
     """If the method raises or is interrupted, the model keeps the attributes that it had.
 
-    They are not copied, so a fit must replace an attribute's value, and never change it in place.
+    The values are not copied, so a fit must replace an attribute, and never change it in place.
     """
 
     @functools.wraps(fit)
@@ -39,16 +39,16 @@ def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
 
 
 def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
-    """For `fit` and `partial_fit`, whose first arguments are X and y."""
+    """Gives `fit` or `partial_fit` rollback, a check of row order, Dask, callbacks and a bar."""
     names = list(inspect.signature(fit).parameters)[3:]
-    routes_itself = "params" in names  # to a splitter and a scorer
-    has_bar = fit.__name__ == "fit"  # a stream would print one for each batch
+    routes_itself = "params" in names  # such a method hands metadata to its splitter and scorer
+    has_bar = fit.__name__ == "fit"  # partial_fit would print a bar for each batch
 
     @all_or_nothing
     @functools.wraps(fit)
     def watched(model: Any, X: Any, y: Any, *more: Any, **options: Any) -> Any:
         given, run = vars(model), fit
-        # It takes two indexes to disagree, and a small fit would notice the search for them.
+        # Only two arguments with an index can disagree, and looking for them slows a small fit.
         if len(more) + len(options) + (type(X) is not np.ndarray) + (type(y) is not np.ndarray) > 1:
             check_row_order({"X": X, "y": y} | dict(zip(names, more, strict=False)) | options)
         if type(X) is not np.ndarray and is_dask(X):
@@ -56,7 +56,7 @@ def fitting[Method: Callable[..., Any]](fit: Method) -> Method:
         if "_skl_callbacks" in given:
             metadata = dict(zip(names, more, strict=False)) | options
             if get_config()["enable_metadata_routing"] and not routes_itself:
-                # The rest are for the callbacks alone.
+                # Options that the method does not name are for the callbacks alone.
                 options = {name: value for name, value in options.items() if name in names}
             run = with_callbacks(functools.partial(_with_hooks, run, fit.__name__, metadata))
         if not (has_bar and given.get("verbose")):
@@ -78,6 +78,7 @@ def _with_hooks(
     *more: Any,
     **options: Any,
 ) -> Any:
+    """Run `fit` as a task of scikit-learn's callbacks, with a subtask for each iteration."""
     root = model._init_callback_context(task_name=method, max_subtasks=None)
     routed = _route_to_hooks(model, method, metadata)
     begin, end = (
@@ -85,7 +86,8 @@ def _with_hooks(
         for hook in ("on_fit_task_begin", "on_fit_task_end")
     )
 
-    config = get_config()  # it is per thread, and any of the fit's threads may report a step
+    # The configuration belongs to a thread, and any of the fit's threads may report a step.
+    config = get_config()
 
     def on_step(step: progress.Step) -> bool:
         def so_far() -> Any:
@@ -103,7 +105,7 @@ def _with_hooks(
 
 
 def _route_to_hooks(model: Any, method: str, metadata: dict[str, Any]) -> Any:
-    """What each hook has requested, or without routing the weights, if it takes them."""
+    """The metadata that each hook has requested. Without routing, hooks get only the weights."""
     if not get_config()["enable_metadata_routing"]:
         return model._get_manual_callback_params(metadata.get("sample_weight"))
     given = {name: value for name, value in metadata.items() if value is not None}

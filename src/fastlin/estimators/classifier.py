@@ -1,13 +1,14 @@
 """What linear classifiers share: many classes from binary models, and one score for all."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 
-from fastlin import losses, threads
+from fastlin import losses
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.data.dataset import Dataset
@@ -15,7 +16,7 @@ from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, LinearModel, Objective, warn_of
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.coefficients import Sparsifiable
-from fastlin.estimators.inputs import read_dataset, read_features
+from fastlin.estimators.inputs import check_entries, read_dataset, read_features, sum_of_weights
 from fastlin.estimators.labels import ClassPair, Labels
 from fastlin.fitting import progress
 from fastlin.fitting.driver import Driver
@@ -38,6 +39,7 @@ class LinearClassifier(ClassifierScore, LinearModel, Sparsifiable):
     multi_class: str
 
     def _scheme(self, n_classes: int) -> str:
+        """How three or more classes are fitted: "ovr", "ovo" or "multinomial"."""
         if self.multi_class == "crammer_singer":
             raise ValueError("multi_class='crammer_singer' is not supported; use 'ovr' or 'ovo'.")
         return checks.check_choice("multi_class", self.multi_class, ("ovr", "ovo"))
@@ -96,14 +98,10 @@ class LinearClassifier(ClassifierScore, LinearModel, Sparsifiable):
         return multiclass.probabilities(logits, as_logs, self._decide(scores))
 
 
-class Probabilities(LinearClassifier):
-    """A classifier whose loss is a link. Its decision function gives the log-odds."""
+class ProbabilityMethods:
+    """The public methods of a classifier that has `_probabilities(X, as_logs)`."""
 
-    def _loss(self) -> losses.Link:
-        raise NotImplementedError
-
-    def _model_scores(self, X: MatrixLike) -> Floats:
-        return self._loss().log_odds(super()._model_scores(X))
+    _probabilities: Callable[..., Floats]
 
     @predicting
     def predict_proba(self, X: MatrixLike) -> Floats:
@@ -116,9 +114,21 @@ class Probabilities(LinearClassifier):
         return self._probabilities(X, as_logs=True)
 
 
+class Probabilities(LinearClassifier, ProbabilityMethods):
+    """A classifier whose loss is a link. Its decision function gives the log-odds."""
+
+    def _loss(self) -> losses.Link:
+        raise NotImplementedError
+
+    def _model_scores(self, X: MatrixLike) -> Floats:
+        return self._loss().log_odds(super()._model_scores(X))
+
+
 class ConvexClassifier(LinearClassifier):
+    """A classifier that is a convex loss plus a penalty. A subclass gives `_objective`."""
+
     def _objective(self, total_weight: float) -> Objective:
-        """That of one binary problem."""
+        """What the parameters mean: the objective of one binary problem."""
         raise NotImplementedError
 
     def _so_far(self, step: progress.Step) -> dict[str, Any] | None:
@@ -130,6 +140,7 @@ class ConvexClassifier(LinearClassifier):
         }
 
     def _count(self, n_iter: int) -> Any:
+        """`n_iter_`, in the shape that scikit-learn's class of the same name gives it."""
         return np.array([n_iter])
 
     @fitting
@@ -145,9 +156,12 @@ class ConvexClassifier(LinearClassifier):
             Integer weights act as repeated rows.
         """
         X = read_features(self, X, is_fit=True)
-        labels = Labels.read(self, y, sample_weight, X.shape[0])
+        return self._fit_rows(X, Labels.read(self, y, sample_weight, X.shape[0]))
+
+    def _fit_rows(self, X: MatrixLike, labels: Labels) -> Self:
+        """The fit itself, on arguments that have been read. Kernel models call it on features."""
         pairs = self._adopt_classes(labels.classes)
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             data = read_dataset(X)
             fit = self._fit_together if self._fitted_scheme == "multinomial" else self._fit_apart
             fits, complaint = fit(data, labels, pairs)
@@ -173,11 +187,11 @@ class ConvexClassifier(LinearClassifier):
     ) -> tuple[list[Fit], str]:
         scales = [1.0] * len(pairs)
         if self._fitted_scheme == "ovo":
-            data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
+            check_entries(data)
 
         def driver(k: int) -> Driver:
             rows, signs, weights = self._rows_of_pair(data, labels, pairs[k])
-            objective = self._objective(len(signs) if weights is None else float(weights.sum()))
+            objective = self._objective(sum_of_weights(weights, len(signs)))
             scales[k] = objective.scale
             return self._driver(rows, signs, objective, weights)
 

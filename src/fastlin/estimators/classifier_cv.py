@@ -2,35 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import losses, threads
+from fastlin import losses
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.estimators.base import checked_targets
-from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
 from fastlin.estimators.classifier_search import ClassifierSearch
 from fastlin.estimators.conventions import is_given
-from fastlin.estimators.inputs import read_features
 from fastlin.estimators.labels import ClassWeight, Labels
-from fastlin.estimators.logistic import LogisticRegression
+from fastlin.estimators.logistic import LogisticRegression, read_link
 from fastlin.estimators.parameters import parameters
-from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.routing import CrossValidating, Router
 from fastlin.estimators.scoring import Scorer
 from fastlin.estimators.splitting import read_folds
 from fastlin.estimators.svm import LinearSVC
 from fastlin.fitting.driver import Seed
 
-N_STRENGTHS = 10
-PURE_L2 = (0.0,)
+N_STRENGTHS = 10  # values in an automatic grid, as in scikit-learn
+STRONGEST = 1e4  # the alpha at which that grid starts; it ends at the inverse, as in scikit-learn
+PURE_L2 = (0.0,)  # the default `l1_ratios`, which gives way to `penalty`
 
 
 def _read_grid(name: str, values: Any, first: float) -> Floats:
-    """The given values, or that many from `first` to its inverse."""
+    """The given values or, given a count, a geometric grid from `first` to its inverse."""
     if np.ndim(values) == 0:
         power = np.log10(first)
         return np.logspace(power, -power, checks.check_count(name, values))
@@ -48,6 +47,7 @@ def _inverse(values: Any) -> Any:
 
 class _ClassifierCV(LinearClassifier, CrossValidating):
     _scoring_methods: ClassVar = "fit", "score"
+    _PLAIN: ClassVar[type[ConvexClassifier]]
     Cs: int | ArrayLike
     l1_ratios: ArrayLike | None
     penalty: str
@@ -57,11 +57,11 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
 
     def _base(self) -> ConvexClassifier:
         """The plain estimator, with the parameters that it shares with this one."""
-        raise NotImplementedError
-
-    def _shared(self, plain: ConvexClassifier) -> Any:
+        plain = self._PLAIN()
+        # `penalty` only sets this model's ratios, which the search hands over as `l1_ratio`.
         names = plain.get_params().keys() & vars(self).keys() - {"penalty"}
-        return plain.set_params(**{name: getattr(self, name) for name in names})
+        plain.set_params(**{name: getattr(self, name) for name in names})
+        return plain
 
     def _scheme(self, n_classes: int) -> str:
         return self._base()._scheme(n_classes)
@@ -71,7 +71,7 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
 
     def _grids(self) -> tuple[Floats, Floats]:
         """The values of C to try, and their inverses."""
-        Cs = _read_grid("Cs", self.Cs, 1e-4)
+        Cs = _read_grid("Cs", self.Cs, 1 / STRONGEST)
         if not Cs.all():
             raise ValueError(f"Cs must be positive; got {self.Cs!r}.")
         return Cs, _inverse(Cs)
@@ -89,36 +89,23 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
             raise ValueError(f"l1_ratios is {ratios}, which is empty or contradicts the penalty.")
         return ratios
 
-    @fitting
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Choose by cross-validation, and fit on all rows.
-
-        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
-        `params` go to the splitter and the scorer that request them.
-        """
-        X = read_features(self, X, is_fit=True)
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
         labels, ratios = Labels.read(self, y, sample_weight, X.shape[0]), self._ratios()
-        routed = self._route("fit", labels.weights, groups, params)
+        routed = route(labels.weights)
         scorer = Scorer(self._scoring(), labels.weights, routed.scorer)
         folds = read_folds(self, X, labels.codes, labels.weights, routed.splitter)
         self.Cs_, alphas = self._grids()
         self._adopt_classes(labels.classes)
         grids = np.tile(alphas, (len(ratios), 1))
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             search = ClassifierSearch(self, X, labels, folds, scorer)
             ratio, value = search.run(ratios, grids, grids, isinstance(self, LogisticRegressionCV))
         self.l1_ratios_, self.l1_ratio_ = np.array(ratios), ratios[ratio]
         self.C_ = float(self.Cs_[value])
         self._describe(search, alphas, value)
         search.warn()
-        return self
 
     def _describe(self, search: ClassifierSearch, alphas: Floats, best: int) -> None:
         """Set the fitted attributes that are particular to this class."""
@@ -132,7 +119,7 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
     ) -> float:
         """The score by `scoring`, which under metadata routing may request `score_params`."""
         routed = self._route("score", sample_weight, None, score_params)
-        if self._scoring() == "accuracy":  # which on Dask needs X and y in one order of rows
+        if self._scoring() == "accuracy":  # the inherited method also takes Dask input
             return super().score(X, y, sample_weight)
         if checks.is_dask(X):
             raise ValueError("On Dask, score gives only the accuracy. Call .compute() first.")
@@ -207,19 +194,17 @@ class LogisticRegressionCV(Probabilities, _ClassifierCV):
     dual: bool | str = "deprecated"
     solver: str = "auto"
 
-    def _base(self) -> LogisticRegression:
-        plain: LogisticRegression = self._shared(LogisticRegression())
-        return plain
+    _PLAIN = LogisticRegression
 
     def _loss(self) -> losses.Link:
-        return self._base()._loss()
+        return read_link(self.link)
 
     def _grids(self) -> tuple[Floats, Floats]:
         if is_given(self.Cs):
             if not np.array_equal(self.alphas, N_STRENGTHS):
                 raise ValueError("Give alphas or Cs, but not both.")
             return super()._grids()
-        alphas = checks.check_weights("alphas", _read_grid("alphas", self.alphas, 1e4))
+        alphas = checks.check_weights("alphas", _read_grid("alphas", self.alphas, STRONGEST))
         return _inverse(alphas), alphas
 
     def _describe(self, search: ClassifierSearch, alphas: Floats, best: int) -> None:
@@ -304,10 +289,8 @@ class LinearSVCCV(_ClassifierCV):
     n_jobs: int | None = None
     verbose: bool = False
 
+    _PLAIN = LinearSVC
+
     def _grids(self) -> tuple[Floats, Floats]:
         Cs, alphas = super()._grids()
-        return checks.check_vector("Cs", Cs), alphas  # which must be finite
-
-    def _base(self) -> LinearSVC:
-        plain: LinearSVC = self._shared(LinearSVC())
-        return plain
+        return checks.check_vector("Cs", Cs), alphas  # an SVM has no C of infinity

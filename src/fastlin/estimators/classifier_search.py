@@ -14,7 +14,7 @@ from fastlin.data import checks
 from fastlin.data.dataset import Dataset
 from fastlin.estimators.classifier import Probabilities
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models
-from fastlin.estimators.inputs import read_dataset
+from fastlin.estimators.inputs import check_entries, read_dataset, sum_of_weights
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.logistic import LogisticRegression
 from fastlin.estimators.scoring import Scorer
@@ -24,11 +24,13 @@ from fastlin.fitting.many import summarise
 from fastlin.selection.fold_steps import FoldSteps, is_worthwhile
 from fastlin.selection.folds import Fold, FoldGrams
 
-ABSENT = 40.0  # the score against a class that a training fold lacks
+# The score against a class that a training fold lacks. Its probability, exp(-40), is lost in the
+# rounding of the others', yet its log-loss is finite.
+ABSENT = 40.0
 
 
 class ClassifierSearch(PathSearch):
-    """Its grids hold 1 / C, which is the `alpha` of `LogisticRegression`."""
+    """The search of a classifier. Its grids hold 1 / C, the `alpha` of `LogisticRegression`."""
 
     def __init__(
         self,
@@ -45,7 +47,7 @@ class ClassifierSearch(PathSearch):
         self._pairs = self._base._adopt_classes(labels.classes)
         self.n_models = 1 if self._base._fitted_scheme == "multinomial" else len(self._pairs)
         self._grams: FoldGrams | None = None
-        self._guides: dict[tuple[float, int], tuple[Models, FoldSteps]] = {}
+        self._whole_paths: dict[tuple[float, int], tuple[Models, FoldSteps]] = {}
 
     def run(
         self, ratios: Sequence[float], grids: Floats, strengths: Floats, keeps_folds: bool = False
@@ -56,7 +58,7 @@ class ClassifierSearch(PathSearch):
             base._fitted_scheme in ("binary", "ovr")
             and isinstance(loss, losses.Link)
             and loss.is_convex
-            and grids.all()  # the guide works on their logarithms
+            and grids.all()  # `FoldSteps` works on the logarithms of the strengths
             and is_worthwhile(*self._data.shape, n_paths * len(self.folds) * grids.shape[1])
         ):
             has_intercept = checks.check_flag("fit_intercept", base.fit_intercept)
@@ -65,18 +67,19 @@ class ClassifierSearch(PathSearch):
             if self._grams is not None and not self._grams.is_well_conditioned():
                 self._grams = None
         if self._grams is None:
-            self._data.centred(None, False).columns()  # checks X, while rows keep their numbers
+            check_entries(self._data)
         else:
             progress.expect((len(self.folds) + 1) * n_paths * grids.shape[1])
             for (ratio, grid), k in itertools.product(
                 zip(ratios, grids, strict=True), range(len(self._pairs))
             ):
-                self._guides[ratio, k] = self._guide(self._grams, k, ratio, grid)
+                self._whole_paths[ratio, k] = self._whole_path(self._grams, k, ratio, grid)
         return super().run(ratios, grids, strengths, keeps_folds)
 
-    def _guide(
+    def _whole_path(
         self, grams: FoldGrams, k: int, ratio: float, grid: Floats
     ) -> tuple[Models, FoldSteps]:
+        """The path of binary model k on all rows, and the Newton steps from it to each fold's."""
         data, _ = grams.training_data(None, self._labels.weights)
         rows = self._base._rows_of_pair(data, self._labels, self._pairs[k])
         driver, alphas, scales = self._driver(rows, ratio, grid)
@@ -86,9 +89,9 @@ class ClassifierSearch(PathSearch):
     def _driver(
         self, rows: tuple[Dataset, Any, Floats | None], ratio: float, grid: Floats
     ) -> tuple[Driver, Floats, Floats | float]:
-        """Also the engine's alphas for this grid, and the model's objective over the engine's."""
+        """A driver, the engine's alphas for this grid, and the scales of the model's objective."""
         data, y, weights = rows
-        base, total = copy.copy(self._base), len(y) if weights is None else float(weights.sum())
+        base, total = copy.copy(self._base), sum_of_weights(weights, len(y))
         vars(base).update(C=1.0, l1_ratio=ratio)
         objective = base._objective(total)
         if base._fitted_scheme == "multinomial":
@@ -102,13 +105,13 @@ class ClassifierSearch(PathSearch):
         if self._grams is None:
             rows = self._base._rows_of_pair(self._data, labels, self._pairs[k])
             return path_models(*self._driver(rows, ratio, grid))
-        whole, guide = self._guides[ratio, k]
+        whole, steps = self._whole_paths[ratio, k]
         if fold is None:
             return whole
         data, _ = self._grams.training_data(fold, labels.weights)
         rows = self._base._rows_of_pair(data, labels, self._pairs[k])
         driver, alphas, scales = self._driver(rows, ratio, grid)
-        return path_models(driver, alphas, scales, functools.partial(guide.start, fold))
+        return path_models(driver, alphas, scales, functools.partial(steps.start, fold))
 
     def path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
         labels = self._labels._replace(weights=self.train_weights(fold, self._labels.weights))

@@ -40,11 +40,11 @@ def per_feature(coef: Floats, levels: Levels) -> Floats:
 
 
 class Coefficients:
-    """The attribute `coef_`. It is stored on the model, unless this decorates a method.
+    """The attribute `coef_`: stored on the model, or computed by the method that this decorates.
 
-    It has an entry for each level of a categorical column. scikit-learn's feature selectors take
-    it for an entry per column of the frame, and offer a model no other way to answer them. So the
-    one function that reads it for them gets `per_feature`, and every other reader gets it whole.
+    `coef_` has an entry for each level of a categorical column. scikit-learn's feature selectors
+    expect an entry per column of the frame, and offer a model no other way to answer them. So the
+    one function through which they read `coef_` gets `per_feature`, and other readers get it whole.
     """
 
     def __init__(self, compute: Callable[[Any], Any] | None = None) -> None:

@@ -2,5 +2,5 @@
 
 
 def is_given(value: object) -> bool:
-    """Whether the caller has replaced such a default."""
+    """Whether the caller has replaced a default of "deprecated" or "warn"."""
     return not (isinstance(value, str) and value in ("deprecated", "warn"))

@@ -17,7 +17,7 @@ from fastlin.selection.folds import Fold
 
 
 class Models(NamedTuple):
-    """Along a grid. The other arrays have an entry per value, too."""
+    """The fits along a grid. Each field but `complaint` has an entry for each of its values."""
 
     coefs: Floats
     intercepts: Floats
@@ -45,6 +45,7 @@ class PathSearch:
         raise NotImplementedError
 
     def score(self, fold: int, models: Models) -> Floats:
+        """Each model's score on a test fold. Higher is better."""
         raise NotImplementedError
 
     def scored_by(
@@ -61,7 +62,7 @@ class PathSearch:
     def run(
         self, ratios: Sequence[float], grids: Floats, strengths: Floats, keeps_folds: bool = False
     ) -> tuple[int, int]:
-        """Set the model's curve, path and fit, and return the place of the winner."""
+        """Set the model's scores, path and fit. Returns the winner's place in `grids`."""
         n_folds, model = len(self.folds), self.model
 
         def on_fold(task: int) -> tuple[Floats | None, Models | None]:
@@ -96,7 +97,7 @@ class PathSearch:
         return models
 
     def warn(self) -> None:
-        """Of the fits that did not converge, and the folds that could not be scored."""
+        """Warn of the fits that did not converge, and the folds that could not be scored."""
         warn_of(summarise(sorted(self.complaints)))
         warn_of_unscored(self.model.cv_scores_)
 

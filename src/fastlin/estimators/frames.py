@@ -12,11 +12,12 @@ import scipy.sparse
 
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 
-DENSE_WIDTH = 4  # encoded columns for each of the frame's; a wider matrix is stored sparse
-MOST_SHOWN = 5  # labels in a message
+# Encoded columns for each column of the frame. A wider matrix is mostly zeros, so it is sparse.
+DENSE_WIDTH = 4
+MOST_SHOWN = 5  # labels in a message, so that a column with thousands leaves it readable
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 NUMBER_ORNAMENTS = re.compile(r"[\s,%$€£¥]")  # as in "$1,200" and "15 %"
-PACKAGE = str(Path(__file__).parents[1])
+PACKAGE = str(Path(__file__).parents[1])  # a warning points at the first caller outside this folder
 type Levels = dict[int, list[Any]]
 """The labels of each categorical column, in order, by the column's position."""
 
@@ -99,7 +100,7 @@ def extend_levels(frame: Any, levels: Levels) -> tuple[Levels, Indices]:
 
 
 def _ordered(column: Any, labels: set[Any]) -> list[Any]:
-    """In the order of the column's dtype, if that lists them all, and otherwise sorted."""
+    """The labels in the order of the column's dtype, if that lists them all, or else sorted."""
     listed = []
     if column.dtype == nw.Enum:
         listed = column.dtype.categories
@@ -201,7 +202,7 @@ def _numeric_matrix(frame: Any) -> MatrixLike:
 
 
 def encode(frame: Any, levels: Levels) -> MatrixLike:
-    """An unseen label has zeros in all of its column's levels."""
+    """The frame as a matrix. An unseen label has zeros in all of its column's levels."""
     names, n_rows = frame.columns, len(frame)
     if not levels and all(map(_is_numeric, frame.schema.values())):
         array = _numeric_matrix(frame)
@@ -236,8 +237,8 @@ def against_baselines(
 ) -> tuple[Floats, float, AnyArray]:
     """The same model on fewer encoded columns, and a mask of those.
 
-    Levels with no weight go. So does each column's first level among the rest, which moves into
-    the intercept, if there is one.
+    Levels with no weight are left out. If there is an intercept, each column's first remaining
+    level is left out too: it is the baseline, and its coefficient moves into the intercept.
     """
     coef, is_kept, baselines = coef.copy(), np.ones(len(coef), bool), 0.0
     for span in level_columns(levels):

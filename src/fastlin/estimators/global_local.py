@@ -79,6 +79,7 @@ class GlobalLocalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc
         codes = np.array([code_of.get(group, -1) for group in seen.tolist()])[inverse]
         keys, known = _keys(features, codes), self.pairs_ @ [features.shape[1], 1]
         places = known.searchsorted(keys)
+        # The appended key is below every real one, so keys past the last known pair match nothing.
         is_known = np.append(known, -1 - features.shape[1])[places] == keys
         pointers = np.append(0, is_known.cumsum())[features.indptr]
         arrays = self.local_scale * features.data[is_known], places[is_known], pointers

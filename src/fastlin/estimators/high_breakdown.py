@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing
 
-from fastlin import losses, penalties, threads
+from fastlin import losses, penalties
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.data.dataset import Dataset
@@ -18,11 +18,12 @@ from fastlin.estimators.base import Estimator, LinearRegressor, Objective, Regre
 from fastlin.estimators.calls import fitting, predicting
 from fastlin.estimators.coefficients import Coefficients
 from fastlin.estimators.inputs import (
+    check_entries,
     checked_rows,
     in_fitted_order,
+    read_checked_targets,
     read_dataset,
     read_features,
-    read_targets,
 )
 from fastlin.estimators.least_squares import LinearRegression
 from fastlin.estimators.parameters import parameters
@@ -32,9 +33,14 @@ from fastlin.robust.median import least_median_of_squares
 from fastlin.solvers.search.table import Table, refuse_too_wide
 from fastlin.solvers.search.trimmed import CUTOFF, consistency, least_trimmed_squares, raw_scale
 
+PASSES = 100  # over X, roughly, for a search; with that, a small X is already worth threads
+SMALLEST_SCALE = 1e-10  # of the spread of y; in an exact fit, rounding must not make outliers
+CAP_SCALES = 3  # robust scales; by default a residual is capped there, as in the three-sigma rule
+LEAST_CUTOFF = 2.0  # robust scales; a spread is never corrected for a tighter cut than this
+
 
 class _Start(NamedTuple):
-    """A raw high-breakdown fit."""
+    """A high-breakdown fit, before any reweighting."""
 
     data: Dataset
     y: Floats
@@ -59,30 +65,25 @@ class _Start(NamedTuple):
         spread = math.sqrt(np.square(residuals[is_used]).sum() / freedom)
         return max(
             spread * consistency(math.erf(cutoff / math.sqrt(2))),
-            1e-10 * float(self.table.y_spread),
+            SMALLEST_SCALE * float(self.table.y_spread),
         )
 
 
 class _Search(Estimator):
-    random_state: Seed | None
+    """A model that starts from a high-breakdown fit."""
 
     def _search(self, table: Table, random: np.random.Generator) -> Floats:
         return least_trimmed_squares(table, random)
 
     def _start(self, X: MatrixLike, y: ArrayLike) -> _Start:
         refuse_too_wide(X.shape[1])
-        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
+        targets = read_checked_targets(self, y, X.shape[0])
         fit_intercept = checks.check_flag("fit_intercept", vars(self).get("fit_intercept", True))
-        seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
+        random = np.random.default_rng(self._chosen_seed())
         data = read_dataset(X)
-        data.centred(None, False).columns()  # which checks X
+        check_entries(data)
         table = Table(data.full_design, targets, fit_intercept, vars(self).get("h"))
-        return _Start(
-            data, targets, table, self._search(table, np.random.default_rng(seed)), fit_intercept
-        )
-
-    def _team(self, X: MatrixLike) -> Any:
-        return threads.team(self._n_threads(), 100 * X.size)  # a search reads X many times
+        return _Start(data, targets, table, self._search(table, random), fit_intercept)
 
 
 @parameters
@@ -135,11 +136,9 @@ class LeastTrimmedSquares(LinearRegressor, _Search):
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Search for the fit. Sparse X is copied to a dense array."""
-        X, reweights = (
-            read_features(self, X, is_fit=True),
-            checks.check_flag("reweight", self.reweight),
-        )
-        with self._team(X):
+        X = read_features(self, X, is_fit=True)
+        reweights = checks.check_flag("reweight", self.reweight)
+        with self._team(PASSES * X.size):
             start = self._start(X, y)
             table, self.inlier_mask_ = start.table, start.inliers()
             fit, residuals = start.refit(self.inlier_mask_)
@@ -217,15 +216,13 @@ class TruncatedSquaresRegressor(LinearRegressor, _Search):
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Search for the fit. Sparse X is copied to a dense array."""
-        X, penalty = (
-            read_features(self, X, is_fit=True),
-            penalties.ElasticNet(self.alpha, self.l1_ratio),
-        )
-        with self._team(X):
+        X = read_features(self, X, is_fit=True)
+        penalty = penalties.ElasticNet(self.alpha, self.l1_ratio)
+        with self._team(PASSES * X.size):
             start = self._start(X, y)
             first, residuals = start.refit(is_used := start.inliers())
             self.scale_ = start.scale(residuals, is_used)
-            self.C_ = (3 * self.scale_) ** 2 if self.C is None else self.C
+            self.C_ = (CAP_SCALES * self.scale_) ** 2 if self.C is None else self.C
             driver = self._driver(
                 start.data, start.y, Objective(losses.TruncatedSquared(self.C_), penalty), None
             )
@@ -280,11 +277,9 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorScore, _Search):  # t
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Find the inliers, and fit the estimator on them."""
         threshold = checks.check_number("threshold", self.threshold, is_open=True)
-        most, features = (
-            checks.check_count("max_iter", self.max_iter),
-            read_features(self, X, is_fit=True),
-        )
-        with self._team(features):
+        most = checks.check_count("max_iter", self.max_iter)
+        features = read_features(self, X, is_fit=True)
+        with self._team(PASSES * features.size):
             start = self._start(features, y)
         if not self._passes_frame(X):
             X = checked_rows(features)
@@ -293,12 +288,12 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorScore, _Search):  # t
         )
         is_used = start.inliers()
         seen: set[bytes] = set()
-        while len(seen) < most and is_used.tobytes() not in seen:  # a cycle also ends it
+        while len(seen) < most and is_used.tobytes() not in seen:  # a set that recurs ends the loop
             seen.add(is_used.tobytes())
             self.inlier_mask_, rows = is_used, np.flatnonzero(is_used)
             self.estimator_ = clone(template).fit(_safe_indexing(X, rows), start.y[rows])
             sizes = np.abs(start.y - np.ravel(self.estimator_.predict(X)))
-            self.scale_ = start.scale(sizes, is_used, max(threshold, 2.0))
+            self.scale_ = start.scale(sizes, is_used, max(threshold, LEAST_CUTOFF))
             half = np.partition(sizes, start.table.h - 1)[start.table.h - 1]
             is_used = sizes <= max(threshold * self.scale_, half)
         self.n_iter_, self.converged_ = len(seen), is_used.tobytes() in seen
@@ -314,7 +309,7 @@ class OutlierRemovalRegressor(MetaEstimatorMixin, RegressorScore, _Search):  # t
         return np.asarray(self.estimator_.predict(rows))
 
     def _passes_frame(self, X: MatrixLike) -> bool:
-        """A given estimator may need the frame. Ours gets the columns that were encoded here."""
+        """The caller's estimator may need the frame. The default one gets the encoded columns."""
         return hasattr(X, "columns") and self.estimator is not None
 
     @Coefficients

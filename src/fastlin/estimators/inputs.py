@@ -10,8 +10,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from fastlin.arrays import AnyArray, Indices, MatrixLike
-from fastlin.data.checks import LARGEST_MAGNITUDE, complete_array, is_dask, real_array, refuse_dask
+from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
+from fastlin.data.checks import (
+    LARGEST_MAGNITUDE,
+    check_vector,
+    complete_array,
+    is_dask,
+    real_array,
+    refuse_dask,
+)
 from fastlin.data.conversion import as_array, as_design
 from fastlin.data.dataset import Dataset
 from fastlin.data.dense import DenseDesign
@@ -61,8 +68,12 @@ def _read_frame(model: BaseEstimator, frame: Any, is_fit: bool) -> Dataset:
     names = frames.encoded_names(frame.columns, levels)
     if is_fit:
         note_names(model, frame.columns)
-        model.coef_names_ = np.array([str(name) for name in names], object)
+        model.coef_names_ = _as_text(names)
     return Dataset.deferred(as_array(frames.encode(frame, levels)), names)
+
+
+def _as_text(names: Sequence[Any]) -> AnyArray:
+    return np.array([str(name) for name in names], object)
 
 
 def note_names(model: BaseEstimator, columns: Sequence[Any]) -> None:
@@ -99,12 +110,12 @@ def admit_new_levels(model: BaseEstimator, X: MatrixLike) -> Indices | None:
     if levels == model._levels:
         return None
     names = frames.encoded_names(frame.columns, levels)
-    model._levels, model.coef_names_ = levels, np.array([str(name) for name in names], object)
+    model._levels, model.coef_names_ = levels, _as_text(names)
     return places
 
 
 def count_coefficients(model: BaseEstimator) -> int:
-    """For one score. A categorical column has one for each level."""
+    """How many coefficients give one score. A categorical column has one for each level."""
     return len(model.coef_names_) if "_levels" in vars(model) else int(model.n_features_in_)
 
 
@@ -117,6 +128,11 @@ def read_dataset(X: MatrixLike) -> Dataset:
     return X if isinstance(X, Dataset) else Dataset.deferred(X)
 
 
+def check_entries(data: Dataset) -> None:
+    """Raise now if an entry is faulty. An error from a part of X would name the wrong row."""
+    data.centred(None, False).columns()
+
+
 def read_targets(model: BaseEstimator, y: ArrayLike | None, *, many: bool = False) -> AnyArray:
     """A vector of numbers, or with `many` also a matrix with a column per target."""
     _require(model, y)
@@ -125,6 +141,21 @@ def read_targets(model: BaseEstimator, y: ArrayLike | None, *, many: bool = Fals
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     assert isinstance(y, np.ndarray)
     return y if y.ndim == 1 or (many and y.ndim == 2) else column_or_1d(y, warn=True)
+
+
+def read_checked_targets(
+    model: BaseEstimator, y: ArrayLike | None, n_rows: int, *, many: bool = False
+) -> Floats:
+    """`read_targets`, with the engine's checks, for a fit that uses y before the engine sees it."""
+    targets = read_targets(model, y, many=many)
+    if targets.ndim == 1:
+        return check_vector("y", targets, n_rows, "row")
+    return np.column_stack([check_vector("y", column, n_rows, "row") for column in targets.T])
+
+
+def sum_of_weights(weights: Floats | None, n_rows: int) -> float:
+    """The sum of the weights, where None means a weight of 1 for each row."""
+    return float(n_rows if weights is None else weights.sum())
 
 
 def read_labels(model: BaseEstimator, y: ArrayLike | None, n_rows: int) -> tuple[AnyArray, Indices]:
@@ -151,7 +182,7 @@ def read_labels(model: BaseEstimator, y: ArrayLike | None, n_rows: int) -> tuple
 
 
 def _complete(y: Any) -> Any:
-    """Sparse y is left for scikit-learn to refuse."""
+    """Raises if y has a missing value. Sparse y is left for scikit-learn to refuse."""
     return y if scipy.sparse.issparse(y) else complete_array("y", y)
 
 

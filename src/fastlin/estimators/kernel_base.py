@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,6 @@ import sklearn
 from sklearn.metrics import pairwise
 from sklearn.utils import Tags
 
-from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, MatrixLike
 from fastlin.data import checks
@@ -33,10 +33,13 @@ from fastlin.kernel.points import (
 from fastlin.kernel.polynomial import ExpandedPoints, Expansion, Terms
 from fastlin.kernel.stiffness import Stiffness, is_mild
 
+# The kernels that are compiled, and those that only scikit-learn computes.
 FORMULAS = "linear", "poly", "polynomial", "rbf", "sigmoid"
 OTHERS = "laplacian", "cosine", "chi2", "additive_chi2"
-MOST_COMPONENTS = 5000
-CONVERTED_ENTRIES = 4_000_000  # of new rows at a time
+MOST_COMPONENTS = 5000  # rows of a Nyström basis, whose whitening takes time cubic in their number
+CONVERTED_ENTRIES = 4_000_000  # of new rows at a time, which bounds their float64 copy at 32 MB
+FEWEST_BATCH_ROWS = 64  # however wide X is, as each batch reads the whole basis
+VALUES_PER_ENTRY = 16  # kernel values that count as one entry of X, in deciding whether to thread
 INDEFINITE = (
     "A negative coef0 makes the kernel indefinite, so that there is no minimum, and the fit has "
     "used its positive part. Centre and scale X, or raise coef0 to 0."
@@ -48,20 +51,21 @@ UNFINISHED = (
 
 
 class KernelModel(Estimator):
-    """`_basis` holds the rows that have a coefficient, and `support_` their numbers.
+    """A model whose scores are sums of kernel values, with `dual_coef_` as their weights.
 
-    Where `dual_coef_` would cancel too many digits, predictions come from `_linear` or `_expanded`.
+    `_basis` holds the rows that have a coefficient, and `support_` their numbers. Where those sums
+    would cancel too many digits, predictions come from an equivalent form: the coefficients
+    `_linear` of a linear kernel, or the features of a polynomial one, which `_expanded` describes.
     """
 
     _KERNELS: ClassVar[tuple[str, ...]] = (*FORMULAS, "precomputed")
     _MOST_STIFFNESS: ClassVar[float]
-    """Up to which its solver reaches the optimum on a polynomial kernel's own matrix."""
+    """The largest `Stiffness` of a polynomial kernel at which its matrix has enough digits."""
     kernel: Any
     gamma: float | str | None
     degree: float
     coef0: float
     n_components: int | None
-    random_state: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -87,11 +91,12 @@ class KernelModel(Estimator):
             self.__dict__.pop(name, None)
         return rows
 
-    def _team(self, X: MatrixLike, n_points: int) -> Any:
-        return threads.team(self._n_threads(), X.shape[0] * n_points // 16)
+    def _kernel_team(self, X: MatrixLike, n_points: int) -> AbstractContextManager[None]:
+        """Threads for the kernel values between the rows of X and this many points."""
+        return self._team(X.shape[0] * n_points // VALUES_PER_ENTRY)
 
     def _choose_gamma(self, X: MatrixLike, sample_weight: Any) -> None:
-        """Rows count by their weights, so that those act as repeats."""
+        """Set `_gamma`. In the variance for "scale", weights act as repeated rows."""
         gamma = 1 / X.shape[1] if self.gamma in (None, "auto") else self.gamma
         if gamma == "scale":
             shares = None
@@ -166,15 +171,14 @@ class KernelModel(Estimator):
             "in_decimals": [each.in_decimals and each.in_decimals._asdict() for each in solutions],
         }
         self.intercept_ = np.concatenate([found.intercept for found in solutions])
-        self.objective_ = sum(found.objective for found in solutions)
-        self.gap_ = max(found.gap for found in solutions)
-        self.converged_ = all(found.converged for found in solutions)
+        self._certify(solutions)
         if self.converged_:
             return ""
         cause = INDEFINITE if expansion.coef0 < 0 else UNFINISHED
         return f"The fit did not converge, and leaves a relative gap of {self.gap_:.2e}. {cause}"
 
     def _keep(self, X: MatrixLike, rows: Indices) -> None:
+        """Note these rows as the ones that have a coefficient."""
         self.support_ = rows.astype(np.int32)
         self._basis = (
             np.empty((0, 0)) if self.kernel == "precomputed" else X[rows].astype(np.float64)
@@ -190,7 +194,7 @@ class KernelModel(Estimator):
 
     def _draw_basis(self, X: MatrixLike, used: Indices) -> Indices:
         """Keep a Nyström basis from among these rows."""
-        seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
+        seed = self._chosen_seed()
         count = min(self.n_components or len(used), len(used))
         rows = np.sort(np.random.default_rng(seed).choice(used, count, False))
         self._keep(X, rows)
@@ -205,11 +209,8 @@ class KernelModel(Estimator):
     def _adopt_linear(self, linear: Any) -> None:
         """Take the intercept and the certificate of a linear model on features."""
         self.intercept_ = linear.intercept_
-        self.objective_, self.gap_, self.converged_ = (
-            linear.objective_,
-            linear.gap_,
-            linear.converged_,
-        )
+        self.objective_, self.gap_ = linear.objective_, linear.gap_
+        self.converged_ = linear.converged_
 
     def _combine(self, values: Floats) -> Floats:
         """Scores without the intercept, from a tile of kernel values."""
@@ -228,12 +229,10 @@ class KernelModel(Estimator):
             return linear_scores(X, self._linear, self.intercept_, self._n_threads())
         if hasattr(self, "_expanded"):
             return self._expanded_scores(checked_rows(X))
-        X, scores = (
-            checked_rows(X),
-            np.zeros((X.shape[0], *self._combine(np.zeros((1, len(self.support_)))).shape[1:])),
-        )
+        X, example = checked_rows(X), self._combine(np.zeros((1, len(self.support_))))
+        scores = np.zeros((X.shape[0], *example.shape[1:]))
         if len(self.support_):
-            with self._team(X, len(self.support_)):
+            with self._kernel_team(X, len(self.support_)):
                 self._add_dual_scores(X, scores)
         return np.asarray(refuse_overflow(scores) + self.intercept_)
 
@@ -252,7 +251,7 @@ class KernelModel(Estimator):
         model = self._expanded
         tail = ExpandedPoints.of(Expansion(**model["expansion"]), model["tail"])
         terms = Terms(tail)
-        with self._team(X, terms.size), np.errstate(over="ignore", invalid="ignore"):
+        with self._kernel_team(X, terms.size), np.errstate(over="ignore", invalid="ignore"):
             parts = [
                 tail.alike(X[rows]).multiply(terms, model["coef"]) for rows in _batches(X, False)
             ]
@@ -266,5 +265,5 @@ class KernelModel(Estimator):
 
 def _batches(X: MatrixLike, is_densified: bool) -> list[slice]:
     width = X.shape[1] if is_densified else 1 + X.size // X.shape[0]
-    step = max(CONVERTED_ENTRIES // width, 64)
+    step = max(CONVERTED_ENTRIES // width, FEWEST_BATCH_ROWS)
     return [slice(start, start + step) for start in range(0, X.shape[0], step)]

@@ -20,15 +20,20 @@ from fastlin.kernel.decomposition import Box, Solution
 from fastlin.kernel.expanded import Span
 from fastlin.kernel.polynomial import Expansion
 
-SMALL_PAIR = 4000  # rows
-NEGLIGIBLE_DUAL = 1e-6  # of the largest; an interior point leaves no exact zeros
+# Rows in a pair of classes. With a linear kernel, many pairs up to this size are solved on their
+# kernel matrices, as setting up a linear solver for each would cost more than it saves.
+SMALL_PAIR = 4000
+STEPS_PER_ROW = 100  # of decomposition with a linear kernel, before a linear solver takes over
+NEGLIGIBLE_DUAL = 1e-6  # of the largest dual coefficient, as interior points leave no exact zeros
 type Problems = Sequence[tuple[tuple[int, ...], Floats]]
-"""For each, the groups of rows that it is on, and its y for all rows."""
+"""For each problem, the groups of rows that it is on, and its y for all rows."""
 type Supports = list[tuple[Indices, Floats]]
-"""For each problem, the rows that have a coefficient, and those. Empty on a Nyström basis."""
+"""For each problem, its support vectors' numbers and coefficients. Empty on a Nyström basis."""
 
 
 class Machine(KernelModel):
+    """A support vector machine with a kernel."""
+
     _MOST_STIFFNESS = 1e11  # rounding then adds about 1e-6 to the gap
     C: float
     tol: float
@@ -45,15 +50,11 @@ class Machine(KernelModel):
         loss: losses.Loss,
     ) -> tuple[Supports, str]:
         """Fit each problem. Also returns the complaint, if there is one."""
-        C, tol = (
-            checks.check_number("C", self.C, is_open=True),
-            checks.check_number("tol", self.tol),
-        )
+        C = checks.check_number("C", self.C, is_open=True)
+        tol = checks.check_number("tol", self.tol)
         most = math.inf if self.max_iter == -1 else checks.check_count("max_iter", self.max_iter)
-        megabytes, shrinks = (
-            checks.check_number("cache_size", self.cache_size),
-            checks.check_flag("shrinking", self.shrinking),
-        )
+        megabytes = checks.check_number("cache_size", self.cache_size)
+        shrinks = checks.check_flag("shrinking", self.shrinking)
         if checks.check_number("degree", self.degree) % 1:
             raise ValueError(f"degree must be an integer; got {self.degree!r}.")
         costs = np.full(X.shape[0], C) if weights is None else C * weights
@@ -67,7 +68,6 @@ class Machine(KernelModel):
         elif self.n_components is not None:
             data, whitening = self._on_nystrom_basis(X, used)
             models = np.empty((len(problems), data.shape[1]))
-        # Many small problems have fewer rows than the linear solvers' set-up is worth.
         is_exact = whitening is None and not (
             is_linear and (len(problems) == 1 or 2 * max(map(len, groups)) > SMALL_PAIR)
         )
@@ -82,16 +82,16 @@ class Machine(KernelModel):
                 box = Box(-limits * (y < 0), limits * (y > 0), 0.0)
             if not is_linear:
                 return rows, decomposition.solve(gram, y, box, tol, shrinks, most)
-            solution = decomposition.solve(gram, y, box, tol, shrinks, min(most, 100 * len(rows)))
+            solution = decomposition.solve(
+                gram, y, box, tol, shrinks, min(most, STEPS_PER_ROW * len(rows))
+            )
             models[k] = solution.coef @ X[rows]
             return (rows, solution) if solution.converged else on_features(k)
 
         def on_features(k: int) -> tuple[Indices, Solution]:
             rows = np.sort(np.concatenate([groups[group] for group in problems[k][0]]))
-            total, part = (
-                float(costs[rows].sum()),
-                data if len(rows) == X.shape[0] else data.on_rows(rows),
-            )
+            total = float(costs[rows].sum())
+            part = data if len(rows) == X.shape[0] else data.on_rows(rows)
             driver = Driver(
                 part, problems[k][1][rows], loss, penalties.L2(1 / total), costs[rows], tol=tol,
                 max_iter=None if most == math.inf else self.max_iter,
@@ -109,7 +109,8 @@ class Machine(KernelModel):
             )
 
         solve = by_decomposition if is_exact else on_features
-        if 2 * max(map(len, groups)) <= decomposition.SMALL_POINTS:  # they would queue for the GIL
+        # Small problems spend their time in Python, so threads would only queue for the GIL.
+        if 2 * max(map(len, groups)) <= decomposition.SMALL_POINTS:
             found = list(map(solve, range(len(problems))))
         else:
             found = threads.map_tasks(solve, len(problems))
@@ -149,9 +150,7 @@ class Machine(KernelModel):
 
     def _describe(self, solutions: Sequence[Solution], shape: tuple[int, int]) -> None:
         self.intercept_ = np.array([solution.intercept for solution in solutions])
-        self.objective_ = sum(solution.objective for solution in solutions)
-        self.gap_ = max(solution.gap for solution in solutions)
-        self.converged_ = all(solution.converged for solution in solutions)
+        self._certify(solutions)
         self._note_progress([solution.n_steps for solution in solutions], shape)
 
     def _note_progress(self, n_iter: Sequence[int], shape: tuple[int, int]) -> None:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import pairwise
-from sklearn.utils import Tags
 
 from fastlin import losses
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
@@ -16,7 +15,8 @@ from fastlin.data import checks
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
-from fastlin.estimators.inputs import read_targets
+from fastlin.estimators.classifier import ProbabilityMethods
+from fastlin.estimators.inputs import read_checked_targets, read_dataset
 from fastlin.estimators.kernel_base import OTHERS, KernelModel
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.least_squares import Ridge
@@ -32,8 +32,9 @@ ILL_CONDITIONED = (
     "The kernel matrix is too ill-conditioned, and leaves a relative gap of {:.2e}. Centre and "
     "scale X, or strengthen the penalty."
 )
-RIDGE_TOL = 1e-6
-JITTER = 1e-12  # of each diagonal entry, so that equal rows can be factored
+RIDGE_TOL = 1e-6  # a relative gap; `KernelRidge` has no `tol`, so it takes the default of `Ridge`
+JITTER = 1e-12  # of each diagonal entry, added so that a matrix with equal rows can be factored
+SMALLEST_GAP = 1e-9  # relative; the jitter and rounding may leave this much, whatever `tol` is
 
 
 @parameters
@@ -83,12 +84,8 @@ class KernelRidge(RegressorScore, KernelModel):
     n_jobs: int | None = None
 
     _KERNELS = (*KernelModel._KERNELS, *OTHERS)
-    _MOST_STIFFNESS = 1e10  # predictions then keep about six digits
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    _MOST_STIFFNESS = 1e10  # up to here, predictions keep about six digits
+    _takes_many_targets = True
 
     def _function(self) -> Any:
         if callable(self.kernel):
@@ -100,10 +97,9 @@ class KernelRidge(RegressorScore, KernelModel):
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
-        X, targets = self._read(X), read_targets(self, y, many=True)
-        Y = np.column_stack(
-            [checks.check_vector("y", v, X.shape[0], "row") for v in np.atleast_2d(targets.T)]
-        )
+        X = self._read(X)
+        targets = read_checked_targets(self, y, X.shape[0], many=True)
+        Y = targets.reshape(len(targets), -1)
         weights = checks.check_sample_weight(1 if sample_weight is None else sample_weight, len(Y))
         alphas = checks.check_weights("alpha", np.atleast_1d(self.alpha))
         if len(alphas) not in (1, Y.shape[1]):
@@ -115,21 +111,21 @@ class KernelRidge(RegressorScore, KernelModel):
         )
         alphas, used = np.broadcast_to(alphas, Y.shape[1]), np.flatnonzero(weights)
         total_cost = float(weights.sum()) / float(alphas.min()) if alphas.all() else np.inf
-        with self._team(X, len(Y)):
+        with self._kernel_team(X, len(Y)):
             self._choose_gamma(X, sample_weight)
             self._keep(X, np.arange(len(Y)))
             if self.kernel == "linear" and alphas.all():
-                errors = Y - linear.fit(X, Y, weights).predict(X).reshape(Y.shape)
-                coef, self._linear = (
-                    weights[:, None] * errors / alphas,
-                    linear.coef_.reshape(*targets.shape[1:], -1),
-                )
+                data = read_dataset(X)
+                linear._fit_rows(data, Y, weights)
+                self._linear = linear.coef_.reshape(*targets.shape[1:], -1)
+                errors = Y - linear._scores_of(data, linear.coef_).reshape(Y.shape)
+                coef = weights[:, None] * errors / alphas
                 self._adopt_linear(linear)
             elif expansion := self._expansion(X, used, total_cost, self.fit_intercept):
                 coef = self._fit_expanded(X, Y, weights, alphas, expansion)
             elif self.n_components is not None:
                 features, whitening = self._on_nystrom_basis(X, used)
-                coef = whitening @ np.atleast_2d(linear.fit(features, Y, weights).coef_).T
+                coef = whitening @ np.atleast_2d(linear._fit_rows(features, Y, weights).coef_).T
                 self._adopt_linear(linear)
             else:
                 coef = self._fit_exactly(X, Y, weights, alphas)
@@ -148,7 +144,7 @@ class KernelRidge(RegressorScore, KernelModel):
             for y, alpha in zip(Y[used].T.copy(), alphas.tolist(), strict=True)
         ]
         warn_of(self._adopt_expansion(X, expansion, solutions))
-        self.objective_ *= 2
+        self.objective_ *= 2  # the engine's squared loss has a factor of 1/2
         dual_coef = np.hstack([found.dual_coef for found in solutions])
         if basis is not None:
             return dual_coef
@@ -157,10 +153,8 @@ class KernelRidge(RegressorScore, KernelModel):
 
     def _fit_exactly(self, X: MatrixLike, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
         used, coef = np.flatnonzero(weights), np.zeros(Y.shape)
-        points, (self.intercept_, objectives, gaps) = (
-            self._points(X).take(used),
-            np.zeros((3, Y.shape[1])),
-        )
+        points = self._points(X).take(used)
+        self.intercept_, objectives, gaps = np.zeros((3, Y.shape[1]))
         for alpha in np.unique(alphas):
             own = np.flatnonzero(alphas == alpha)
             found = ridge.solve(
@@ -187,7 +181,7 @@ class KernelRidge(RegressorScore, KernelModel):
 
 
 @parameters
-class KernelLogisticRegression(ClassifierScore, KernelModel):
+class KernelLogisticRegression(ClassifierScore, KernelModel, ProbabilityMethods):
     """Minimises ``(Σ sᵢ lossᵢ + ‖f‖² / (2 C)) / Σ sᵢ``, for the logistic or multinomial loss.
 
     An exact fit holds up to 24 n² bytes, and is refused if they are not free.
@@ -204,7 +198,7 @@ class KernelLogisticRegression(ClassifierScore, KernelModel):
     Attributes
     ----------
     support_, dual_coef_ : arrays of shape (n_rows,) and (n_models, n_rows)
-        The rows that have a coefficient, and those.
+        The numbers of the rows that have a coefficient, and the coefficients.
     classes_, intercept_, objective_, gap_, converged_, n_iter_
         As in `LogisticRegression`.
 
@@ -237,35 +231,36 @@ class KernelLogisticRegression(ClassifierScore, KernelModel):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LogisticRegression.fit` does."""
         X = self._read(X)
-        self.classes_, codes, weights = Labels.read(self, y, sample_weight, X.shape[0])
+        self.classes_, codes, weights = labels = Labels.read(self, y, sample_weight, X.shape[0])
         C = checks.check_number("C", self.C, is_open=True)
         linear = LogisticRegression(
             C=C,
-            tol=checks.check_number("tol", self.tol) / 2,
+            tol=checks.check_number("tol", self.tol) / 2,  # the other half is for the jitter
             max_iter=self.max_iter,
             fit_intercept=checks.check_flag("fit_intercept", self.fit_intercept),
             n_jobs=self.n_jobs,
         )
         used = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         shares = np.ones(len(used)) if weights is None else weights[used]
-        with self._team(X, len(codes)):
+        with self._kernel_team(X, len(codes)):
             self._choose_gamma(X, sample_weight)
             if self.kernel == "linear":
-                self._linear = linear.fit(X, codes, weights).coef_
+                self._linear = linear._fit_rows(X, labels).coef_
                 self._keep(X, used[:0])
                 self.dual_coef_ = self._linear[:, :0]
             elif expansion := self._expansion(X, used, C * shares.sum(), self.fit_intercept):
                 return self._fit_expanded(X, used, codes[used], shares, expansion)
             elif self.n_components is None and (factor := self._factor(X, used)) is not None:
                 self._keep(X, used)
-                linear.fit(factor.lower(), codes[used], None if weights is None else shares)
+                own = Labels(self.classes_, codes[used], None if weights is None else shares)
+                linear._fit_rows(factor.lower(), own)
                 self.dual_coef_ = factor.solve_upper(linear.coef_.T).T
                 self._recertify(linear, X, codes, weights)
             else:
                 if stiffness := self._stiffness(X, used, C * shares.sum()):
                     stiffness.refuse_whitening()
                 features, whitening = self._on_nystrom_basis(X, used)
-                self.dual_coef_ = linear.fit(features, codes, weights).coef_ @ whitening.T
+                self.dual_coef_ = linear._fit_rows(features, labels).coef_ @ whitening.T
         self.n_iter_ = linear.n_iter_
         self._adopt_linear(linear)
         return self
@@ -296,27 +291,21 @@ class KernelLogisticRegression(ClassifierScore, KernelModel):
         rows = self.support_.astype(np.intp)
         points = self._points(X).take(rows)
         values = points.multiply(points, self.dual_coef_.T)
-        scores, weights = (
-            values + linear.intercept_,
-            np.ones(len(rows)) if weights is None else weights[rows],
-        )
+        scores = values + linear.intercept_
+        weights = np.ones(len(rows)) if weights is None else weights[rows]
         logs = multiclass.probabilities(scores[:, 0] if scores.shape[1] == 1 else scores, True)
-        loss, norm = (
-            -weights @ logs[np.arange(len(rows)), codes[rows]],
-            np.vdot(values.T, self.dual_coef_),
-        )
-        bound, linear.objective_ = (
-            linear.objective_ * (1 - linear.gap_),
-            float((loss + abs(norm) / (2 * self.C)) / weights.sum()),
-        )
+        loss = -weights @ logs[np.arange(len(rows)), codes[rows]]
+        norm = np.vdot(values.T, self.dual_coef_)
+        bound = linear.objective_ * (1 - linear.gap_)
+        linear.objective_ = float((loss + abs(norm) / (2 * self.C)) / weights.sum())
         linear.gap_ = max(1 - bound / linear.objective_, 0.0)
-        if linear.converged_ and linear.gap_ > max(self.tol, 1e-9):
+        if linear.converged_ and linear.gap_ > max(self.tol, SMALLEST_GAP):
             linear.converged_ = False
             warn_of(ILL_CONDITIONED.format(linear.gap_))
 
     def _factor(self, X: MatrixLike, rows: AnyArray) -> Triangle | None:
         """The Cholesky factor of the kernel matrix, whose rows are exact features."""
-        refuse_too_large(len(rows), 3)
+        refuse_too_large(len(rows), n_matrices=3)
         matrix = Triangle(self._points(X).take(rows), np.ones(len(rows)), 0.0)
         return matrix if matrix.factor(JITTER) else None
 
@@ -329,15 +318,8 @@ class KernelLogisticRegression(ClassifierScore, KernelModel):
     @predicting
     def predict(self, X: MatrixLike) -> AnyArray:
         """The most probable class."""
-        places = multiclass.winners(self.decision_function(X))
-        return self.classes_.take(places)
+        scores = self.decision_function(X)
+        return multiclass.labels(self.classes_, scores)
 
-    @predicting
-    def predict_proba(self, X: MatrixLike) -> Floats:
-        """The probability of each class in `classes_`."""
-        return multiclass.probabilities(self.decision_function(X), as_logs=False)
-
-    @predicting
-    def predict_log_proba(self, X: MatrixLike) -> Floats:
-        """The logarithm of `predict_proba`, which stays finite where that underflows."""
-        return multiclass.probabilities(self.decision_function(X), as_logs=True)
+    def _probabilities(self, X: MatrixLike, as_logs: bool) -> Floats:
+        return multiclass.probabilities(self.decision_function(X), as_logs)

@@ -12,7 +12,7 @@ from fastlin.data import checks
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
-from fastlin.estimators.inputs import read_targets
+from fastlin.estimators.inputs import read_checked_targets
 from fastlin.estimators.kernel_machine import Machine
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
 from fastlin.estimators.parameters import parameters
@@ -104,16 +104,13 @@ class SVC(ClassifierScore, Machine):
         self.classes_, codes = labels.classes, labels.codes
         is_used = True if labels.weights is None else labels.weights > 0
         groups = [np.flatnonzero((codes == k) & is_used) for k in range(len(self.classes_))]
-        counts = np.bincount(
-            codes,
-            checks.optional_weights(sample_weight, len(codes)),
-        )
+        counts = np.bincount(codes, checks.optional_weights(sample_weight, len(codes)))
         self.class_weight_ = class_weights(self.class_weight, self.classes_, counts)
         # As in scikit-learn, a positive score favours the first class, unless there are only two.
         pairs = multiclass.pairs(len(groups))
         signs = [np.where(codes == k, 1.0, -1.0) for k in range(len(groups))]
         problems = [(pair, signs[pair[len(pairs) == 1]]) for pair in pairs]
-        with self._team(X, X.shape[0]):
+        with self._kernel_team(X, X.shape[0]):
             self._choose_gamma(X, sample_weight)
             found, complaint = self._solve(X, labels.weights, groups, problems, losses.Hinge())
         if found:
@@ -121,11 +118,11 @@ class SVC(ClassifierScore, Machine):
             self._keep(X, support[codes[support].argsort(kind="stable")])
             places = np.zeros(len(codes), np.intp)
             places[self.support_] = np.arange(len(support))
+            # LIBSVM's layout: a support vector has a coefficient against each class but its own.
             self.dual_coef_ = np.zeros((len(groups) - 1, len(support)))
             for (first, second), (rows, coef) in zip(pairs, found, strict=True):
-                self.dual_coef_[np.where(codes[rows] == first, second - 1, first), places[rows]] = (
-                    coef
-                )
+                other = np.where(codes[rows] == first, second - 1, first)
+                self.dual_coef_[other, places[rows]] = coef
         self.n_support_ = np.bincount(codes[self.support_], minlength=len(groups)).astype(np.int32)
         warn_of(complaint)
         return self
@@ -137,10 +134,11 @@ class SVC(ClassifierScore, Machine):
     probB_ = probA_
 
     def _combine(self, values: Floats) -> Floats:
-        if len(self.dual_coef_) == len(self.intercept_):
+        if len(self.dual_coef_) == len(self.intercept_):  # there is a row for each pair
             return super()._combine(values)
         n_classes, ends = len(self.classes_), [0, *self.n_support_.cumsum().tolist()]
-        shares = np.empty((n_classes, n_classes - 1, len(values)))  # each class's, against another
+        # What the support vectors of each class add to its score against each other class.
+        shares = np.empty((n_classes, n_classes - 1, len(values)))
         for k in range(n_classes):
             own = slice(ends[k], ends[k + 1])
             np.matmul(self.dual_coef_[:, own], values[:, own].T, out=shares[k])
@@ -201,10 +199,10 @@ class SVR(RegressorScore, Machine):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
         X = self._read(X)
-        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
+        targets = read_checked_targets(self, y, X.shape[0])
         weights = checks.optional_weights(sample_weight, len(targets))
         used = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
-        with self._team(X, X.shape[0]):
+        with self._kernel_team(X, X.shape[0]):
             self._choose_gamma(X, weights)
             found, complaint = self._solve(
                 X, weights, [used], [((0,), targets)], losses.EpsilonInsensitive(self.epsilon)
@@ -212,10 +210,8 @@ class SVR(RegressorScore, Machine):
         for rows, coef in found:
             self._keep(X, rows)
             self.dual_coef_ = coef[None]
-        self.n_support_, self.n_iter_ = (
-            np.array([len(self.support_)], np.int32),
-            int(self.n_iter_[0]),
-        )
+        self.n_support_ = np.array([len(self.support_)], np.int32)
+        self.n_iter_ = int(self.n_iter_[0])
         warn_of(complaint)
         return self
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.data import checks
-from fastlin.estimators.inputs import read_labels
+from fastlin.estimators.inputs import read_labels, sum_of_weights
 
 type ClassWeight = Mapping[Any, float] | str | None
 type ClassPair = tuple[int, int | None]
@@ -38,7 +38,7 @@ class Labels(NamedTuple):
         return cls(classes, codes, weights)
 
     def total_weight(self) -> float:
-        return float(len(self.codes) if self.weights is None else self.weights.sum())
+        return sum_of_weights(self.weights, len(self.codes))
 
     @classmethod
     def among(
@@ -88,6 +88,7 @@ def class_weights(class_weight: ClassWeight, classes: AnyArray, totals: AnyArray
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
     given, labels = class_weight or {}, classes.tolist()
     unknown = given.keys() - set(labels)
-    if unknown and set(labels) - given.keys():  # a fold may lack a class, but this is a misspelling
+    # A fold may lack a class. But an unknown name beside a class with no weight is a misspelling.
+    if unknown and set(labels) - given.keys():
         raise ValueError(f"class_weight names {list(unknown)}, but the classes are {labels}.")
     return checks.check_weights("class_weight", [given.get(label, 1.0) for label in labels])

@@ -15,6 +15,7 @@ from fastlin.data.dataset import Dataset
 from fastlin.data.dense import DenseDesign
 from fastlin.estimators.base import ConvexRegressor, Objective
 from fastlin.estimators.coefficients import as_configured_csr
+from fastlin.estimators.inputs import sum_of_weights
 from fastlin.estimators.parameters import parameters
 from fastlin.estimators.paths import enet_path, lasso_path
 from fastlin.fitting.driver import Seed
@@ -75,7 +76,7 @@ class LinearRegression(ConvexRegressor):
             self.__dict__.pop(name, None)
         if self.positive or not isinstance(data.design, DenseDesign):
             return
-        total = data.shape[0] if weights is None else float(weights.sum())
+        total = sum_of_weights(weights, data.shape[0])
         root = data.centred(None if weights is None else weights / total, self.fit_intercept).root()
         if root is not None:
             self.rank_, self._spectrum = len(root), (root * math.sqrt(total), min(data.shape))
@@ -89,7 +90,7 @@ class LinearRegression(ConvexRegressor):
 
     @property
     def singular_(self) -> Floats:
-        # Found on first use, from a factor of X, as that can take longer than the fit.
+        # The fit keeps a factor of X. Its SVD waits until now, as it can take longer than the fit.
         values, count = self._spectrum
         if values.ndim == 2:
             values = np.pad(np.linalg.svdvals(values), (0, max(count - len(values), 0)))
@@ -97,7 +98,7 @@ class LinearRegression(ConvexRegressor):
         return values
 
     def __getstate__(self) -> Any:
-        getattr(self, "singular_", None)  # so that the factor is not saved
+        getattr(self, "singular_", None)  # replaces the factor of X by its singular values
         return super().__getstate__()
 
 
@@ -254,7 +255,7 @@ class ElasticNet(ConvexRegressor):
 
 @parameters
 class _LassoOrder:
-    """Puts `copy_X` before `max_iter`, where scikit-learn's lasso has it and its net does not."""
+    """scikit-learn's `Lasso`, unlike its `ElasticNet`, has `copy_X` before `max_iter`."""
 
     alpha: float = 1.0
     _: KW_ONLY

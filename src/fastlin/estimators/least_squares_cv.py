@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import losses, penalties, threads
-from fastlin.arrays import AnyArray, Floats, MatrixLike
+from fastlin import losses, penalties
+from fastlin.arrays import Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, Objective
-from fastlin.estimators.calls import fitting
 from fastlin.estimators.cross_validated import Models, PathSearch, path_models
-from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.inputs import (
+    read_checked_targets,
+    read_dataset,
+    sum_of_weights,
+)
 from fastlin.estimators.least_squares import LinearRegression
 from fastlin.estimators.parameters import parameters
 from fastlin.estimators.paths import enet_path, lasso_path
-from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.routing import CrossValidating, Router
 from fastlin.estimators.scoring import Scorer
 from fastlin.estimators.splitting import read_folds
 from fastlin.fitting.driver import Driver, Seed
@@ -27,9 +30,10 @@ from fastlin.selection.folds import Fold, FoldGrams
 
 
 class LeastSquaresSearch(PathSearch):
-    """Its grids are in the engine's scaling, or if it `is_total`, in that of `Ridge`.
+    """The search of a least-squares model.
 
-    Without a `scorer`, the score is minus the mean squared error.
+    With `is_total`, the grids' alphas go with the sum of squared errors, as in `Ridge`, and
+    otherwise with their mean. Without a `scorer`, the score is minus the mean squared error.
     """
 
     def __init__(
@@ -56,7 +60,7 @@ class LeastSquaresSearch(PathSearch):
         objective = Objective(losses.Squared(), penalties.ElasticNet(1.0, ratio))
         driver = self.model._driver(data, self.y, objective, weights)
         driver.problem.correlations = correlations
-        return driver, len(self.y) if weights is None else float(weights.sum())
+        return driver, sum_of_weights(weights, len(self.y))
 
     def path(self, fold: int | None, ratio: float, grid: Floats) -> Models:
         driver, total = self.driver(fold, ratio)
@@ -86,18 +90,6 @@ class LeastSquaresSearch(PathSearch):
         predictor = LinearRegression()
         predictor.n_features_in_ = self._data.shape[1]
         return self.scored_by(self._scorer, predictor, fold, models)
-
-
-def read_problem(
-    model: Any, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, many: bool
-) -> tuple[MatrixLike, AnyArray, Floats | None]:
-    X = read_features(model, X, is_fit=True)
-    targets = read_targets(model, y, many=many)
-    columns = [
-        checks.check_vector("y", column, X.shape[0], "row") for column in np.atleast_2d(targets.T)
-    ]
-    weights = checks.optional_weights(sample_weight, X.shape[0])
-    return X, columns[0] if targets.ndim == 1 else np.column_stack(columns), weights
 
 
 @parameters
@@ -157,29 +149,19 @@ class ElasticNetCV(LinearRegressor, CrossValidating):
 
     path: ClassVar[Any] = staticmethod(enet_path)
 
-    @fitting
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Choose by cross-validation, and fit on all rows.
-
-        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
-        `params` go to the splitter and the scorer that request them.
-        """
-        X, targets, weights = read_problem(self, X, y, sample_weight, False)
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
+        targets = read_checked_targets(self, y, X.shape[0])
+        weights = checks.optional_weights(sample_weight, X.shape[0])
         ratios = checks.check_weights("l1_ratio", np.atleast_1d(self.l1_ratio)).tolist()
         if not ratios:
             raise ValueError("l1_ratio is empty.")
-        routed, scorer = self._route("fit", weights, groups, params), None
+        routed, scorer = route(weights), None
         folds = read_folds(self, X, targets, weights, routed.splitter)
         if self.scoring is not None:
             scorer = Scorer(self.scoring, weights, routed.scorer)
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             search = LeastSquaresSearch(
                 self, X, read_dataset(X), targets, weights, folds, scorer, False
             )
@@ -191,7 +173,6 @@ class ElasticNetCV(LinearRegressor, CrossValidating):
         self.alphas_ = grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0]
         self.dual_gap_ = self.gap_ * self.objective_
         search.warn()
-        return self
 
     @property
     def mse_path_(self) -> Floats:

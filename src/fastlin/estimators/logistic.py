@@ -19,7 +19,6 @@ from fastlin.estimators.inputs import read_dataset
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Seed
-from fastlin.fitting.results import Fit
 from fastlin.objective.rates import refuse_negative
 
 LINKS: dict[str, losses.Link] = {
@@ -29,6 +28,13 @@ LINKS: dict[str, losses.Link] = {
     "loglog": losses.LogLog(),
     "cauchit": losses.Cauchit(),
 }
+
+
+def read_link(link: str | losses.Link) -> losses.Link:
+    """The loss that the parameter `link` means."""
+    if isinstance(link, losses.Link):
+        return link
+    return LINKS[checks.check_choice("link", link, LINKS)]
 
 
 @parameters
@@ -100,9 +106,7 @@ class LogisticRegression(Probabilities, ConvexClassifier):
     n_jobs: int | None = None
 
     def _loss(self) -> losses.Link:
-        if isinstance(self.link, losses.Link):
-            return self.link
-        return LINKS[checks.check_choice("link", self.link, LINKS)]
+        return read_link(self.link)
 
     def _scheme(self, n_classes: int) -> str:
         name = checks.check_choice(
@@ -126,7 +130,7 @@ class LogisticRegression(Probabilities, ConvexClassifier):
         penalty = penalty_of(self.penalty, self._inverse_strength(), self.l1_ratio, total_weight)
         return Objective(self._loss(), penalty)
 
-    def _certify(self, fits: Sequence[Fit], scales: Sequence[float]) -> None:
+    def _certify(self, fits: Sequence[Any], scales: Sequence[float] | None = None) -> None:
         super()._certify(fits, scales)
         self.solver_ = fits[0].solver
 
@@ -199,7 +203,7 @@ class NoisyOrClassifier(Probabilities, ConvexClassifier):
         return Objective(self._loss(), penalties.ElasticNet(self.alpha, self.l1_ratio))
 
     def _few_scores(self, X: MatrixLike) -> None:
-        """Its rows need a check of their own."""
+        """There is no shortcut, as `_scores_of` must refuse negative entries."""
 
     def _scores_of(self, X: MatrixLike, coef: Floats) -> Floats:
         scores = super()._scores_of(X, coef)

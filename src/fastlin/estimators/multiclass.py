@@ -8,7 +8,7 @@ import scipy.special
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats, Indices
 
-CACHED_ROWS = 32_768
+CACHED_ROWS = 32_768  # rows to label at a time, so that the temporary arrays stay in cache
 
 
 def pairs(n_classes: int) -> list[tuple[int, int]]:
@@ -28,7 +28,10 @@ def votes(scores: Floats, n_classes: int) -> Floats:
 
 
 def coupled_log_probabilities(log_odds: Floats, tally: Floats) -> Floats:
-    """From pairwise odds, as by Price et al. (1995), in the order of the votes' `tally`."""
+    """Each class's log-probability from the odds of the pairs, as by Price et al. (1995).
+
+    Within a row they are then ranked as the votes in `tally` are, so as to agree with `predict`.
+    """
     n_classes = tally.shape[1]
     losses = np.zeros((n_classes, len(log_odds)))
     for (first, second), column in zip(pairs(n_classes), log_odds.T, strict=True):
@@ -55,7 +58,10 @@ def labels(classes: AnyArray, scores: Floats) -> AnyArray:
 
 
 def probabilities(logits: Floats, as_logs: bool, scores: Floats | None = None) -> Floats:
-    """The softmax, or for a vector the logistic function, with the winners of `scores` first."""
+    """The softmax, or for a vector the logistic function.
+
+    The class that wins by `scores` gets strictly the largest value, so as to agree with `predict`.
+    """
     if logits.ndim == 1:
         return kernels.binary_probabilities(np.ascontiguousarray(logits, np.float64), as_logs)
     values: Floats = (scipy.special.log_softmax if as_logs else scipy.special.softmax)(logits, 1)

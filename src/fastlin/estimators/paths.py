@@ -14,7 +14,8 @@ from fastlin.fitting.arguments import Call
 from fastlin.fitting.path import alpha_grid, fit_path
 from fastlin.penalties import ElasticNet
 
-N_ALPHAS = 100
+N_ALPHAS = 100  # in an automatic grid, as in scikit-learn
+# Keywords that only steer scikit-learn's solver, and those that the engine takes.
 _STEERING = {"selection", "do_screening", "early_stopping"}
 _OPTIONS = {"tol", "max_iter", "sample_weight", "random_state"}
 

@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags
 
-from fastlin import losses, threads
+from fastlin import losses
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, Objective, warn_of
-from fastlin.estimators.calls import fitting
-from fastlin.estimators.inputs import read_dataset
+from fastlin.estimators.inputs import read_checked_targets, read_dataset, sum_of_weights
 from fastlin.estimators.least_squares import Ridge
-from fastlin.estimators.least_squares_cv import LeastSquaresSearch, read_problem
+from fastlin.estimators.least_squares_cv import LeastSquaresSearch
 from fastlin.estimators.parameters import parameters
-from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.routing import CrossValidating, Router
 from fastlin.estimators.scoring import Scorer, choose
 from fastlin.estimators.splitting import read_folds
 from fastlin.fitting.driver import Driver
@@ -84,28 +82,15 @@ class RidgeCV(LinearRegressor, CrossValidating):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    _takes_many_targets = True
 
-    @fitting
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Choose by cross-validation, and fit on all rows.
-
-        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
-        `params` go to the splitter and the scorer that request them.
-        """
-        X, targets, weights = read_problem(self, X, y, sample_weight, True)
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
+        targets = read_checked_targets(self, y, X.shape[0], many=True)
+        weights = checks.optional_weights(sample_weight, X.shape[0])
         alphas = self.alphas_ = checks.check_weights("alphas", np.atleast_1d(self.alphas)).copy()
-        routed = self._route("fit", weights, groups, params)
+        routed = route(weights)
         has_folds = self.cv is not None or "groups" in routed.splitter
         if not len(alphas) or not (has_folds or alphas.all()):
             raise ValueError("alphas must not be empty, and for leave-one-out must be positive.")
@@ -114,7 +99,7 @@ class RidgeCV(LinearRegressor, CrossValidating):
         Y, scorer = targets.reshape(len(targets), -1), None
         if has_folds or self.scoring is not None:
             scorer = Scorer(self.scoring or "r2", weights, routed.scorer)
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             data = read_dataset(X)
             if has_folds:
                 folds = read_folds(self, X, targets, weights, routed.splitter)
@@ -139,11 +124,10 @@ class RidgeCV(LinearRegressor, CrossValidating):
             self.intercept_, self.intercept_path_ = self.intercept_[0], self.intercept_path_[:, 0]
         if Y.shape[1] == 1:  # scikit-learn flattens a single column of targets here
             self.coef_, self.coef_path_ = self.coef_[0], self.coef_path_[:, 0]
-        return self
 
     def _fit_path(self, data: Dataset, Y: Floats, weights: Floats | None, best: list[int]) -> None:
         """Fit each target at each alpha on all rows, and take those at the `best` places."""
-        total, n_targets = len(Y) if weights is None else float(weights.sum()), Y.shape[1]
+        total, n_targets = sum_of_weights(weights, len(Y)), Y.shape[1]
         objectives = Ridge(self.alphas_)._objectives(total, len(self.alphas_))
 
         def driver(k: int) -> Driver:
@@ -180,10 +164,8 @@ class RidgeCV(LinearRegressor, CrossValidating):
         self, data: Dataset, targets: Floats, weights: Floats | None, scorer: Scorer | None
     ) -> list[Floats]:
         """Scores of shape (1, n_alphas, n_rows or 1): for each target, or for all together."""
-        Y, counts = (
-            targets.reshape(len(targets), -1),
-            np.ones(len(targets)) if weights is None else weights,
-        )
+        Y = targets.reshape(len(targets), -1)
+        counts = np.ones(len(targets)) if weights is None else weights
         if np.count_nonzero(counts) < 2:
             raise ValueError("Leave-one-out needs two rows of positive weight; X has 1 sample.")
         problem = self._driver(data, Y[:, 0], Objective(losses.Squared()), weights).problem

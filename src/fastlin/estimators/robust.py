@@ -8,19 +8,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import losses, penalties, threads
+from fastlin import losses, penalties
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.data.prediction import linear_scores
 from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
-from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.inputs import read_checked_targets, read_dataset, read_features
 from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import StartLike, make_driver
 from fastlin.fitting.results import Fit
 from fastlin.robust import huber
 
-INTERPOLATING = 0.5  # columns for each row, from which the scale of Huber's fit is likely to be 0
+# Columns for each row. With more, most rows can be fitted exactly, and the scale is likely 0.
+INTERPOLATING = 0.5
+# Of `tol`, for the fit at one scale. The bound on the gap extends the chords between close scales,
+# which magnifies the errors of those fits.
+TRIAL_TOL = 1e-3
+ZERO_SCALE_TOL = 0.1  # of `tol`, for the fit at a scale of 0; the rest pays for a positive `scale_`
 
 
 @parameters
@@ -157,7 +162,7 @@ class HuberRegressor(LinearRegressor):
         """Fit the model, as `LinearRegression.fit` does."""
         X = read_features(self, X, is_fit=True)
         n_rows, n_columns = X.shape
-        targets = checks.check_vector("y", read_targets(self, y), n_rows, "row")
+        targets = read_checked_targets(self, y, n_rows)
         weights = (
             np.ones(n_rows)
             if sample_weight is None
@@ -171,7 +176,12 @@ class HuberRegressor(LinearRegressor):
             objective = losses.Huber(epsilon * scale), penalties.L2(alpha * scale / total)
             shares = None if sample_weight is None else weights
             driver = make_driver(
-                data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000
+                data,
+                targets,
+                *objective,
+                shares,
+                fit_intercept=self.fit_intercept,
+                tol=TRIAL_TOL * tol,
             )
             driver.checked_tol = tol
             fit = driver.solve(first if start is None else start)
@@ -185,12 +195,17 @@ class HuberRegressor(LinearRegressor):
             return targets - linear_scores(data, fit.coef, fit.intercept, None)
 
         def without_scale() -> Fit | None:
-            """Where most rows can be fitted exactly, the loss is 2 epsilon |r|."""
+            """The fit at a scale of 0, where the loss is 2 epsilon |r|, if that is the optimum."""
             if n_columns < INTERPOLATING * np.count_nonzero(weights) or data.driver is not None:
                 return None
             objective = losses.Absolute(), penalties.L2(alpha / (epsilon * total))
             driver = make_driver(
-                data, targets, *objective, weights, fit_intercept=self.fit_intercept, tol=tol / 10
+                data,
+                targets,
+                *objective,
+                weights,
+                fit_intercept=self.fit_intercept,
+                tol=ZERO_SCALE_TOL * tol,
             )
             fit, found = driver.fit(driver.alpha, None)
             is_optimal = found.point and huber.at_zero_scale(
@@ -198,12 +213,13 @@ class HuberRegressor(LinearRegressor):
             )
             return fit if is_optimal else None
 
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             data = read_dataset(X)
             if (fit := without_scale()) is not None:
                 spare = max(tol - fit.gap, 0.0) / 2
                 value, self.gap_, self.n_iter_ = 2 * epsilon * fit.objective, fit.gap + spare, 1
-                self.scale_ = max(spare * value, 1e-100)  # which adds at most itself to the value
+                # `scale_` must be positive, and it adds at most itself to the objective.
+                self.scale_ = max(spare * value, 1e-100)
             else:
                 best, self.gap_, self.n_iter_ = huber.minimise(
                     solve, targets, weights / total, epsilon, tol, most

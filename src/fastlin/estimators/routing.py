@@ -1,13 +1,17 @@
 """Handing the metadata of a call to an estimator's splitter and scorer."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 
+from fastlin.arrays import MatrixLike
 from fastlin.estimators.base import LinearModel
+from fastlin.estimators.calls import fitting
+from fastlin.estimators.inputs import read_features
 
 
 class Routed(NamedTuple):
@@ -16,12 +20,41 @@ class Routed(NamedTuple):
     """None unless the scorer's requests decide what it gets."""
 
 
+type Router = Callable[[Any], Routed]
+"""Takes the rows' weights, and shares them and the rest of a fit's metadata out."""
+
+
 class CrossValidating(LinearModel):
     """A model whose `cv` and `scoring` get what they request, under metadata routing."""
 
-    # Not requested by default, so that an outer splitter can have the groups to itself.
+    # Groups are not requested by default, so that an outer splitter can have them to itself.
     __metadata_request__fit: ClassVar = {"groups": False}
     _scoring_methods: ClassVar[tuple[str, ...]] = ("fit",)
+
+    @fitting
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Choose the penalty or the features, and fit on all rows. Weights count as repeats.
+
+        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
+        `params` go to the splitter and the scorer that request them. A model that selects features
+        takes `groups` only with ``criterion="cv"``.
+        """
+        route = functools.partial(self._route, "fit", groups=groups, params=params)
+        self._choose_and_fit(read_features(self, X, is_fit=True), y, sample_weight, route)
+        return self
+
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
+        """Set the fitted attributes. X has been read."""
+        raise NotImplementedError
 
     def _requesting(self, parameter: str) -> Any:
         """The value of `cv` or `scoring`, if it is an object that can request metadata."""

@@ -15,6 +15,7 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.data import checks
 from fastlin.data.dataset import Dataset
+from fastlin.estimators.frames import PACKAGE
 from fastlin.estimators.inputs import checked_rows
 
 
@@ -42,7 +43,8 @@ class Scorer:
     def on_rows(self, X: Any, y: Any, rows: Indices | None = None) -> Callable[[Any], float]:
         """The function that gives a model's score on these rows, or on all."""
         metadata = self._metadata
-        if self._is_counted is not None:  # a scorer that takes no weights is spared those of zero
+        # A scorer that takes no weights must not be shown the rows of weight zero.
+        if self._is_counted is not None:
             rows = (
                 np.flatnonzero(self._is_counted) if rows is None else rows[self._is_counted[rows]]
             )
@@ -98,7 +100,7 @@ def warn_of_unscored(scores: Floats) -> None:
             f"{n_unscored} of the {n_folds} folds cannot be scored, as happens where a fold lacks "
             "a class or has too few rows. The others decide.",
             UndefinedMetricWarning,
-            stacklevel=3,
+            skip_file_prefixes=(PACKAGE,),
         )
 
 

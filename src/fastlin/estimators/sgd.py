@@ -11,10 +11,10 @@ from fastlin import losses
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.estimators.base import LinearRegressor, warn_of
-from fastlin.estimators.calls import fitting, predicting
-from fastlin.estimators.classifier import LinearClassifier
+from fastlin.estimators.calls import fitting
+from fastlin.estimators.classifier import LinearClassifier, ProbabilityMethods
 from fastlin.estimators.coefficients import Sparsifiable
-from fastlin.estimators.inputs import read_features, read_targets
+from fastlin.estimators.inputs import read_checked_targets, read_features
 from fastlin.estimators.labels import ClassWeight, Labels
 from fastlin.estimators.parameters import parameters
 from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
@@ -87,9 +87,8 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     ) -> Self:
         """Fit the model, from zero or from the given start."""
         X = read_features(self, X, is_fit=True)
-        warn_of(
-            self._learn(X, y, sample_weight, self._start_runs(1, coef_init, intercept_init), False)
-        )
+        runs = self._start_runs(1, coef_init, intercept_init)
+        warn_of(self._learn(X, y, sample_weight, runs, is_partial=False))
         return self
 
     @fitting
@@ -102,7 +101,7 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
         that is new in this batch gets a coefficient.
         """
         X, runs = self._resume(X, 1)
-        self._learn(X, y, sample_weight, runs, True)
+        self._learn(X, y, sample_weight, runs, is_partial=True)
         return self
 
     def _dense_coef(self) -> Floats:
@@ -116,8 +115,8 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
         runs: list[Run],
         is_partial: bool,
     ) -> str:
-        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
-        checked = None if weights is None else checks.check_sample_weight(weights, X.shape[0])
+        targets = read_checked_targets(self, y, X.shape[0])
+        checked = checks.optional_weights(weights, X.shape[0])
         complaint = self._train(X, runs, lambda _: targets, checked, is_partial)
         self.coef_ = self.coef_[0]
         return complaint
@@ -222,28 +221,21 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         pairs = self._adopt_classes(known)
         X, runs = self._resume(X, len(pairs))
         labels = Labels.among(known, self, y, sample_weight, X.shape[0])
-        self._train(X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, True)
+        self._train(X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, is_partial=True)
         return self
 
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:
+        """A one-vs-one model gives no weight to the rows of other classes, whose target is 0."""
         return np.asarray(weights * (targets != 0))
 
     def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
         return float(weights @ (targets * scores > 0) / (weights.sum() or 1.0))
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    @predicting
-    def predict_proba(self, X: MatrixLike) -> Floats:
-        """The probability of each class, for the log and modified Huber losses."""
-        return self._probabilities(X, as_logs=False)
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    @predicting
-    def predict_log_proba(self, X: MatrixLike) -> Floats:
-        """The logarithm of `predict_proba`."""
-        return self._probabilities(X, as_logs=True)
+    predict_proba = available_if(_has_probabilities)(ProbabilityMethods.predict_proba)
+    predict_log_proba = available_if(_has_probabilities)(ProbabilityMethods.predict_log_proba)
 
     def _log_odds(self, scores: Floats) -> Floats:
         if self.loss == "log_loss":
             return scores
-        return 2 * np.arctanh(np.clip(scores, -1 + 1e-16, 1 - 1e-16))  # P(+1) is (1 + z) / 2
+        # The modified Huber loss has P(+1) = (1 + z) / 2. The clip keeps its log-odds finite.
+        return 2 * np.arctanh(np.clip(scores, -1 + 1e-16, 1 - 1e-16))

@@ -141,10 +141,8 @@ class StochasticModel(LinearModel):
         intercept: ArrayLike | None,
         names: tuple[str, str] = ("coef_init", "intercept_init"),
     ) -> list[Run]:
-        n_columns, fit_intercept = (
-            count_coefficients(self),
-            checks.check_flag("fit_intercept", self.fit_intercept),
-        )
+        n_columns = count_coefficients(self)
+        fit_intercept = checks.check_flag("fit_intercept", self.fit_intercept)
         if coef is None and self._starts(n_models, n_columns)[0] is not None:
             coef, intercept = self._dense_coef(), self.intercept_
         runs = [
@@ -164,16 +162,16 @@ class StochasticModel(LinearModel):
     ) -> str:  # fmt: skip
         """Take the passes, set the fitted attributes, and return any complaint."""
         n_rows, most = X.shape[0], checks.check_count("max_iter", self.max_iter)
-        seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
+        seed = self._chosen_seed()
         if checks.check_flag("early_stopping", self.early_stopping) and is_partial:
             raise ValueError("early_stopping should be False with partial_fit.")
         row_weights = np.ones(n_rows) if weights is None else weights
         used, held_out = self._split(np.flatnonzero(row_weights), strata, seed)
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             design = X.full_design if isinstance(X, Dataset) else as_design(X)
             shares = None if weights is None else weights / weights.sum()
             data = Centred(design, shares, runs[0].fit_intercept)
-            data.columns()  # which checks X, before the threads need it
+            data.columns()  # checks X, and finds the statistics that the threads will share
             validation = design.take_rows(held_out) if len(held_out) else None
 
             def train(k: int) -> tuple[int, bool, Iterate]:
@@ -216,13 +214,11 @@ class StochasticModel(LinearModel):
         self.objective_ = sum(found.objective for found in reached)
         self.gap_ = max(found.gap / (found.objective or 1.0) for found in reached)
         self.converged_ = all(are_done)
+        if self.converged_:
+            return ""
         return (
-            ""
-            if self.converged_
-            else (
-                f"SGD was still improving when max_iter={most} was reached, "
-                f"with a relative gap of {self.gap_:.2e}."
-            )
+            f"SGD was still improving when max_iter={most} was reached, "
+            f"with a relative gap of {self.gap_:.2e}."
         )
 
     def _split(self, rows: Indices, strata: Indices | None, seed: int) -> tuple[Indices, Indices]:

@@ -15,7 +15,7 @@ from fastlin.data import checks
 from fastlin.data.dataset import Dataset
 from fastlin.selection.folds import Fold, usable
 
-DEFAULT_FOLDS = 5
+DEFAULT_FOLDS = 5  # as in scikit-learn
 
 
 def read_folds(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -16,19 +16,18 @@ from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.data import checks, outliers
 from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import LinearRegressor, warn_of
-from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import Probabilities
 from fastlin.estimators.coefficients import as_configured_csr
 from fastlin.estimators.inputs import (
+    check_entries,
     checked_rows,
     in_fitted_order,
+    read_checked_targets,
     read_dataset,
-    read_features,
-    read_targets,
 )
 from fastlin.estimators.labels import Labels
 from fastlin.estimators.parameters import parameters
-from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.routing import CrossValidating, Router
 from fastlin.estimators.splitting import read_folds
 from fastlin.fitting.driver import Bounds, Driver
 from fastlin.fitting.many import summarise
@@ -41,7 +40,7 @@ from fastlin.solvers.search.criteria import Criterion, Information, Significance
 from fastlin.solvers.search.subsets import Chosen, Subset, Subsets
 
 INFORMATION = "ebic", "bic", "aic"
-SWAMPING = 100  # times the usual entry of a column whose spread is inflated
+SWAMPING = 100  # times a column's typical entry; a larger entry dominates the column's score test
 
 
 class Sample(NamedTuple):
@@ -122,24 +121,27 @@ class Selecting(SelectorMixin, CrossValidating):  # type: ignore[misc]
         if loss.is_quadratic:
             return choice
         problem = subsets.problem
-        far = outliers.exceptional_rows(problem.design, problem.scales, problem.weights, SWAMPING)
-        if not len(far):
+        outlying = outliers.exceptional_rows(
+            problem.design, problem.scales, problem.weights, SWAMPING
+        )
+        if not len(outlying):
             return choice
-        # A huge entry swamps its column's score test, so a search without such rows competes.
+        # A huge entry swamps its column's score test. So search again without such rows, and keep
+        # whichever subset does better on all rows.
         weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights.copy()
-        weights[far] = 0
+        weights[outlying] = 0
         rest = sample._replace(weights=weights)
         has_folds = all(weights[rows].any() for fold in sample.folds for rows in fold)
         training = [fold.train for fold in sample.folds] or [np.arange(len(weights))]
         if not (has_folds and any(map(rest.has_both_classes, training))):
             return choice
-        rival, rival_value = self._refitted(
+        second, second_value = self._refitted(
             sample, loss, *self._search(self._subsets(rest, loss), rest, size)
         )
         name = self.criterion if self.criterion in INFORMATION else "ebic"
         cost = self.alpha or Information(name, subsets, sample.total()).cost / (2 * sample.total())
-        is_better = rival_value + cost * (len(rival.columns) - len(choice.columns)) < value
-        return rival if is_better else choice
+        is_better = second_value + cost * (len(second.columns) - len(choice.columns)) < value
+        return second if is_better else choice
 
     def _subsets(self, sample: Sample, loss: losses.Loss) -> Subsets:
         problem = self._driver_on(sample.data, sample, loss).problem
@@ -159,11 +161,12 @@ class Selecting(SelectorMixin, CrossValidating):  # type: ignore[misc]
         data, size = sample.data, self.n_features_to_select
         numbers = np.arange(data.shape[1]) if data.kept_columns is None else data.kept_columns
         columns, coef = numbers[list(subset.columns)], np.zeros(data.shape[1])
+        # The engine needs a column. An empty subset gets one whose coefficient is held at 0.
         used, bounds = (columns, None) if len(columns) else (np.zeros(1, np.intp), (0.0, 0.0))
         driver = self._driver_on(data.on_columns(used), sample, loss, bounds)
         fit = driver.solve()
         coef[used] = fit.coef
-        if size is not None and len(columns) < size:  # the rest add nothing, so any will do
+        if size is not None and len(columns) < size:  # no other column helps, so fill up with any
             columns = np.append(columns, np.setdiff1d(np.arange(data.shape[1]), columns))[:size]
         steps = [step._replace(column=int(numbers[step.column])) for step in steps]
         return Choice(columns, steps, coef, fit.intercept, driver.complaint), fit.objective
@@ -207,52 +210,29 @@ class Selecting(SelectorMixin, CrossValidating):  # type: ignore[misc]
 
 
 class SubsetRegressor(LinearRegressor, Selecting):
-    @fitting
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Choose the features, and fit on them. Weights count as repeats.
-
-        `groups`, and under metadata routing `params`, go to `cv`. They need ``criterion="cv"``.
-        """
-        X = read_features(self, X, is_fit=True)
-        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
+        targets = read_checked_targets(self, y, X.shape[0])
         weights = checks.optional_weights(sample_weight, len(targets))
-        routed = self._route("fit", weights, groups, params)
+        routed = route(weights)
         folds = self._folds(X, targets, weights, routed.splitter)
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             sample = Sample(read_dataset(X), targets, weights, folds)
             choice = self._choose(sample, losses.Squared())
         self.coef_, self.intercept_ = choice.coef, choice.intercept
         warn_of(self._adopt([choice]))
-        return self
 
 
 class SubsetClassifier(Probabilities, Selecting):
     def _loss(self) -> losses.Link:
         return losses.Logistic()
 
-    @fitting
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Choose the features, and fit on them. Weights count as repeats.
-
-        `groups`, and under metadata routing `params`, go to `cv`. They need ``criterion="cv"``.
-        """
-        X = read_features(self, X, is_fit=True)
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
         labels = Labels.read(self, y, sample_weight, X.shape[0])
-        routed = self._route("fit", sample_weight, groups, params)
+        routed = route(sample_weight)
         folds = self._folds(X, labels.codes, labels.weights, routed.splitter)
         pairs = self._adopt_classes(labels.classes)
 
@@ -262,14 +242,13 @@ class SubsetClassifier(Probabilities, Selecting):
             own = usable([fold.among(is_in) for fold in folds], weights) if folds else []
             return self._choose(Sample(rows, signs, weights, own), self._loss())
 
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             data = read_dataset(X)
-            data.centred(None, False).columns()  # checks X, while rows have the caller's numbers
+            check_entries(data)
             choices = threads.map_tasks(choose, len(pairs))
         self.coef_ = np.array([choice.coef for choice in choices])
         self.intercept_ = np.array([choice.intercept for choice in choices])
         warn_of(self._adopt(choices))
-        return self
 
 
 @parameters
