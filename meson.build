@@ -12,9 +12,9 @@ py = import('python').find_installation(pure: false)
 
 packages = [
   '.', 'data', 'data/dask', 'estimators', 'fitting', 'inference', 'kernel', 'losses', 'objective',
-  'penalties', 'robust', 'selection', 'solvers', 'solvers/coordinate', 'solvers/dask',
-  'solvers/dual', 'solvers/first_order', 'solvers/kinked', 'solvers/newton', 'solvers/precise',
-  'solvers/search', 'solvers/stochastic',
+  'penalties', 'persistence', 'robust', 'selection', 'solvers', 'solvers/coordinate',
+  'solvers/dask', 'solvers/dual', 'solvers/first_order', 'solvers/kinked', 'solvers/newton',
+  'solvers/precise', 'solvers/search', 'solvers/stochastic',
 ]
 excluded = ['_core']
 foreach package : packages

@@ -1,5 +1,6 @@
 """The scikit-learn contract, and the meaning of its parameters."""
 
+import dataclasses
 import inspect
 import warnings
 
@@ -215,3 +216,30 @@ def test_a_missed_tolerance_warns_with_the_gap(kind):
         model.fit(*data_for(model))
     assert not model.converged_
     assert model.gap_ > 1e-6
+
+
+@each(DEFAULTS)
+def test_a_model_is_more_than_its_parameters(model):
+    """Dask would rebuild a dataclass from its fields alone, and so drop the fit."""
+    assert not dataclasses.is_dataclass(model)
+    assert len({model, clone(model)}) == 2
+    assert repr(model) == f"{type(model).__name__}()"
+    assert vars(model).keys() == inspect.signature(type(model)).parameters.keys()
+
+
+class HalvedLasso(fastlin.Lasso):
+    def __init__(self, alpha=1.0, *, label="half"):
+        super().__init__(alpha, fit_intercept=False)
+        self.label = label
+
+    def predict(self, X):
+        return super().predict(X) / 2
+
+
+def test_a_subclass_may_write_its_own_constructor():
+    model = clone(HalvedLasso(0.1, label="mine"))
+    assert model.get_params() == {"alpha": 0.1, "label": "mine"}
+    assert repr(model) == "HalvedLasso(alpha=0.1, label='mine')"
+    X, y = data_for(model)
+    whole = fastlin.Lasso(0.1, fit_intercept=False).fit(X, y).predict(X)
+    assert_array_equal(model.fit(X, y).predict(X), whole / 2)

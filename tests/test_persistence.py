@@ -1,10 +1,14 @@
-"""Saved models, including those in `saved/`, which every later release must open."""
+"""Saving, loading and pickling models, and refusing bad files."""
 
+import inspect
 import io
 import json
 import os
 import pickle
+import re
 import stat
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -13,20 +17,31 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn.model_selection
 from models import ALL, data_for, each, scores
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
-from sklearn.model_selection import RepeatedKFold
+from numpy.testing import assert_array_equal
+from saved_states import reached, rewrite
 from sklearn.tree import DecisionTreeRegressor
 
 import fastlin
-
-SAVED = Path(__file__).parent / "saved"
+from fastlin import losses, penalties
+from fastlin.persistence.objects import SPLITTERS, STATE
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.fastlin"
+
+
+def manifest_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return archive.read("model.json").decode()
+
+
+def assert_names_are_public(pickled):
+    names = set(re.findall(rb"fastlin\.([a-z_]+)", pickled))
+    assert names <= {b"losses", b"penalties"}
+    assert not re.search(rb"fastlin\.(losses|penalties)\.[a-z]", pickled)
 
 
 @each(ALL)
@@ -38,7 +53,8 @@ def test_round_trips(model, store, path):
     X, y = data_for(model)
     fastlin.save(model.fit(store(X), y), path)
     joblib.dump(model, buffer := io.BytesIO())
-    assert b"fastlin._core" not in buffer.getvalue()
+    assert_names_are_public(buffer.getvalue())
+    assert '"_' not in manifest_of(path)
     for copy in fastlin.load(path), pickle.loads(pickle.dumps(model)), joblib.load(buffer):
         assert vars(copy).keys() == vars(model).keys()
         assert_array_equal(scores(copy, store(X)), scores(model, store(X)))
@@ -52,10 +68,70 @@ def test_a_stream_carries_on(seed, path):
     assert_array_equal(fastlin.load(path).partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
 
 
-def test_parameters_that_are_objects(path):
-    model = fastlin.LogisticRegressionCV(Cs=2, cv=RepeatedKFold(), link=fastlin.losses.Gosset(4))
+def splitter(name):
+    kind = getattr(sklearn.model_selection, name)
+    options = {"n_splits": 3, "n_repeats": 2, "n_groups": 2, "p": 2, "test_fold": [0, 1, -1]}
+    options |= {"shuffle": True, "random_state": 7, "test_size": 2}
+    return kind(
+        **{key: options[key] for key in inspect.signature(kind).parameters & options.keys()}
+    )
+
+
+OBJECTS = [
+    losses.Gosset(4), losses.Cauchit(), losses.LogLog(), losses.Huber(2.0), losses.Multinomial(),
+    penalties.L1(0.5, weights=[1, 0]), penalties.ElasticNet(2.0, 0.25), penalties.L2Ball(3.0),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("value", OBJECTS + [splitter(name) for name in SPLITTERS], ids=repr)
+def test_parameters_that_are_objects(value, path):
+    fastlin.save(fastlin.LogisticRegressionCV(cv=value), path)
+    loaded = fastlin.load(path).cv
+    assert type(loaded) is type(value)
+    np.testing.assert_equal(vars(loaded), vars(value))
+
+
+def test_attributes_of_the_user_are_kept(path):
+    model = fastlin.Ridge()
+    model.note, model._trial = "first", 3
     fastlin.save(model, path)
-    assert repr(fastlin.load(path)) == repr(model)
+    assert vars(fastlin.load(path)) == vars(model)
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_classes_pickle_under_their_public_names(protocol):
+    X, y = np.eye(3), [1, 2, 4]
+    others = fastlin.solve(X, y), fastlin.solve_path(X, y, penalty=penalties.L1())
+    for value in *OBJECTS, *others, fastlin.Lasso(2.0):
+        assert_names_are_public(pickled := pickle.dumps(value, protocol))
+        assert type(pickle.loads(pickled)) is type(value)
+    np.testing.assert_equal(pickle.loads(pickle.dumps(others[0], protocol)), others[0])
+
+
+def test_a_pickle_opens_in_a_new_process_without_scikit_learn():
+    program = (
+        "import pickle, sys; fit, loss = pickle.load(sys.stdin.buffer); "
+        "print(fit.coef.round(6), loss, 'sklearn' in sys.modules, "
+        "b'fastlin.Fit' in pickle.dumps(fit))"
+    )
+    pickled = pickle.dumps((fastlin.solve([[0], [1]], [0, 2]), losses.Huber(2.0)))
+    printed = subprocess.check_output([sys.executable, "-c", program], input=pickled)
+    assert printed.decode().strip() == "[2.] Huber(delta=2.0) False True"
+
+
+class OwnLasso(fastlin.Lasso):
+    pass
+
+
+def test_a_subclass_pickles_as_itself_and_is_not_saved_as_its_base(path):
+    assert type(pickle.loads(pickle.dumps(OwnLasso()))) is OwnLasso
+    with pytest.raises(ValueError, match="Cannot save OwnLasso"):
+        fastlin.save(OwnLasso(), path)
+
+
+def test_public_classes_keep_their_source():
+    for kind in fastlin.Lasso, fastlin.Fit, losses.Huber:
+        assert f"class {kind.__name__}(" in inspect.getsource(kind)
 
 
 @pytest.mark.parametrize(
@@ -81,10 +157,25 @@ def test_truncated_or_flipped_bytes(path):
             fastlin.load(path)
 
 
+def holding(name, **fields):
+    return {"fastlin": 2, "model": ["object", name, {"parameters": {}} | fields]}
+
+
 @pytest.mark.parametrize(
     ("manifest", "options", "message"),
     [
-        ({"fastlin": 2}, {}, "upgrade"),
+        ({"fastlin": 3}, {}, "upgrade"),
+        ({"fastlin": "2"}, {}, "gives its format as '2'"),
+        ({"fastlin": 2, "model": 1.5}, {}, "not an estimator"),
+        (holding("subprocess.Popen"), {}, "unknown class 'subprocess.Popen'"),
+        (holding("fastlin.Dataset"), {}, "unknown class"),
+        (holding("fastlin.estimators.least_squares.Ridge"), {}, "unknown class"),
+        (holding("fastlin.Ridge", parameters={"beta": 1}), {}, r"unknown fields \['beta'\]"),
+        (holding("fastlin.Ridge", attributes={"predict": 1}), {}, r"fields \['predict'\]"),
+        (holding("fastlin.Ridge", state={"mood": 1}), {}, r"unknown fields \['mood'\]"),
+        (holding("fastlin.Ridge", extras={}), {}, r"unknown fields \['extras'\]"),
+        (holding("fastlin.losses.Gosset", parameters={"df": -1}), {}, "df must"),
+        (holding("fastlin.Ridge", parameters={"alpha": ["class", "KFold"]}), {}, "unknown"),
         ({"fastlin": 1, "model": ["object", "Popen", {}]}, {}, "unknown"),
         ({"fastlin": 1, "model": ["array", "0", "<f8", [10**12], "C"]}, {}, "damaged"),
         ({"fastlin": 1, "model": ["array", "0", "|O", [1], "C"]}, {}, "unknown"),
@@ -100,55 +191,48 @@ def test_foreign_files(manifest, options, message, path):
         fastlin.load(path, max_bytes=1000)
 
 
-@pytest.mark.parametrize("name", sorted({type(model).__name__ for model in ALL}))
-def test_format_1_still_opens(name):
-    expected = json.loads((SAVED / "format_1.json").read_text())
-    model = fastlin.load(SAVED / "format_1" / f"{name}.fastlin")
-    assert_allclose(scores(model, np.array(expected["X"])), expected[name], atol=1e-10)
-    assert repr(model).startswith(name)
+def test_a_run_comes_back_whole(path):
+    model = reached("stream_averaged")
+    fastlin.save(model, path)
+    for run, twin in zip(model._runs, fastlin.load(path)._runs, strict=True):
+        first, second = (vars(each) | {"_moments": vars(each._moments)} for each in (run, twin))
+        np.testing.assert_equal(first, second)
 
 
-@pytest.mark.parametrize("file", sorted((SAVED / "format_1").iterdir()), ids=lambda file: file.stem)
-def test_format_1_has_what_a_new_fit_has_and_refits(file):
-    model = fastlin.load(file)
-    X, y = data_for(model, p=model.n_features_in_)
-    fresh = clone(model).fit(X, y)
-    assert repr(fresh) == repr(model)
-    assert not [name for name in vars(fresh) if name[0] != "_" and not hasattr(model, name)]
-    assert_array_equal(scores(model.fit(X, y), X), scores(fresh, X))
+def test_a_run_whose_arrays_disagree_is_refused(path):
+    def swap_two_arrays(fields):
+        _, names, values = fields["state"]["runs"][1][0]
+        first, second = names.index("secant"), names.index("dual_average")
+        values[first], values[second] = values[second], values[first]
+
+    fastlin.save(reached("stream_averaged"), path)
+    rewrite(path, swap_two_arrays)
+    with pytest.raises(ValueError, match="dual_average of a run has the shape"):
+        fastlin.load(path)
 
 
-def rewrite(path, change):
-    """Apply `change` to the saved attributes, and write them as Python's own dialect of JSON."""
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    manifest = json.loads(members["model.json"])
-    change(manifest["model"][2])
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in (members | {"model.json": json.dumps(manifest)}).items():
-            archive.writestr(name, content)
+def test_the_docs_give_every_field(path):
+    page = (Path(__file__).parents[1] / "docs" / "format.md").read_text(encoding="utf-8")
+    for name in "stream_averaged", "svr_polynomial":
+        fastlin.save(reached(name), path)
+        state = json.loads(manifest_of(path))["model"][2]["state"]
+        keys = set(STATE) | set(dict_keys(list(state.values())))
+        assert not [key for key in keys if isinstance(key, str) and f"`{key}`" not in page]
+
+
+def dict_keys(node):
+    """The keys of every dict in a saved tree."""
+    if isinstance(node, list):
+        yield from node[1] if node[:1] == ["dict"] else ()
+        for item in node:
+            yield from dict_keys(item)
 
 
 @each(ALL)
 def test_a_parameter_that_the_file_lacks_gets_its_default(model, path):
     fastlin.save(model, path)
-    rewrite(path, lambda state: state.pop("n_jobs"))
+    rewrite(path, lambda fields: fields["parameters"].pop("n_jobs"))
     assert fastlin.load(path).get_params() == model.get_params()
-
-
-@pytest.mark.parametrize("C", [0.05, np.inf])
-def test_a_file_from_before_alpha_keeps_its_strength(C, path):
-    path.write_bytes((SAVED / "format_1" / "LogisticRegression.fastlin").read_bytes())
-    rewrite(path, lambda state: state.update(C=C))  # infinity was written as a bare word
-    X, y = data_for(model := fastlin.load(path))
-    expected = fastlin.LogisticRegression(alpha=1 / C).fit(X, y)
-    assert_allclose(model.fit(X, y).coef_, expected.coef_)
-
-
-def test_a_search_from_before_alphas_reports_them():
-    model = fastlin.load(SAVED / "format_1" / "LogisticRegressionCV.fastlin")
-    assert_allclose(model.alphas_, [1e4, 1, 1e-4])
-    assert_allclose(model.alpha_ * model.C_, [1.0], strict=True)
 
 
 def test_numbers_that_json_lacks(path):

@@ -1,7 +1,10 @@
 """Fast linear models whose default fit is the certified optimum."""
 
+import copyreg
+import functools
 import importlib
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastlin import losses as losses
@@ -52,8 +55,8 @@ if TYPE_CHECKING:
     from fastlin.fitting.solve import solve as solve
     from fastlin.fitting.solve import solve_many as solve_many
     from fastlin.fitting.solve import solve_path as solve_path
-    from fastlin.persistence import load as load
-    from fastlin.persistence import save as save
+    from fastlin.persistence.files import load as load
+    from fastlin.persistence.files import save as save
 
 # Names load on first use, so that the engine never pays for importing scikit-learn.
 _SUBMODULES = ("losses", "penalties")
@@ -61,7 +64,7 @@ _NAMES_IN = {
     "data.dataset": ("Dataset",),
     "fitting.solve": ("largest_alpha", "solve", "solve_many", "solve_path"),
     "data.gram": ("Gram",),
-    "persistence": ("load", "save"),
+    "persistence.files": ("load", "save"),
     "fitting.results": ("ConvergenceWarning", "Fit", "Path"),
     "estimators.least_squares": ("ElasticNet", "Lasso", "LinearRegression", "Ridge"),
     "estimators.logistic": ("LogisticRegression", "NoisyOrClassifier"),
@@ -90,6 +93,35 @@ _NAMES_IN = {
 }
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 
+
+def _blank(name: str, *arguments: Any) -> Any:
+    """An instance of a public class, before it gets its state. Pickles call this by its name."""
+    kind: Any = functools.reduce(getattr, name.split(".")[1:], sys.modules[__name__])
+    return kind.__new__(kind, *arguments)
+
+
+def _reduce(name: str, instance: object) -> tuple[Any, ...]:
+    """The usual recipe for pickling an instance, with its class replaced by its public name."""
+    recipe: Any = instance.__reduce_ex__(2)  # the first protocol whose recipes call `__new__`
+    _, (_, *arguments), *state = recipe
+    return _blank, (name, *arguments), *state
+
+
+def _pickle_by_public_names() -> None:
+    """Make the public classes loaded so far pickle by names that survive a move of their source.
+
+    Changing their `__module__` would do so too, but doctest and `inspect.getsource` need that to
+    find the source. `copyreg` matches the exact class, so a user's subclass is left alone.
+    """
+    for source in (*_NAMES_IN, *_SUBMODULES):
+        module = sys.modules.get(f"fastlin.{source}")  # it may be absent, or halfway through import
+        home = f"fastlin.{source}" if source in _SUBMODULES else "fastlin"
+        for name in _NAMES_IN.get(source) or getattr(module, "__all__", ()):
+            kind = getattr(module, name, None)
+            if isinstance(kind, type) and not issubclass(kind, Warning):
+                copyreg.pickle(kind, functools.partial(_reduce, f"{home}.{name}"))
+
+
 if not TYPE_CHECKING:
     __all__ = [*_SUBMODULES, *_MODULE_OF]
 
@@ -97,10 +129,12 @@ if not TYPE_CHECKING:
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("fastlin")
         if name in _SUBMODULES:
-            return importlib.import_module(f"fastlin.{name}")
-        if name not in _MODULE_OF:
+            value = importlib.import_module(f"fastlin.{name}")
+        elif name in _MODULE_OF:
+            value = getattr(importlib.import_module(f"fastlin.{_MODULE_OF[name]}"), name)
+        else:
             raise AttributeError(f"module 'fastlin' has no attribute {name!r}")
-        value = getattr(importlib.import_module(f"fastlin.{_MODULE_OF[name]}"), name)
+        _pickle_by_public_names()
         globals()[name] = value
         return value
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from fastlin.arrays import AnyArray, Floats, Indices, MatrixLike
 from fastlin.data.checks import (
     LARGEST_MAGNITUDE,
+    check_flag,
     check_vector,
     complete_array,
     is_dask,
@@ -29,6 +30,7 @@ from fastlin.estimators import frames
 def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> MatrixLike:
     """X as an array, a sparse matrix or a dataset. A fit notes its columns, for later calls."""
     known = vars(model)
+    earlier_levels = known.get("_levels", {})
     if is_fit:
         for name in "feature_names_in_", "coef_names_", "_other_names", "_levels", "n_passes_":
             known.pop(name, None)
@@ -47,7 +49,7 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
         )
     refuse_dask("X", X)
     if (frame := frames.as_frame(X)) is not None:
-        return _read_frame(model, frame, is_fit)
+        return _read_frame(model, frame, is_fit, earlier_levels)
     if "_levels" in known:
         raise ValueError("The model was fitted on a frame with categorical columns; pass a frame.")
     if isinstance(X, np.ma.MaskedArray):
@@ -57,13 +59,20 @@ def read_features(model: BaseEstimator, X: MatrixLike, *, is_fit: bool) -> Matri
     )
 
 
-def _read_frame(model: BaseEstimator, frame: Any, is_fit: bool) -> Dataset:
+def _read_frame(
+    model: BaseEstimator, frame: Any, is_fit: bool, earlier_levels: frames.Levels
+) -> Dataset:
     if (known := fitted_names(model)) is not None:
         frame = frames.in_order(frame, known)
     else:
         validate_data(model, frame.to_native(), reset=is_fit, skip_check_array=True)
     if is_fit and (found := frames.find_levels(frame)):
         model._levels = found
+        if check_flag("warm_start", vars(model).get("warm_start", False)):
+            # The same labels keep their order, so that each starts from its own coefficient.
+            for place, labels in earlier_levels.items():
+                if set(labels) == set(found.get(place, ())):
+                    found[place] = labels
     levels = vars(model).get("_levels", {})
     names = frames.encoded_names(frame.columns, levels)
     if is_fit:

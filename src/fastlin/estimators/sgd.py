@@ -191,11 +191,15 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         labels = Labels.read(self, y, sample_weight, X.shape[0])
         pairs = self._adopt_classes(labels.classes)
         runs = self._start_runs(len(pairs), coef_init, intercept_init)
-        warn_of(
-            self._train(
-                X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, False, labels.codes
-            )
+        complaint = self._train(
+            X,
+            runs,
+            lambda k: labels.signs(*pairs[k]),
+            labels.weights,
+            is_partial=False,
+            strata=labels.codes,
         )
+        warn_of(complaint)
         return self
 
     @fitting

@@ -15,6 +15,7 @@ from fastlin.data import checks
 from fastlin.data.centring import Centred
 from fastlin.data.conversion import as_design
 from fastlin.data.dataset import Dataset
+from fastlin.estimators import sgd_state
 from fastlin.estimators.base import LinearModel
 from fastlin.estimators.coefficients import as_dense
 from fastlin.estimators.inputs import admit_new_levels, count_coefficients, read_features
@@ -61,6 +62,18 @@ class StochasticModel(LinearModel):
     n_iter_no_change: int = 5
 
     _LOSSES: ClassVar[dict[str, Callable[[float], losses.Loss]]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Runs become plain fields, so that neither a file nor a pickle names their class."""
+        state = dict(super().__getstate__())
+        if "_runs" in state:
+            state["_runs"] = [sgd_state.fields_of(run) for run in self._runs]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_runs" in state:
+            self._runs: list[Run] = [sgd_state.run_from(fields) for fields in state["_runs"]]
 
     def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
         """The score on held-out rows that early stopping follows."""
@@ -208,7 +221,7 @@ class StochasticModel(LinearModel):
 
             counts, are_done, reached = zip(*threads.map_tasks(train, len(runs)), strict=True)
         coefs, intercepts = zip(*(run.model(averaged=True) for run in runs), strict=True)
-        self._runs: list[Run] = runs
+        self._runs = runs
         self.coef_, self.intercept_ = np.array(coefs), np.array(intercepts)
         self.n_iter_, self.t_ = max(counts), 1.0 + max(run.n_steps for run in runs)
         self.objective_ = sum(found.objective for found in reached)

@@ -1,0 +1,1 @@
+"""Saving estimators without pickle. `docs/format.md` describes the file."""
