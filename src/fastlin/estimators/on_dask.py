@@ -1,4 +1,9 @@
-"""Estimators on Dask input. They fit on a small stand-in, and predict block by block."""
+"""Estimators on Dask input.
+
+An estimator's usual `fit` runs on a small dataset that stands for the Dask one. For least squares,
+that is a few rows with the same optimum. Otherwise it is a `Sample`, which sends the engine to the
+Dask blocks. Predictions and scores are made block by block.
+"""
 
 import copy
 import functools
@@ -24,20 +29,23 @@ from fastlin.estimators.inputs import in_fitted_order, note_names
 from fastlin.estimators.least_squares_cv import ElasticNetCV
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.estimators.robust import HuberRegressor
+from fastlin.estimators.splitting import DEFAULT_FOLDS
 from fastlin.fitting.dask_driver import Sample, refuse_uncovered
 from fastlin.losses import Huber, Loss, Squared
 from fastlin.selection.leave_one_out import LeaveOneOut
 
+MOST_FOLDS = 100  # each fold is compressed to rows of its own, and all are held in memory
+# The values of `scoring` that compressed rows can give, as these need only sums of squares.
 SQUARED_SCORES = None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"
 
 
 class Compressed(Dataset):
-    """Rows that have the least-squares problem of `source`."""
+    """A few rows that pose the same least-squares problem as all the rows of `source`."""
 
     source: Source
 
     def mean_squares(self, formula: LeaveOneOut, total: float) -> Floats:
-        """Of the leave-one-out residuals, weighted, for each target and alpha. It takes a pass."""
+        """The weighted mean squared leave-one-out residual of each target and alpha, in a pass."""
         sums = self.source.sum(functools.partial(_squares_left_out, formula, total), np.add)
         return np.asarray(sums[:-1] / sums[-1])
 
@@ -82,7 +90,9 @@ def _count_folds(model: Any, source: Source) -> int:
             f"On Dask, cv must be a number of folds, scoring one of {list(SQUARED_SCORES)}, and X "
             f"at most {compression.MOST_COLUMNS} columns wide."
         )
-    return 1 if is_left_out else int(checks.check_number("cv", 5 if cv is None else cv, 2, 100))
+    if is_left_out:
+        return 1
+    return int(checks.check_number("cv", DEFAULT_FOLDS if cv is None else cv, 2, MOST_FOLDS))
 
 
 def fit(
@@ -107,7 +117,7 @@ def fit(
     else:
         sample = Sample.of(source, is_classifier(model))
         plain_fit(model, sample, sample.y, sample.weights)
-        vars(model).pop("outliers_", None)  # it has an entry per row
+        vars(model).pop("outliers_", None)  # this mask would describe the sample's rows alone
     if source.names is not None:
         note_names(model, source.names)
         model.coef_names_ = np.array([str(name) for name in source.names], object)
@@ -155,7 +165,7 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _outcomes(model: Any, block: Chunk) -> Spread:
-    """Of the hits, or of the targets and the errors."""
+    """A block's means and spreads: of the correct labels, or of the targets and the errors."""
     guesses = model.predict(Dataset.around(block.design)).reshape(len(block.y), -1)
     if is_classifier(model):
         table = 1.0 * (guesses == block.y[:, None])

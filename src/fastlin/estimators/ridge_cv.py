@@ -171,7 +171,7 @@ class RidgeCV(LinearRegressor, CrossValidating):
         problem = self._driver(data, Y[:, 0], Objective(losses.Squared()), weights).problem
         is_apart = checks.check_flag("alpha_per_target", self.alpha_per_target)
         parts = [slice(k, k + 1) for k in range(Y.shape[1])] if is_apart else [slice(None)]
-        if hasattr(data, "mean_squares"):  # its rows stand in for those on Dask
+        if hasattr(data, "mean_squares"):  # compressed rows, whose originals are on Dask
             squares = data.mean_squares(
                 LeaveOneOut(problem.data, Y, self.alphas_ / counts.sum()), counts.sum()
             )
