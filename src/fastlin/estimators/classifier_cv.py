@@ -1,34 +1,35 @@
 """Classifiers with the strength of the penalty chosen by cross-validation."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import losses, threads
+from fastlin import losses
 from fastlin.arrays import AnyArray, Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.estimators.base import checked_targets
-from fastlin.estimators.calls import fitting
 from fastlin.estimators.classifier import ConvexClassifier, LinearClassifier, Probabilities
 from fastlin.estimators.classifier_search import ClassifierSearch
 from fastlin.estimators.conventions import is_given
-from fastlin.estimators.inputs import read_features
 from fastlin.estimators.labels import ClassWeight, Labels
-from fastlin.estimators.logistic import LogisticRegression
-from fastlin.estimators.routing import CrossValidating
+from fastlin.estimators.logistic import LogisticRegression, read_link
+from fastlin.estimators.parameters import parameters
+from fastlin.estimators.routing import CrossValidating, Router
 from fastlin.estimators.scoring import Scorer
 from fastlin.estimators.splitting import read_folds
 from fastlin.estimators.svm import LinearSVC
 from fastlin.fitting.driver import Seed
 
-N_STRENGTHS = 10
-PURE_L2 = (0.0,)
+N_STRENGTHS = 10  # values in an automatic grid, as in scikit-learn
+STRONGEST = 1e4  # the alpha at which that grid starts; it ends at the inverse, as in scikit-learn
+PURE_L2 = (0.0,)  # the default `l1_ratios`, which gives way to `penalty`
 
 
 def _read_grid(name: str, values: Any, first: float) -> Floats:
-    """The given values, or that many from `first` to its inverse."""
+    """The given values or, given a count, a geometric grid from `first` to its inverse."""
     if np.ndim(values) == 0:
         power = np.log10(first)
         return np.logspace(power, -power, checks.check_count(name, values))
@@ -46,6 +47,7 @@ def _inverse(values: Any) -> Any:
 
 class _ClassifierCV(LinearClassifier, CrossValidating):
     _scoring_methods: ClassVar = "fit", "score"
+    _PLAIN: ClassVar[type[ConvexClassifier]]
     Cs: int | ArrayLike
     l1_ratios: ArrayLike | None
     penalty: str
@@ -55,11 +57,11 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
 
     def _base(self) -> ConvexClassifier:
         """The plain estimator, with the parameters that it shares with this one."""
-        raise NotImplementedError
-
-    def _shared(self, plain: ConvexClassifier) -> Any:
+        plain = self._PLAIN()
+        # `penalty` only sets this model's ratios, which the search hands over as `l1_ratio`.
         names = plain.get_params().keys() & vars(self).keys() - {"penalty"}
-        return plain.set_params(**{name: getattr(self, name) for name in names})
+        plain.set_params(**{name: getattr(self, name) for name in names})
+        return plain
 
     def _scheme(self, n_classes: int) -> str:
         return self._base()._scheme(n_classes)
@@ -69,7 +71,7 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
 
     def _grids(self) -> tuple[Floats, Floats]:
         """The values of C to try, and their inverses."""
-        Cs = _read_grid("Cs", self.Cs, 1e-4)
+        Cs = _read_grid("Cs", self.Cs, 1 / STRONGEST)
         if not Cs.all():
             raise ValueError(f"Cs must be positive; got {self.Cs!r}.")
         return Cs, _inverse(Cs)
@@ -87,36 +89,23 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
             raise ValueError(f"l1_ratios is {ratios}, which is empty or contradicts the penalty.")
         return ratios
 
-    @fitting
-    def fit(
-        self,
-        X: MatrixLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Choose by cross-validation, and fit on all rows.
-
-        The rows of one of the `groups` stay on one side of each fold. Under metadata routing,
-        `params` go to the splitter and the scorer that request them.
-        """
-        X = read_features(self, X, is_fit=True)
+    def _choose_and_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, route: Router
+    ) -> None:
         labels, ratios = Labels.read(self, y, sample_weight, X.shape[0]), self._ratios()
-        routed = self._route("fit", labels.weights, groups, params)
+        routed = route(labels.weights)
         scorer = Scorer(self._scoring(), labels.weights, routed.scorer)
         folds = read_folds(self, X, labels.codes, labels.weights, routed.splitter)
         self.Cs_, alphas = self._grids()
         self._adopt_classes(labels.classes)
         grids = np.tile(alphas, (len(ratios), 1))
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             search = ClassifierSearch(self, X, labels, folds, scorer)
             ratio, value = search.run(ratios, grids, grids, isinstance(self, LogisticRegressionCV))
         self.l1_ratios_, self.l1_ratio_ = np.array(ratios), ratios[ratio]
         self.C_ = float(self.Cs_[value])
         self._describe(search, alphas, value)
         search.warn()
-        return self
 
     def _describe(self, search: ClassifierSearch, alphas: Floats, best: int) -> None:
         """Set the fitted attributes that are particular to this class."""
@@ -130,7 +119,7 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
     ) -> float:
         """The score by `scoring`, which under metadata routing may request `score_params`."""
         routed = self._route("score", sample_weight, None, score_params)
-        if self._scoring() == "accuracy":  # which on Dask needs X and y in one order of rows
+        if self._scoring() == "accuracy":  # the inherited method also takes Dask input
             return super().score(X, y, sample_weight)
         if checks.is_dask(X):
             raise ValueError("On Dask, score gives only the accuracy. Call .compute() first.")
@@ -138,6 +127,7 @@ class _ClassifierCV(LinearClassifier, CrossValidating):
         return Scorer(self._scoring(), sample_weight, routed.scorer).on_rows(X, labels)(self)
 
 
+@parameters
 class LogisticRegressionCV(Probabilities, _ClassifierCV):
     """`LogisticRegression`, with `alpha` and `l1_ratio` chosen by cross-validation along the path.
 
@@ -181,66 +171,40 @@ class LogisticRegressionCV(Probabilities, _ClassifierCV):
     1.0
     """
 
-    def __init__(
-        self,
-        *,
-        alphas: int | ArrayLike = N_STRENGTHS,
-        Cs: int | ArrayLike = "deprecated",
-        l1_ratios: ArrayLike | None = PURE_L2,
-        penalty: str = "deprecated",
-        link: str | losses.Link = "logit",
-        multi_class: str = "auto",
-        tol: float = 1e-6,
-        cv: Any = None,
-        scoring: Any = "warn",
-        one_standard_error: bool = False,
-        fit_intercept: bool = True,
-        class_weight: ClassWeight = None,
-        max_iter: int = 1000,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-        intercept_scaling: float | str = "deprecated",
-        verbose: int = 0,
-        refit: bool = True,
-        use_legacy_attributes: bool | str = "deprecated",
-        dual: bool | str = "deprecated",
-        solver: str = "auto",
-    ) -> None:
-        self.alphas = alphas
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.link = link
-        self.multi_class = multi_class
-        self.tol = tol
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.intercept_scaling = intercept_scaling
-        self.verbose = verbose
-        self.refit = refit
-        self.use_legacy_attributes = use_legacy_attributes
-        self.dual = dual
-        self.solver = solver
+    _: KW_ONLY
+    alphas: int | ArrayLike = N_STRENGTHS
+    Cs: int | ArrayLike = "deprecated"
+    l1_ratios: ArrayLike | None = PURE_L2
+    penalty: str = "deprecated"
+    link: str | losses.Link = "logit"
+    multi_class: str = "auto"
+    tol: float = 1e-6
+    cv: Any = None
+    scoring: Any = "warn"
+    one_standard_error: bool = False
+    fit_intercept: bool = True
+    class_weight: ClassWeight = None
+    max_iter: int = 1000
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+    intercept_scaling: float | str = "deprecated"
+    verbose: int = 0
+    refit: bool = True
+    use_legacy_attributes: bool | str = "deprecated"
+    dual: bool | str = "deprecated"
+    solver: str = "auto"
 
-    def _base(self) -> LogisticRegression:
-        plain: LogisticRegression = self._shared(LogisticRegression())
-        return plain
+    _PLAIN = LogisticRegression
 
     def _loss(self) -> losses.Link:
-        return self._base()._loss()
+        return read_link(self.link)
 
     def _grids(self) -> tuple[Floats, Floats]:
         if is_given(self.Cs):
             if not np.array_equal(self.alphas, N_STRENGTHS):
                 raise ValueError("Give alphas or Cs, but not both.")
             return super()._grids()
-        alphas = checks.check_weights("alphas", _read_grid("alphas", self.alphas, 1e4))
+        alphas = checks.check_weights("alphas", _read_grid("alphas", self.alphas, STRONGEST))
         return _inverse(alphas), alphas
 
     def _describe(self, search: ClassifierSearch, alphas: Floats, best: int) -> None:
@@ -292,6 +256,7 @@ class LogisticRegressionCV(Probabilities, _ClassifierCV):
         )
 
 
+@parameters
 class LinearSVCCV(_ClassifierCV):
     """`LinearSVC`, with `C` and `l1_ratio` chosen by cross-validation along the path.
 
@@ -307,45 +272,25 @@ class LinearSVCCV(_ClassifierCV):
     1.0
     """
 
-    def __init__(
-        self,
-        *,
-        Cs: int | ArrayLike = N_STRENGTHS,
-        l1_ratios: ArrayLike | None = None,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        multi_class: str = "ovr",
-        tol: float | None = None,
-        cv: Any = None,
-        scoring: Any = None,
-        one_standard_error: bool = False,
-        fit_intercept: bool = True,
-        class_weight: ClassWeight = None,
-        max_iter: int = 1000,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.loss = loss
-        self.multi_class = multi_class
-        self.tol = tol
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    Cs: int | ArrayLike = N_STRENGTHS
+    l1_ratios: ArrayLike | None = None
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    multi_class: str = "ovr"
+    tol: float | None = None
+    cv: Any = None
+    scoring: Any = None
+    one_standard_error: bool = False
+    fit_intercept: bool = True
+    class_weight: ClassWeight = None
+    max_iter: int = 1000
+    random_state: Seed | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _PLAIN = LinearSVC
 
     def _grids(self) -> tuple[Floats, Floats]:
         Cs, alphas = super()._grids()
-        return checks.check_vector("Cs", Cs), alphas  # which must be finite
-
-    def _base(self) -> LinearSVC:
-        plain: LinearSVC = self._shared(LinearSVC())
-        return plain
+        return checks.check_vector("Cs", Cs), alphas  # an SVM has no C of infinity

@@ -1,5 +1,6 @@
 """Support vector machines with kernels."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from fastlin.data import checks
 from fastlin.estimators import multiclass
 from fastlin.estimators.base import ClassifierScore, RegressorScore, warn_of
 from fastlin.estimators.calls import fitting, predicting
-from fastlin.estimators.inputs import read_targets
+from fastlin.estimators.inputs import read_checked_targets
 from fastlin.estimators.kernel_machine import Machine
 from fastlin.estimators.labels import ClassWeight, Labels, class_weights
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import Seed
 
 
+@parameters
 class SVC(ClassifierScore, Machine):
     """Minimises ``C Σ sᵢ max(0, 1 - yᵢ (f(xᵢ) + b)) + ‖f‖² / 2``, for each pair of classes.
 
@@ -68,44 +71,24 @@ class SVC(ClassifierScore, Machine):
     ['b']
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = "deprecated",
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        class_weight: ClassWeight = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        n_components: int | None = None,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool | str = "deprecated"
+    tol: float = 1e-4
+    cache_size: float = 200
+    class_weight: ClassWeight = None
+    verbose: bool = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    n_components: int | None = None
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -121,16 +104,13 @@ class SVC(ClassifierScore, Machine):
         self.classes_, codes = labels.classes, labels.codes
         is_used = True if labels.weights is None else labels.weights > 0
         groups = [np.flatnonzero((codes == k) & is_used) for k in range(len(self.classes_))]
-        counts = np.bincount(
-            codes,
-            checks.optional_weights(sample_weight, len(codes)),
-        )
+        counts = np.bincount(codes, checks.optional_weights(sample_weight, len(codes)))
         self.class_weight_ = class_weights(self.class_weight, self.classes_, counts)
         # As in scikit-learn, a positive score favours the first class, unless there are only two.
         pairs = multiclass.pairs(len(groups))
         signs = [np.where(codes == k, 1.0, -1.0) for k in range(len(groups))]
         problems = [(pair, signs[pair[len(pairs) == 1]]) for pair in pairs]
-        with self._team(X, X.shape[0]):
+        with self._kernel_team(X, X.shape[0]):
             self._choose_gamma(X, sample_weight)
             found, complaint = self._solve(X, labels.weights, groups, problems, losses.Hinge())
         if found:
@@ -138,11 +118,11 @@ class SVC(ClassifierScore, Machine):
             self._keep(X, support[codes[support].argsort(kind="stable")])
             places = np.zeros(len(codes), np.intp)
             places[self.support_] = np.arange(len(support))
+            # LIBSVM's layout: a support vector has a coefficient against each class but its own.
             self.dual_coef_ = np.zeros((len(groups) - 1, len(support)))
             for (first, second), (rows, coef) in zip(pairs, found, strict=True):
-                self.dual_coef_[np.where(codes[rows] == first, second - 1, first), places[rows]] = (
-                    coef
-                )
+                other = np.where(codes[rows] == first, second - 1, first)
+                self.dual_coef_[other, places[rows]] = coef
         self.n_support_ = np.bincount(codes[self.support_], minlength=len(groups)).astype(np.int32)
         warn_of(complaint)
         return self
@@ -154,10 +134,11 @@ class SVC(ClassifierScore, Machine):
     probB_ = probA_
 
     def _combine(self, values: Floats) -> Floats:
-        if len(self.dual_coef_) == len(self.intercept_):
+        if len(self.dual_coef_) == len(self.intercept_):  # there is a row for each pair
             return super()._combine(values)
         n_classes, ends = len(self.classes_), [0, *self.n_support_.cumsum().tolist()]
-        shares = np.empty((n_classes, n_classes - 1, len(values)))  # each class's, against another
+        # What the support vectors of each class add to its score against each other class.
+        shares = np.empty((n_classes, n_classes - 1, len(values)))
         for k in range(n_classes):
             own = slice(ends[k], ends[k + 1])
             np.matmul(self.dual_coef_[:, own], values[:, own].T, out=shares[k])
@@ -185,6 +166,7 @@ class SVC(ClassifierScore, Machine):
         return multiclass.labels(self.classes_, tally)
 
 
+@parameters
 class SVR(RegressorScore, Machine):
     """Minimises ``C Σ sᵢ max(0, |yᵢ - f(xᵢ) - b| - epsilon) + ‖f‖² / 2``.
 
@@ -197,47 +179,30 @@ class SVR(RegressorScore, Machine):
     array([1000.9])
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        n_components: int | None = None,
-        random_state: Seed | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-4
+    C: float = 1.0
+    epsilon: float = 0.1
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool = False
+    max_iter: int = -1
+    n_components: int | None = None
+    random_state: Seed | None = None
+    n_jobs: int | None = None
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
         X = self._read(X)
-        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
+        targets = read_checked_targets(self, y, X.shape[0])
         weights = checks.optional_weights(sample_weight, len(targets))
         used = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
-        with self._team(X, X.shape[0]):
+        with self._kernel_team(X, X.shape[0]):
             self._choose_gamma(X, weights)
             found, complaint = self._solve(
                 X, weights, [used], [((0,), targets)], losses.EpsilonInsensitive(self.epsilon)
@@ -245,10 +210,8 @@ class SVR(RegressorScore, Machine):
         for rows, coef in found:
             self._keep(X, rows)
             self.dual_coef_ = coef[None]
-        self.n_support_, self.n_iter_ = (
-            np.array([len(self.support_)], np.int32),
-            int(self.n_iter_[0]),
-        )
+        self.n_support_ = np.array([len(self.support_)], np.int32)
+        self.n_iter_ = int(self.n_iter_[0])
         warn_of(complaint)
         return self
 

@@ -2,25 +2,33 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import losses, penalties, threads
+from fastlin import losses, penalties
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.data.prediction import linear_scores
 from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective, warn_of
 from fastlin.estimators.calls import fitting
-from fastlin.estimators.inputs import read_dataset, read_features, read_targets
+from fastlin.estimators.inputs import read_checked_targets, read_dataset, read_features
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting.driver import StartLike, make_driver
 from fastlin.fitting.results import Fit
 from fastlin.robust import huber
 
-INTERPOLATING = 0.5  # columns for each row, from which the scale of Huber's fit is likely to be 0
+# Columns for each row. With more, most rows can be fitted exactly, and the scale is likely 0.
+INTERPOLATING = 0.5
+# Of `tol`, for the fit at one scale. The bound on the gap extends the chords between close scales,
+# which magnifies the errors of those fits.
+TRIAL_TOL = 1e-3
+ZERO_SCALE_TOL = 0.1  # of `tol`, for the fit at a scale of 0; the rest pays for a positive `scale_`
 
 
+@parameters
 class LADRegressor(ConvexRegressor):
     """Least absolute deviations: minimises ``Σ sᵢ |yᵢ - xᵢ·w - b| / Σ sᵢ`` plus a penalty.
 
@@ -46,31 +54,21 @@ class LADRegressor(ConvexRegressor):
     array([2.])
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.0,
-        *,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    alpha: float = 0.0
+    _: KW_ONLY
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         return [Objective(losses.Absolute(), penalties.ElasticNet(self.alpha, self.l1_ratio))]
 
 
+@parameters
 class QuantileRegressor(ConvexRegressor):
     """Minimises the weighted mean of `losses.Quantile`, plus the penalty of `ElasticNet`.
 
@@ -97,38 +95,25 @@ class QuantileRegressor(ConvexRegressor):
     array([9.])
     """
 
-    def __init__(
-        self,
-        *,
-        quantile: float = 0.5,
-        alpha: float = 1.0,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        solver: str = "highs",
-        solver_options: Any = None,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.quantile = quantile
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.solver_options = solver_options
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    quantile: float = 0.5
+    alpha: float = 1.0
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    solver: str = "highs"
+    solver_options: Any = None
+    tol: float = 1e-6
+    max_iter: int = 1000
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _objectives(self, total_weight: float, n_targets: int) -> Sequence[Objective]:
         penalty = penalties.ElasticNet(self.alpha, self.l1_ratio)
         return [Objective(losses.Quantile(self.quantile), penalty)]
 
 
+@parameters
 class HuberRegressor(LinearRegressor):
     """Minimises ``Σ sᵢ (scale + scale H(rᵢ / scale)) + alpha ‖w‖²`` over w, b and the scale.
 
@@ -162,33 +147,22 @@ class HuberRegressor(LinearRegressor):
     array([1.])
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 1.35,
-        max_iter: int = 100,
-        alpha: float = 1e-4,
-        warm_start: bool = False,
-        fit_intercept: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.epsilon = epsilon
-        self.max_iter = max_iter
-        self.alpha = alpha
-        self.warm_start = warm_start
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    epsilon: float = 1.35
+    max_iter: int = 100
+    alpha: float = 1e-4
+    warm_start: bool = False
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @fitting
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, as `LinearRegression.fit` does."""
         X = read_features(self, X, is_fit=True)
         n_rows, n_columns = X.shape
-        targets = checks.check_vector("y", read_targets(self, y), n_rows, "row")
+        targets = read_checked_targets(self, y, n_rows)
         weights = (
             np.ones(n_rows)
             if sample_weight is None
@@ -202,7 +176,12 @@ class HuberRegressor(LinearRegressor):
             objective = losses.Huber(epsilon * scale), penalties.L2(alpha * scale / total)
             shares = None if sample_weight is None else weights
             driver = make_driver(
-                data, targets, *objective, shares, fit_intercept=self.fit_intercept, tol=tol / 1000
+                data,
+                targets,
+                *objective,
+                shares,
+                fit_intercept=self.fit_intercept,
+                tol=TRIAL_TOL * tol,
             )
             driver.checked_tol = tol
             fit = driver.solve(first if start is None else start)
@@ -216,12 +195,17 @@ class HuberRegressor(LinearRegressor):
             return targets - linear_scores(data, fit.coef, fit.intercept, None)
 
         def without_scale() -> Fit | None:
-            """Where most rows can be fitted exactly, the loss is 2 epsilon |r|."""
+            """The fit at a scale of 0, where the loss is 2 epsilon |r|, if that is the optimum."""
             if n_columns < INTERPOLATING * np.count_nonzero(weights) or data.driver is not None:
                 return None
             objective = losses.Absolute(), penalties.L2(alpha / (epsilon * total))
             driver = make_driver(
-                data, targets, *objective, weights, fit_intercept=self.fit_intercept, tol=tol / 10
+                data,
+                targets,
+                *objective,
+                weights,
+                fit_intercept=self.fit_intercept,
+                tol=ZERO_SCALE_TOL * tol,
             )
             fit, found = driver.fit(driver.alpha, None)
             is_optimal = found.point and huber.at_zero_scale(
@@ -229,12 +213,13 @@ class HuberRegressor(LinearRegressor):
             )
             return fit if is_optimal else None
 
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             data = read_dataset(X)
             if (fit := without_scale()) is not None:
                 spare = max(tol - fit.gap, 0.0) / 2
                 value, self.gap_, self.n_iter_ = 2 * epsilon * fit.objective, fit.gap + spare, 1
-                self.scale_ = max(spare * value, 1e-100)  # which adds at most itself to the value
+                # `scale_` must be positive, and it adds at most itself to the objective.
+                self.scale_ = max(spare * value, 1e-100)
             else:
                 best, self.gap_, self.n_iter_ = huber.minimise(
                     solve, targets, weights / total, epsilon, tol, most

@@ -1,5 +1,6 @@
 """Linear models trained by stochastic gradient descent, in memory or on a stream."""
 
+from dataclasses import KW_ONLY
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,16 +11,17 @@ from fastlin import losses
 from fastlin.arrays import Floats, MatrixLike
 from fastlin.data import checks
 from fastlin.estimators.base import LinearRegressor, warn_of
-from fastlin.estimators.calls import fitting, predicting
-from fastlin.estimators.classifier import LinearClassifier
+from fastlin.estimators.calls import fitting
+from fastlin.estimators.classifier import LinearClassifier, ProbabilityMethods
 from fastlin.estimators.coefficients import Sparsifiable
-from fastlin.estimators.inputs import read_features, read_targets
+from fastlin.estimators.inputs import read_checked_targets, read_features
 from fastlin.estimators.labels import ClassWeight, Labels
+from fastlin.estimators.parameters import parameters
 from fastlin.estimators.sgd_base import REGRESSION_LOSSES, StochasticModel
-from fastlin.fitting.driver import Seed
 from fastlin.solvers.stochastic.run import Run
 
 
+@parameters
 class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     """Descends ``Σ sᵢ loss(yᵢ, xᵢ·w + b) / n + alpha (r ‖w‖₁ + (1 - r) ‖w‖² / 2)``, row by row.
 
@@ -68,52 +70,11 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     array([50.])
     """
 
-    _LOSSES = REGRESSION_LOSSES
+    _: KW_ONLY
+    warm_start: bool = False
+    average: bool | int = False
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: Seed | None = None,
-        learning_rate: str = "auto",
-        eta0: float = 0.01,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.average = average
+    _LOSSES = REGRESSION_LOSSES
 
     @fitting
     def fit(
@@ -126,9 +87,8 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
     ) -> Self:
         """Fit the model, from zero or from the given start."""
         X = read_features(self, X, is_fit=True)
-        warn_of(
-            self._learn(X, y, sample_weight, self._start_runs(1, coef_init, intercept_init), False)
-        )
+        runs = self._start_runs(1, coef_init, intercept_init)
+        warn_of(self._learn(X, y, sample_weight, runs, is_partial=False))
         return self
 
     @fitting
@@ -141,7 +101,7 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
         that is new in this batch gets a coefficient.
         """
         X, runs = self._resume(X, 1)
-        self._learn(X, y, sample_weight, runs, True)
+        self._learn(X, y, sample_weight, runs, is_partial=True)
         return self
 
     def _dense_coef(self) -> Floats:
@@ -155,8 +115,8 @@ class SGDRegressor(LinearRegressor, StochasticModel, Sparsifiable):
         runs: list[Run],
         is_partial: bool,
     ) -> str:
-        targets = checks.check_vector("y", read_targets(self, y), X.shape[0], "row")
-        checked = None if weights is None else checks.check_sample_weight(weights, X.shape[0])
+        targets = read_checked_targets(self, y, X.shape[0])
+        checked = checks.optional_weights(weights, X.shape[0])
         complaint = self._train(X, runs, lambda _: targets, checked, is_partial)
         self.coef_ = self.coef_[0]
         return complaint
@@ -170,6 +130,7 @@ def _has_probabilities(model: SGDClassifier) -> bool:
     return model.loss in ("log_loss", "modified_huber")
 
 
+@parameters
 class SGDClassifier(LinearClassifier, StochasticModel):
     """`SGDRegressor` for classes, one against the rest if there are more than two.
 
@@ -200,6 +161,14 @@ class SGDClassifier(LinearClassifier, StochasticModel):
     ['old', 'new']
     """
 
+    loss: str = "hinge"
+    _: KW_ONLY
+    power_t: float = 0.5
+    class_weight: ClassWeight = None
+    multi_class: str = "ovr"
+    warm_start: bool = False
+    average: bool | int = False
+
     _LOSSES: ClassVar = {
         "hinge": lambda epsilon: losses.Hinge(),
         "log_loss": lambda epsilon: losses.Logistic(),
@@ -207,55 +176,6 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         "squared_hinge": lambda epsilon: losses.SquaredHinge(),
         **REGRESSION_LOSSES,
     }
-
-    def __init__(
-        self,
-        loss: str = "hinge",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: Seed | None = None,
-        learning_rate: str = "auto",
-        eta0: float = 0.01,
-        power_t: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: ClassWeight = None,
-        multi_class: str = "ovr",
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.class_weight = class_weight
-        self.multi_class = multi_class
-        self.warm_start = warm_start
-        self.average = average
 
     @fitting
     def fit(
@@ -271,11 +191,15 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         labels = Labels.read(self, y, sample_weight, X.shape[0])
         pairs = self._adopt_classes(labels.classes)
         runs = self._start_runs(len(pairs), coef_init, intercept_init)
-        warn_of(
-            self._train(
-                X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, False, labels.codes
-            )
+        complaint = self._train(
+            X,
+            runs,
+            lambda k: labels.signs(*pairs[k]),
+            labels.weights,
+            is_partial=False,
+            strata=labels.codes,
         )
+        warn_of(complaint)
         return self
 
     @fitting
@@ -301,28 +225,21 @@ class SGDClassifier(LinearClassifier, StochasticModel):
         pairs = self._adopt_classes(known)
         X, runs = self._resume(X, len(pairs))
         labels = Labels.among(known, self, y, sample_weight, X.shape[0])
-        self._train(X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, True)
+        self._train(X, runs, lambda k: labels.signs(*pairs[k]), labels.weights, is_partial=True)
         return self
 
     def _row_weights(self, targets: Floats, weights: Floats) -> Floats:
+        """A one-vs-one model gives no weight to the rows of other classes, whose target is 0."""
         return np.asarray(weights * (targets != 0))
 
     def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
         return float(weights @ (targets * scores > 0) / (weights.sum() or 1.0))
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    @predicting
-    def predict_proba(self, X: MatrixLike) -> Floats:
-        """The probability of each class, for the log and modified Huber losses."""
-        return self._probabilities(X, as_logs=False)
-
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    @predicting
-    def predict_log_proba(self, X: MatrixLike) -> Floats:
-        """The logarithm of `predict_proba`."""
-        return self._probabilities(X, as_logs=True)
+    predict_proba = available_if(_has_probabilities)(ProbabilityMethods.predict_proba)
+    predict_log_proba = available_if(_has_probabilities)(ProbabilityMethods.predict_log_proba)
 
     def _log_odds(self, scores: Floats) -> Floats:
         if self.loss == "log_loss":
             return scores
-        return 2 * np.arctanh(np.clip(scores, -1 + 1e-16, 1 - 1e-16))  # P(+1) is (1 + z) / 2
+        # The modified Huber loss has P(+1) = (1 + z) / 2. The clip keeps its log-odds finite.
+        return 2 * np.arctanh(np.clip(scores, -1 + 1e-16, 1 - 1e-16))

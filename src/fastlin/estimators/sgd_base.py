@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +15,13 @@ from fastlin.data import checks
 from fastlin.data.centring import Centred
 from fastlin.data.conversion import as_design
 from fastlin.data.dataset import Dataset
+from fastlin.estimators import sgd_state
 from fastlin.estimators.base import LinearModel
 from fastlin.estimators.coefficients import as_dense
 from fastlin.estimators.inputs import admit_new_levels, count_coefficients, read_features
+from fastlin.estimators.parameters import parameters
 from fastlin.fitting import progress
+from fastlin.fitting.driver import Seed
 from fastlin.fitting.results import Fit
 from fastlin.objective.certificate import certify
 from fastlin.objective.iterate import Iterate
@@ -33,26 +37,43 @@ REGRESSION_LOSSES: dict[str, Callable[[float], losses.Loss]] = {
 }
 
 
+@parameters
 class StochasticModel(LinearModel):
+    """Has the parameters that both estimators begin with. `_runs` holds a `Run` for each model."""
+
+    loss: str = "squared_error"
+    _: KW_ONLY
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float | None = 0.15
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    verbose: int = 0
+    epsilon: float = 0.1
+    n_jobs: int | None = None
+    random_state: Seed | None = None
+    learning_rate: str = "auto"
+    eta0: float = 0.01
+    power_t: float = 0.25
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+
     _LOSSES: ClassVar[dict[str, Callable[[float], losses.Loss]]]
-    loss: str
-    penalty: str | None
-    alpha: float
-    l1_ratio: float | None
-    max_iter: int
-    tol: float | None
-    shuffle: bool
-    epsilon: float
-    random_state: Any
-    learning_rate: str
-    eta0: float
-    power_t: float
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    warm_start: bool
-    average: bool | int
-    _runs: list[Run]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Runs become plain fields, so that neither a file nor a pickle names their class."""
+        state = dict(super().__getstate__())
+        if "_runs" in state:
+            state["_runs"] = [sgd_state.fields_of(run) for run in self._runs]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_runs" in state:
+            self._runs: list[Run] = [sgd_state.run_from(fields) for fields in state["_runs"]]
 
     def _merit(self, targets: Floats, scores: Floats, weights: Floats) -> float:
         """The score on held-out rows that early stopping follows."""
@@ -113,15 +134,15 @@ class StochasticModel(LinearModel):
         eta0 = checks.check_number("eta0", self.eta0, is_open=name not in ("auto", "optimal"))
         power = checks.check_number("power_t", self.power_t, -math.inf)
         tol = None if self.tol is None else checks.check_number("tol", self.tol)
+        average = vars(self)["average"]
+        first_averaged = checks.check_number(
+            "average", int(average) if isinstance(average, bool | np.bool_) else average
+        )
         return Training(
             Schedule(name, eta0, power, self.alpha),
             np.random.default_rng(seed),
             checks.check_flag("shuffle", self.shuffle),
-            checks.check_number(
-                "average",
-                int(self.average) if isinstance(self.average, bool | np.bool_) else self.average,
-            )
-            or math.inf,
+            first_averaged or math.inf,
             None if is_partial else tol,
             checks.check_count("n_iter_no_change", self.n_iter_no_change),
         )
@@ -133,10 +154,8 @@ class StochasticModel(LinearModel):
         intercept: ArrayLike | None,
         names: tuple[str, str] = ("coef_init", "intercept_init"),
     ) -> list[Run]:
-        n_columns, fit_intercept = (
-            count_coefficients(self),
-            checks.check_flag("fit_intercept", self.fit_intercept),
-        )
+        n_columns = count_coefficients(self)
+        fit_intercept = checks.check_flag("fit_intercept", self.fit_intercept)
         if coef is None and self._starts(n_models, n_columns)[0] is not None:
             coef, intercept = self._dense_coef(), self.intercept_
         runs = [
@@ -156,16 +175,16 @@ class StochasticModel(LinearModel):
     ) -> str:  # fmt: skip
         """Take the passes, set the fitted attributes, and return any complaint."""
         n_rows, most = X.shape[0], checks.check_count("max_iter", self.max_iter)
-        seed = 0 if self.random_state is None else checks.check_seed(self.random_state)
+        seed = self._chosen_seed()
         if checks.check_flag("early_stopping", self.early_stopping) and is_partial:
             raise ValueError("early_stopping should be False with partial_fit.")
         row_weights = np.ones(n_rows) if weights is None else weights
         used, held_out = self._split(np.flatnonzero(row_weights), strata, seed)
-        with threads.team(self._n_threads(), X.size):
+        with self._team(X.size):
             design = X.full_design if isinstance(X, Dataset) else as_design(X)
             shares = None if weights is None else weights / weights.sum()
             data = Centred(design, shares, runs[0].fit_intercept)
-            data.columns()  # which checks X, before the threads need it
+            data.columns()  # checks X, and finds the statistics that the threads will share
             validation = design.take_rows(held_out) if len(held_out) else None
 
             def train(k: int) -> tuple[int, bool, Iterate]:
@@ -202,18 +221,17 @@ class StochasticModel(LinearModel):
 
             counts, are_done, reached = zip(*threads.map_tasks(train, len(runs)), strict=True)
         coefs, intercepts = zip(*(run.model(averaged=True) for run in runs), strict=True)
-        self._runs, self.coef_, self.intercept_ = runs, np.array(coefs), np.array(intercepts)
+        self._runs = runs
+        self.coef_, self.intercept_ = np.array(coefs), np.array(intercepts)
         self.n_iter_, self.t_ = max(counts), 1.0 + max(run.n_steps for run in runs)
         self.objective_ = sum(found.objective for found in reached)
         self.gap_ = max(found.gap / (found.objective or 1.0) for found in reached)
         self.converged_ = all(are_done)
+        if self.converged_:
+            return ""
         return (
-            ""
-            if self.converged_
-            else (
-                f"SGD was still improving when max_iter={most} was reached, "
-                f"with a relative gap of {self.gap_:.2e}."
-            )
+            f"SGD was still improving when max_iter={most} was reached, "
+            f"with a relative gap of {self.gap_:.2e}."
         )
 
     def _split(self, rows: Indices, strata: Indices | None, seed: int) -> tuple[Indices, Indices]:
