@@ -188,3 +188,15 @@ def test_a_fit_does_not_bring_back_a_limit_that_has_ended(limit):
 def test_a_child_forked_during_a_fit_has_its_blas_threads():
     with fit_in_another_thread(), multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(blas_threads).get(60) == {4}
+
+
+def test_a_small_x_with_many_coefficients_holds_blas_too():
+    def record(_):
+        pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        seen.extend(pool["num_threads"] for pool in pools)
+
+    X, seen = np.random.default_rng(0).standard_normal((30, 90)), []
+    loss, penalty = fastlin.losses.Multinomial(), fastlin.penalties.L2(0.05)
+    with threadpoolctl.threadpool_limits(2):
+        fastlin.solve(X, np.arange(30) % 3, loss, penalty, callback=record)
+    assert set(seen) == {1}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlin import threads
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.data import checks
@@ -168,42 +169,20 @@ class Driver:
             self._solver = Safeguard(self._choose_solver(penalty), choose, self.checked_tol)
             # Only now, as making the solver may have measured X.
             diagnosis.refuse_underflow(self.problem, penalty, self.layout)
-        solver, may_separate, is_cut_short = (
-            self._solver,
-            not self.problem.loss.is_of_residual,
-            False,
-        )
-        separable_loss = hard_margin_loss = -1.0
-        if may_separate:
-            separable_loss = self._separable_loss(penalty)
-            if solver.fast.can_hand_over(penalty) and solver.fast.rows is None:
-                hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
-        for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
-            if self._callback is not None:
-                self.was_stopped = bool(self._callback(self._report(penalty, found, n_iter)))
-            is_separated = found.objective < max(separable_loss, hard_margin_loss)
-            is_last = is_answer or self.was_stopped or is_separated
-            if progress.is_watched():
-                so_far = self._report(penalty, found, n_iter)
-                is_cut_short = progress.report(
-                    progress.Step(so_far.gap, self._tol, is_last, so_far)
-                )
-            if is_last or is_cut_short or n_iter == self._max_iter:
-                break
-
+        # A small X needs no team, but with many coefficients BLAS would start threads of its own.
+        with threads.team(1, penalty.size**2):
+            found, n_iter, is_cut_short = self._run(self._solver, penalty, start, has_gap)
         if self.problem.reaches_clipped_targets(found.coef, found.intercept):
             self.problem.unclip()
             self._solver = None
             return self.fit(alpha, None)
-        found = self._with_whole_gap(penalty, solver.result(penalty))
-        if found.objective < hard_margin_loss and not (self.was_stopped or is_cut_short):
-            choose = functools.partial(choose_solver, "auto")
-            found = hard_margin.solve(self.problem, penalty, found, self._tol, choose)
-        fit = self._report(penalty, found, n_iter)
-        self.complaint = self._separation(penalty, found, solver.previous) if may_separate else ""
+
+        fit, self.complaint = self._report(penalty, found, n_iter), ""
+        if not self.problem.loss.is_of_residual:
+            self.complaint = self._separation(penalty, found, self._solver.previous)
         if self.complaint:
             fit = fit._replace(converged=False)
-        elif not (fit.converged or self.was_stopped or is_cut_short) and solver.fast.promises_gap:
+        elif not (fit.converged or is_cut_short) and self._solver.fast.promises_gap:
             cause = "max_iter was reached" if n_iter == self._max_iter else "progress stalled"
             self.complaint = (
                 f"The fit did not converge: {cause} after {n_iter} iterations, with a relative "
@@ -212,6 +191,35 @@ class Driver:
             if found.suspects is not None:
                 self.complaint += diagnosis.near_dependence(self.layout, found.suspects)
         return fit, found
+
+    def _run(
+        self, solver: Safeguard, penalty: kernels.Penalty, start: Iterate | None, has_gap: bool
+    ) -> tuple[Iterate, int, bool]:
+        """The last iterate, its number, and whether a callback or a watcher cut the run short."""
+        # Below either of these objectives the classes are separated, and the solver's job is done.
+        separable_loss = hard_margin_loss = -1.0
+        if not self.problem.loss.is_of_residual:
+            separable_loss = self._separable_loss(penalty)
+            if solver.fast.can_hand_over(penalty) and solver.fast.rows is None:
+                hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
+        is_cut_short = False
+        for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
+            if self._callback is not None:
+                is_cut_short = bool(self._callback(self._report(penalty, found, n_iter)))
+                self.was_stopped = is_cut_short
+            is_separated = found.objective < max(separable_loss, hard_margin_loss)
+            is_last = is_answer or is_cut_short or is_separated
+            if progress.is_watched():
+                so_far = self._report(penalty, found, n_iter)
+                step = progress.Step(so_far.gap, self._tol, is_last, so_far)
+                is_cut_short |= progress.report(step)
+            if is_last or is_cut_short or n_iter == self._max_iter:
+                break
+        found = self._with_whole_gap(penalty, solver.result(penalty))
+        if found.objective < hard_margin_loss and not is_cut_short:
+            choose = functools.partial(choose_solver, "auto")
+            found = hard_margin.solve(self.problem, penalty, found, self._tol, choose)
+        return found, n_iter, is_cut_short
 
     def _with_whole_gap(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
         """For a driver whose `problem` lacks a part of the caller's."""

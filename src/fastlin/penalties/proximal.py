@@ -138,7 +138,7 @@ class Proximal(kernels.Penalty):
         self, coef: Floats, gradient: Floats, column_scales: Floats, margin: float
     ) -> tuple[Indices, Floats]:
         priorities = np.abs(violations(self, coef, gradient, column_scales, 1.0))
-        priorities[coef != 0] = np.inf
+        priorities[(coef != 0) | ((column_scales == 0) & (self.at_rest() != 0))] = np.inf
         columns = np.flatnonzero(priorities)
         return columns, priorities[columns]
 

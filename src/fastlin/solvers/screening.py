@@ -57,7 +57,9 @@ class ScreeningSolver(Solver):
         gradient, margin, has_moved = None, NEAR_VIOLATION, False
         if self._last is not None and self._last[0] is point:  # as it is along a path
             _, gradient, last_strength = self._last
-            if penalty.has_kinks and 0 < strength < last_strength:  # the strong rule: gradients move no faster than alpha
+            if (
+                penalty.has_kinks and 0 < strength < last_strength
+            ):  # the strong rule: gradients move no faster than alpha
                 margin = min(last_strength / strength - 1, WIDEST_MARGIN)
         while True:
             objective = point.loss + penalty.value(point.coef)
