@@ -13,8 +13,8 @@ py = import('python').find_installation(pure: false)
 packages = [
   '.', 'data', 'data/dask', 'estimators', 'fitting', 'inference', 'kernel', 'losses', 'objective',
   'penalties', 'robust', 'selection', 'solvers', 'solvers/coordinate', 'solvers/dask',
-  'solvers/dual', 'solvers/first_order', 'solvers/kinked', 'solvers/newton', 'solvers/precise',
-  'solvers/search', 'solvers/stochastic',
+  'solvers/dual', 'solvers/first_order', 'solvers/kinked', 'solvers/methods', 'solvers/newton',
+  'solvers/precise', 'solvers/search', 'solvers/stochastic',
 ]
 excluded = ['_core']
 foreach package : packages

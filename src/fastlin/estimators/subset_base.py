@@ -33,7 +33,7 @@ from fastlin.fitting.many import summarise
 from fastlin.selection.folds import Fold, usable
 from fastlin.selection.forward import Step, forward
 from fastlin.selection.forward_cv import FoldSearch, cross_validated_forward
-from fastlin.solvers.automatic import automatic
+from fastlin.solvers.routing import automatic
 from fastlin.solvers.search import l0
 from fastlin.solvers.search.criteria import Criterion, Information, Significance
 from fastlin.solvers.search.subsets import Chosen, Subset, Subsets

@@ -1,11 +1,14 @@
 """Telling whoever watches a fit how far it has come, from any of its threads."""
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
+
+from fastlin.solvers.methods.base import listener
 
 if TYPE_CHECKING:
     from fastlin.fitting.results import Fit
@@ -79,7 +82,7 @@ def bar(name: str, verbose: object) -> AbstractContextManager[None]:
 
 @contextmanager
 def _bar(name: str) -> Iterator[None]:
-    """Within one fit, it fills with the digits of the gap."""
+    """A bar that fills with the digits of each fit's gap, below the decisions of routing."""
     from tqdm.auto import tqdm
 
     count: list[int] = []
@@ -95,8 +98,31 @@ def _bar(name: str) -> Iterator[None]:
         meter.update(max(min(share, 0.99) - meter.n, 0))
 
     try:
-        with tqdm(desc=name, total=1, bar_format=layout, miniters=0) as meter, watching(draw):
+        with (
+            tqdm(desc=name, total=1, bar_format=layout, miniters=0) as meter,
+            watching(draw),
+            _telling(lambda sentence: meter.write(f"{name}: {sentence}", file=sys.stderr)),
+        ):
             yield
             meter.n = 1
     finally:
         _n_fits.reset(token)
+
+
+@contextmanager
+def _telling(write: Callable[[str], None]) -> Iterator[None]:
+    """Write the first decision on each topic, as folds and searches repeat them many times."""
+    topics: set[str] = set()
+    lock = threading.Lock()
+
+    def tell(topic: str, sentence: str) -> None:
+        with lock:
+            if topic not in topics:
+                topics.add(topic)
+                write(sentence)
+
+    token = listener.set(tell)
+    try:
+        yield
+    finally:
+        listener.reset(token)

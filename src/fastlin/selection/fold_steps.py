@@ -16,7 +16,7 @@ from fastlin.data.hessian import Hessian
 from fastlin.fitting.driver import Driver
 from fastlin.objective.iterate import Iterate
 from fastlin.selection.folds import FoldGrams
-from fastlin.solvers.traits import FEW_COLUMNS
+from fastlin.solvers.costs import FEW_COLUMNS
 
 
 def is_worthwhile(n_rows: int, n_columns: int, n_fits: int) -> bool:

@@ -15,9 +15,9 @@ from fastlin.data.design import Design
 from fastlin.data.factor import CHOLESKY_PIVOT, NULL_ENTRY, QR_PIVOT, cholesky
 from fastlin.data.hessian import Hessian
 from fastlin.objective.problem import Problem
+from fastlin.solvers.costs import LARGEST_GRAM
 from fastlin.solvers.newton.least_squares import LeastSquares
 from fastlin.solvers.newton.row_space import RowSpace
-from fastlin.solvers.traits import LARGEST_GRAM
 
 WELL_CONDITIONED = 1e-8  # an eigenvalue over the largest, or 1 - leverage; for seven digits
 FEW_ALPHAS = 10  # a factor and its inverse for each then cost less than the eigenvectors

@@ -63,7 +63,11 @@ type Chooser = Callable[[Problem, kernels.Penalty, float, int], Solver]
 
 
 class Fallback(Solver):
-    """Runs one solver until it gives up or has had `patience` iterations, and then another."""
+    """Runs one solver until it gives up or has had `patience` iterations, and then another.
+
+    The second solver is made only when it is needed, and starts from the last model of the first.
+    The change is for good: the later penalties of a path go straight to the second solver.
+    """
 
     def __init__(
         self, first: Solver, make_second: Callable[[], Solver], patience: int | None = None

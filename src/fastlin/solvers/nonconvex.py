@@ -8,11 +8,15 @@ from fastlin.objective.iterate import Iterate
 from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Solver
 
-LOGIT_TOL, LOGIT_ITERATIONS = 1e-3, 12
+LOGIT_TOL = 1e-3  # a relative gap; the logistic fit is only a start, so a rough one will do
+LOGIT_ITERATIONS = 12  # at most, as on separable classes the logistic fit may have no optimum
 
 
 class FromLogit(Solver):
+    """Runs `main` from a logistic fit with the same penalty, unless the caller gives a start."""
+
     def __init__(self, main: Solver, choose: Callable[[Problem, float], Solver]) -> None:
+        """`choose` gives the solver for the logistic problem and its tolerance."""
         super().__init__(main.problem, main.tol, main.seed)
         self._main, self._choose = main, choose
 
@@ -23,11 +27,8 @@ class FromLogit(Solver):
         if start is None:
             problem = self.problem
             logit = Problem(problem.data, Logistic(), problem.targets, problem.offset)
-            start = (
-                self._choose(logit, LOGIT_TOL)
-                .run(penalty, None, LOGIT_ITERATIONS)
-                ._replace(point=None)
-            )
+            rough = self._choose(logit, LOGIT_TOL).run(penalty, None, LOGIT_ITERATIONS)
+            start = rough._replace(point=None)  # the point holds the slopes of the logistic loss
         for found in self._main.iterate(penalty, start):
             self.name = self._main.name
             yield found

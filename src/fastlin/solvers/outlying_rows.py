@@ -16,8 +16,8 @@ from fastlin.objective.iterate import Iterate
 from fastlin.objective.precise_sums import precise_point
 from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Chooser, Solver
+from fastlin.solvers.methods.task import is_hinged
 from fastlin.solvers.safeguard import Safeguard
-from fastlin.solvers.traits import is_hinged
 
 MOST_ROUNDS = 50
 DISTANT = 1e3  # a score

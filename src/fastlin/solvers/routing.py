@@ -1,4 +1,4 @@
-"""The solvers that a caller can name, and what each needs of a problem."""
+"""Choosing a solver: the list of methods, and the names by which a caller can narrow it."""
 
 import functools
 from collections.abc import Callable
@@ -6,32 +6,82 @@ from typing import NamedTuple
 
 from fastlin._core import kernels
 from fastlin.objective.layout import Layout
-from fastlin.objective.multinomial import MultinomialProblem
 from fastlin.objective.problem import Problem
 from fastlin.penalties import Separable
-from fastlin.solvers.automatic import automatic, by_coordinates, by_interior_point, by_newton
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Solver
-from fastlin.solvers.dual.descent import DualCD
+from fastlin.solvers.costs import LARGEST_GRAM, NEVER
 from fastlin.solvers.first_order.custom_penalty import custom_solver
 from fastlin.solvers.first_order.proximal_gradient import ProxGrad
-from fastlin.solvers.first_order.quasi_newton import QuasiNewton
+from fastlin.solvers.methods import dual, multinomial, piecewise, smooth, sparse_models
+from fastlin.solvers.methods.base import Method, Ranking
+from fastlin.solvers.methods.task import Kind, Task
 from fastlin.solvers.nonconvex import FromLogit
 from fastlin.solvers.outlying_rows import WithoutOutlyingRows, may_leave_out_outlying_rows
 from fastlin.solvers.search.best_subset import BestSubset
+from fastlin.solvers.search.concentration import Concentration
 from fastlin.solvers.stochastic.solver import SGD
-from fastlin.solvers.traits import LARGEST_GRAM, is_piecewise, is_ridge
+
+
+class _OnRequest(Method):
+    """A method that another always beats, so that it runs only when the caller names it."""
+
+    def __init__(self, title: str, solver: type[Solver]) -> None:
+        self.title, self.name, self._solver = title, solver.name, solver
+
+    def applies(self, kind: Kind) -> bool:
+        return kind.is_named
+
+    def cost(self, task: Task) -> float:
+        return NEVER
+
+    def build(self, task: Task, rival_work: float) -> Solver:
+        return self._solver(*task.arguments)
+
+
+METHODS = Ranking(
+    # These are quick on easy problems, and soon notice a hard one.
+    (
+        dual.Dual(),
+        multinomial.Dual(),
+        multinomial.InRowSpace(),
+        sparse_models.LimitedMemory(),
+        multinomial.LimitedMemory(),
+        _OnRequest("proximal gradient", ProxGrad),
+        _OnRequest("stochastic gradient descent", SGD),
+    ),
+    # These form no Hessian of all columns, so they slow down where the columns are correlated.
+    (sparse_models.WorkingSets(), smooth.MatrixFree(), multinomial.Kronecker()),
+    # This one never looks at X again, so it cannot mend rounding errors.
+    (sparse_models.OnGram(),),
+    # These take Newton steps with a whole Hessian, which only the joints of a loss slow down.
+    (smooth.Factored(), smooth.InRowSpace(), sparse_models.ProximalNewton(), multinomial.Exact()),
+    # These solve a smaller problem, whose optimum may not carry over.
+    (piecewise.InteriorOnFewRows(), piecewise.InteriorInRowSpace()),
+    (piecewise.Interior(), piecewise.InteriorOnFewColumns()),
+)
+
+
+def automatic(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    """The cheapest method, for a fit within another one, which has dealt with outlying rows."""
+    return _solver("auto", problem, penalty, tol, seed)
+
+
+def _solver(name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    if not (problem.loss.is_smooth or problem.loss.is_convex):  # only a search can take such a loss
+        return Concentration(problem, tol, seed, automatic)
+    return METHODS.solver(Task(name, problem, penalty, tol, seed))
 
 
 def choose_solver(
     name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
     """The solver of this name, for penalties of the same form as `penalty`."""
-    make = _NAMED[_checked(name, problem, penalty)].make
+    _check_name(name, problem, penalty)
     if may_leave_out_outlying_rows(problem) and name != "sgd" and len(problem.data.outlying_rows()):
-        return WithoutOutlyingRows(problem, tol, seed, make)
-    solver = make(problem, penalty, tol, seed)
-    if problem.loss.is_convex or not problem.loss.is_of_margin or name == "sgd":
+        return WithoutOutlyingRows(problem, tol, seed, functools.partial(_solver, name))
+    solver = _solver(name, problem, penalty, tol, seed)
+    if problem.loss.is_convex or not problem.loss.is_of_margin:
         return solver
     return FromLogit(solver, lambda logit, aim: automatic(logit, penalty, aim, seed))
 
@@ -40,7 +90,8 @@ def choose_ball_solver(
     name: str, problem: Problem, unit: kernels.Penalty, limit: float, tol: float, seed: int
 ) -> Solver:
     """The solver of this name for the loss alone, subject to unit(w) <= limit."""
-    if _checked(name, problem, unit) == "prox_grad":
+    _check_name(name, problem, unit)
+    if name == "prox_grad":
         return ProjectedGradient(problem, tol, seed, limit)
     if name == "sgd":
         raise ValueError("Solver 'sgd' cannot keep to a ball; use 'auto' or 'prox_grad'.")
@@ -51,14 +102,8 @@ def choose_subset_solver(
     name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
     """The solver for the L0 penalty."""
-    _require(
-        "the L0 penalty",
-        (_SMOOTH, _CONVEX, _ONE_SCORE, _UNBOUNDED),
-        ["auto"],
-        name,
-        problem,
-        penalty,
-    )
+    needs = _SMOOTH, _CONVEX, _ONE_SCORE, _UNBOUNDED
+    _require("the L0 penalty", needs, ["auto"], Task(name, problem, penalty, tol, seed))
     return BestSubset(problem, tol, seed, automatic)
 
 
@@ -72,77 +117,63 @@ def choose_custom_solver(
     layout: Layout,
 ) -> Solver:
     needs = _SMOOTH, _ONE_SCORE, _DEFINED_EVERYWHERE, _UNBOUNDED, _UNWEIGHTED
-    _require("a penalty in Python", needs, ["auto", "prox_grad"], name, problem, penalty)
+    task = Task(name, problem, penalty, tol, seed)
+    _require("a penalty in Python", needs, ["auto", "prox_grad"], task)
     return custom_solver(problem, tol, seed, custom, layout)
 
 
-def _require(
-    subject: str,
-    needs: tuple[_Need, ...],
-    able: list[str],
-    name: str,
-    problem: Problem,
-    penalty: kernels.Penalty,
-) -> None:
-    if unmet := [need.text for need in needs if not need.is_met(problem, penalty)]:
-        raise ValueError(f"A fit with {subject} {unmet[0]}.")
-    if name not in able:
-        raise ValueError(f"Solver {name!r} cannot take {subject}; use one of {able}.")
+def _require(subject: str, needs: tuple[_Need, ...], able: list[str], task: Task) -> None:
+    if reason := _objection(needs, task.kind):
+        raise ValueError(f"A fit with {subject} {reason}.")
+    if task.kind.name not in able:
+        raise ValueError(f"Solver {task.kind.name!r} cannot take {subject}; use one of {able}.")
 
 
-def _checked(name: str, problem: Problem, penalty: kernels.Penalty) -> str:
-    if not isinstance(name, str) or name not in _NAMED:
-        raise ValueError(f"Unknown solver {name!r}; choose one of {list(_NAMED)}.")
-    if name != "auto" and (reason := _objection(name, problem, penalty)):
-        able = [other for other in _NAMED if not _objection(other, problem, penalty)]
+def _check_name(name: str, problem: Problem, penalty: kernels.Penalty) -> None:
+    if not isinstance(name, str) or name not in _NEEDS:
+        raise ValueError(f"Unknown solver {name!r}; choose one of {list(_NEEDS)}.")
+    if name == "auto":
+        return
+    kind = Task(name, problem, penalty, 0.0, 0).kind
+    if reason := _objection(_NEEDS[name], kind):
+        able = [other for other, needs in _NEEDS.items() if not _objection(needs, kind)]
         raise ValueError(f"Solver {name!r} {reason}; use one of {able}.")
-    return name
 
 
-def _objection(name: str, problem: Problem, penalty: kernels.Penalty) -> str:
-    return next((need.text for need in _NAMED[name].needs if not need.is_met(problem, penalty)), "")
+def _objection(needs: tuple[_Need, ...], kind: Kind) -> str:
+    return next((need.text for need in needs if not need.is_met(kind)), "")
 
 
 class _Need(NamedTuple):
     text: str
-    is_met: Callable[[Problem, kernels.Penalty], object]
+    is_met: Callable[[Kind], bool]
 
 
-class _Named(NamedTuple):
-    make: Callable[[Problem, kernels.Penalty, float, int], Solver]
-    needs: tuple[_Need, ...] = ()
-
-
-def _just(kind: Callable[[Problem, float, int], Solver]) -> Callable[..., Solver]:
-    return lambda problem, penalty, tol, seed: kind(problem, tol, seed)
-
-
-_SMOOTH = _Need("needs a smooth loss", lambda problem, _: problem.loss.is_smooth)
-_CONVEX = _Need("needs a convex loss", lambda problem, _: problem.loss.is_convex)
-_ONE_SCORE = _Need(
-    "needs a loss of one score", lambda problem, _: not isinstance(problem, MultinomialProblem)
-)
-_UNBOUNDED = _Need("takes no bounds", lambda _, penalty: penalty.lower is None)
-_UNWEIGHTED = _Need("takes no weights of features", lambda _, penalty: penalty.weights is None)
+_SMOOTH = _Need("needs a smooth loss", lambda kind: kind.is_smooth)
+_CONVEX = _Need("needs a convex loss", lambda kind: kind.is_convex)
+_PIECEWISE = _Need("needs a piecewise loss", lambda kind: kind.is_piecewise)
+_ONE_SCORE = _Need("needs a loss of one score", lambda kind: not kind.is_multinomial)
+_UNBOUNDED = _Need("takes no bounds", lambda kind: not kind.has_bounds)
+_UNWEIGHTED = _Need("takes no weights of features", lambda kind: not kind.has_weights)
 _DEFINED_EVERYWHERE = _Need(
-    "needs a loss that is finite for every score", lambda problem, _: not problem.loss.is_of_rate
+    "needs a loss that is finite for every score", lambda kind: not kind.is_of_rate
 )
-_PIECEWISE = _Need("needs a piecewise loss", lambda problem, _: is_piecewise(problem))
 _FACTORABLE = _Need(
     f"takes an L1 penalty or bounds on at most {LARGEST_GRAM} coefficients",
-    lambda _, penalty: penalty.is_smooth or penalty.size <= LARGEST_GRAM,
+    lambda kind: kind.has_smooth_penalty or kind.is_factorable,
 )
 _RIDGE = _Need(
     "needs a positive L2 penalty on every column, with no L1 penalty and no bounds",
-    lambda _, penalty: is_ridge(penalty),
+    lambda kind: kind.has_ridge,
 )
-_NAMED = {
-    "auto": _Named(automatic),
-    "cd": _Named(by_coordinates, (_SMOOTH, _ONE_SCORE)),
-    "newton": _Named(by_newton, (_SMOOTH, _FACTORABLE)),
-    "dual_cd": _Named(_just(DualCD), (_RIDGE, _CONVEX, _ONE_SCORE)),
-    "interior_point": _Named(by_interior_point, (_PIECEWISE,)),
-    "quasi_newton": _Named(_just(QuasiNewton), (_SMOOTH,)),
-    "prox_grad": _Named(_just(ProxGrad), (_SMOOTH, _DEFINED_EVERYWHERE)),
-    "sgd": _Named(_just(SGD), (_ONE_SCORE, _UNBOUNDED, _CONVEX)),
+_NEEDS: dict[str, tuple[_Need, ...]] = {
+    "auto": (),
+    "cd": (_SMOOTH, _ONE_SCORE),
+    "newton": (_SMOOTH, _FACTORABLE),
+    "dual_cd": (_RIDGE, _CONVEX, _ONE_SCORE),
+    "interior_point": (_PIECEWISE,),
+    "quasi_newton": (_SMOOTH,),
+    "prox_grad": (_SMOOTH, _DEFINED_EVERYWHERE),
+    "sgd": (_ONE_SCORE, _UNBOUNDED, _CONVEX),
 }
+"""What each name asks of a problem. Some method of that name takes any problem that meets this."""

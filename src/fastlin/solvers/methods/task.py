@@ -1,0 +1,110 @@
+"""What routing knows of a problem. No other file in this package looks inside a penalty."""
+
+import functools
+from typing import NamedTuple
+
+from fastlin._core import kernels
+from fastlin.data.dense import DenseDesign
+from fastlin.data.sparse import SparseDesign
+from fastlin.objective.multinomial import MultinomialProblem
+from fastlin.objective.problem import Problem
+from fastlin.solvers.costs import FEW_COLUMNS, LARGEST_GRAM, TINY_WIDTH
+
+WIDE = 2  # columns for each row; from here, the span of the rows is at most half of the space
+SAMPLED_ROWS = 100  # for each column; from about here, Newton's method samples its Hessians
+
+
+class Kind(NamedTuple):
+    """The answers that decide whether a method applies. The shape of X decides what it costs."""
+
+    name: str  # the caller's value of `solver=`
+    is_dense: bool
+    is_sparse: bool  # X is neither, if it computes its entries as they are needed
+    is_multinomial: bool
+    is_smooth: bool
+    is_convex: bool
+    is_quadratic: bool
+    is_piecewise: bool
+    is_of_rate: bool
+    has_smooth_penalty: bool  # or no penalty; bounds count as not smooth
+    has_l2: bool
+    has_ridge: bool  # a smooth penalty that leaves no column free
+    has_bounds: bool
+    has_weights: bool  # of the features, in the penalty
+    is_factorable: bool  # the Hessian of all coefficients is within LARGEST_GRAM
+
+    @property
+    def is_named(self) -> bool:
+        return self.name != "auto"
+
+
+_kind = functools.cache(Kind)  # looking one up is faster than making it
+
+
+class Task:
+    """A problem to route, with the solver's name that the caller gave."""
+
+    def __init__(
+        self, name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
+    ) -> None:
+        design, loss = problem.design, problem.loss
+        self.problem, self.penalty, self.design = problem, penalty, design
+        self.arguments = problem, tol, seed
+        """Those that every solver takes."""
+        self.n_rows, self.n_columns = n, p = design.n_rows, design.n_columns
+        self.has_gram = loss.is_quadratic and problem.data.hessian is not None
+        """An earlier fit on the same data has left its Gram matrix behind."""
+        self.suits_gram = (
+            p <= TINY_WIDTH or p <= min(n, FEW_COLUMNS) or self.has_gram or not design.is_stored
+        )
+        """The Gram matrix of the columns is cheap, or known, or the best way to read X."""
+        self.is_tiny = loss.is_quadratic and problem.is_small and self.suits_gram
+        """Only the methods on the Gram matrix suit it, so its exact shape changes nothing."""
+        is_dense = isinstance(design, DenseDesign)
+        is_smooth, has_l2, weights = penalty.is_smooth, penalty.l2 > 0, penalty.weights
+        self.kind = _kind(
+            name,
+            is_dense,
+            not is_dense and isinstance(design, SparseDesign),
+            isinstance(problem, MultinomialProblem),
+            loss.is_smooth,
+            loss.is_convex,
+            loss.is_quadratic,
+            isinstance(problem.kernel, kernels.Piecewise),
+            loss.is_of_rate,
+            is_smooth,
+            has_l2,
+            is_smooth and has_l2 and (weights is None or bool(weights.all())),
+            penalty.lower is not None,
+            weights is not None,
+            penalty.size <= LARGEST_GRAM,
+        )
+
+    @property
+    def is_wide(self) -> bool:
+        return self.n_columns >= WIDE * self.n_rows
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.n_rows >= SAMPLED_ROWS * self.n_columns
+
+    @functools.cached_property
+    def row_gram_work(self) -> float:
+        """That of X X'. On sparse X, it takes a pass to find out."""
+        return self.design.T.gram_work()
+
+    @property
+    def has_row_space(self) -> bool:
+        """Whether the problem could be moved to the span of its rows, and would shrink there."""
+        return not self.suits_gram and self.n_rows <= min(self.n_columns - 1, LARGEST_GRAM)
+
+    def in_row_space(self, reduced: Problem, tol: float, seed: int) -> Task:
+        """The task for the problem that `RowSpace` makes of this one."""
+        ridge = kernels.Penalty(len(reduced.null_point.coef), 0.0, self.penalty.l2)
+        task = Task(self.kind.name, reduced, ridge, tol, seed)
+        task.suits_gram = True  # its columns came from a factor of about the same size
+        return task
+
+
+def is_hinged(problem: Problem) -> bool:
+    return isinstance(problem.kernel, kernels.Piecewise) and problem.kernel.is_of_margin
