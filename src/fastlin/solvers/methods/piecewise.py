@@ -18,7 +18,8 @@ INTERIOR_STEPS = 20  # of a fit; the count hardly depends on the size or the con
 STEP_PRODUCTS = 100  # with the Hessian, for a step on a system that is too large to factor
 CRAWLING = 30  # cheap iterations of another method, after which the interior point method is due
 NEAR_SHARE = 1 / 6  # of the rows; at most so many are kept as near the kink
-WORKING_SET_SHARE = 0.5  # of the cost on all columns, which it turns to where that is cheaper
+NEARLY_SQUARE = 1.5  # columns for each row; with fewer, shrinking does not repay making X dense
+WORKING_SET_SHARE = 0.5  # of the cost on all columns; a few rounds, each on a small part of them
 
 
 def _interior_cost(gram_work: float, side: int, n_rows: int) -> float:
@@ -39,9 +40,13 @@ class Interior(Method):
             if task.kind.is_smooth and not task.kind.is_named:
                 return NEVER
             return INTERIOR_STEPS * STEP_PRODUCTS * task.design.pass_work
-        if ByRows.suits(task.problem, task.penalty):
-            return _interior_cost(task.row_gram_work, n, n)
-        return _interior_cost(task.design.gram_work(), p, n)
+        by_rows = ByRows.suits(task.problem, task.penalty)
+        side, length = (n, p) if by_rows else (p, n)
+        if task.kind.has_smooth_penalty:
+            gram_work = task.row_gram_work if by_rows else task.design.gram_work()
+        else:  # no rival comes close, so the dense bound will do, and it needs no pass over X
+            gram_work = packed_gram_work(length, side)
+        return _interior_cost(gram_work, side, n)
 
     def build(self, task: Task, rival_work: float) -> Solver:
         return InteriorPoint(*task.arguments)
@@ -92,11 +97,14 @@ class InteriorInRowSpace(Interior):
 
     def cost(self, task: Task) -> float:
         """In the span of the rows, X is square and dense, even if it was sparse."""
+        n, p = task.n_rows, task.n_columns
         if not task.has_row_space:
             return NEVER
-        if task.kind.is_sparse and ByRows.suits(task.problem, task.penalty):
-            return NEVER  # the plain method factors a system of the same size, and keeps X sparse
-        n = task.n_rows
+        if task.kind.is_sparse:
+            # The plain method keeps X sparse, so it wins wherever its system is about as small.
+            is_nearly_square = p < NEARLY_SQUARE * n and p <= LARGEST_GRAM
+            if is_nearly_square or ByRows.suits(task.problem, task.penalty):
+                return NEVER
         return task.row_gram_work + _interior_cost(packed_gram_work(n, n), n, n)
 
     def build(self, task: Task, rival_work: float) -> Solver:
