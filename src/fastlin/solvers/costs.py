@@ -12,7 +12,7 @@ from fastlin.solvers.conjugate_gradients import CALL_WORK
 
 PYTHON_STEP = CALL_WORK  # work; the 60 microseconds of Python around one step of a method
 CHEAP_WORK = 50_000_000  # work; ten milliseconds, which are not worth saving by a less sure method
-FEW_PASSES = 10  # over X; estimating the rivals of so quick a fit could add a fifth to its time
+FEW_PASSES = 10  # over X, for a few dual sweeps; estimating their rivals could add a fifth to that
 NEVER = math.inf  # work; the estimate of a method that is expected to crawl
 
 LARGEST_GRAM = 5000  # rows or columns; a Gram matrix of this side takes 200 MB

@@ -13,9 +13,9 @@ from fastlin.solvers.methods.piecewise import INTERIOR_STEPS
 from fastlin.solvers.methods.task import Kind, Task, is_hinged
 
 USUAL_PASSES = 33  # over X, for a fit whose rows interact, but not so much that the dual crawls
-ITERATION_PASSES = 133  # over X, for an iteration that uses all of its 25 sweeps
+ITERATION_PASSES = 133  # over X, for an iteration of 25 sweeps, each in random order
 WEAK_COUPLING = 8.0  # see `coupling`; up to here, the dual needs about twenty sweeps at most
-FAINT_COUPLING = 1.0  # up to here, it beats the interior point method on few columns too
+FAINT_COUPLING = 1.0  # up to here, a few sweeps do, which beats even a factor of few columns
 TALL = 10  # rows for each column of dense X; from here, many rows pull in each direction
 SEPARABLE = 2  # rows for each column; up to here, a plane can split any labels
 WIDE_PATIENCE = 4  # slow iterations on wide sparse X, whose rows may overlap after all

@@ -12,7 +12,7 @@ from fastlin.solvers.newton.row_space import RowSpace, outstanding_columns
 
 NEWTON_STEPS = 6  # of a fit, each with a new Hessian; least squares needs only one
 RIDGE_PRODUCTS = 120  # with the Hessian, that conjugate gradients need for a fit with a ridge
-PLAIN_PRODUCTS = 3000  # the same with no penalty, where only a factor can give a certificate
+PLAIN_PRODUCTS = 3000  # with the Hessian, under no penalty, where only a factor gives a certificate
 UNSAMPLED_CRAWLING = 12  # Newton steps on all rows; by then, the interior point method is cheaper
 
 

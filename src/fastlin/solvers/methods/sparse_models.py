@@ -19,10 +19,10 @@ from fastlin.solvers.methods.task import Kind, Task
 from fastlin.solvers.newton.factored import Newton
 
 LASSO_PASSES = 16  # over X, to find the working sets of least squares and to solve on them
-SCREENING_PASSES = 26  # the same for other losses, whose curvatures change with each step
+SCREENING_PASSES = 26  # over X, for the other losses, whose curvatures change with each step
 SAMPLE_SHARE = 0.2  # of the rows, from which Newton's method forms the Hessians of tall X
 GATHERED_SHARE = 0.15  # of the columns; for a larger working set, the whole Gram matrix is better
-SWEPT_SHARE = 0.5  # the same where each Newton step would need a new Gram matrix of all rows
+SWEPT_SHARE = 0.5  # of the columns, where each Newton step would need a new Gram matrix of all rows
 COPIED_ENTRIES = 10_000_000  # of X; past this, a working set of SWEPT_SHARE is too large a copy
 
 
@@ -52,7 +52,7 @@ def _gram_cost(task: Task, n_passes: float) -> float:
 
 class _ForSparseModels(Method):
     def applies(self, kind: Kind) -> bool:
-        """They can take a smooth penalty too, but it leaves no zeros to skip."""
+        """These methods can take a smooth penalty too, but that leaves no zeros to skip."""
         is_wanted = kind.is_named or not kind.has_smooth_penalty
         return is_wanted and kind.is_smooth and not kind.is_multinomial
 
