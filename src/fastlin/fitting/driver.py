@@ -25,16 +25,11 @@ from fastlin.objective.layout import Layout
 from fastlin.objective.multinomial import MultinomialProblem
 from fastlin.objective.problem import Problem
 from fastlin.objective.rates import RateProblem
-from fastlin.penalties import L0, L2, Ball, Penalty
+from fastlin.penalties import L2, Ball, Penalty
 from fastlin.solvers.base import Solver
 from fastlin.solvers.kinked import hard_margin
 from fastlin.solvers.precise.solver import Precise
-from fastlin.solvers.routing import (
-    choose_ball_solver,
-    choose_custom_solver,
-    choose_solver,
-    choose_subset_solver,
-)
+from fastlin.solvers.routing import choose_ball_solver, choose_solver
 from fastlin.solvers.safeguard import Safeguard
 
 type Bounds = tuple[ArrayLike | None, ArrayLike | None]
@@ -91,11 +86,11 @@ class Driver:
             penalty, self.limit = penalty.as_limit()
         if not (penalty is None or isinstance(penalty, Penalty)):
             raise ValueError(f"penalty must be None or from fastlin.penalties; got {penalty!r}.")
-        self._description = _NO_PENALTY if penalty is None else penalty
-        self.alpha = float(self._description.alpha)
+        penalty = _NO_PENALTY if penalty is None else penalty
+        self.alpha = float(penalty.alpha)
         limits = checks.check_bounds(bounds, data.shape[1], is_positive=loss.is_of_rate)
         self.problem = _problem(data, y, loss, sample_weight, offset, fit_intercept)
-        self.layout = Layout(data, self.problem, self._description, limits)
+        self.layout = Layout(data, self.problem, penalty, limits)
         self.penalty = self.layout.penalty
 
     def starting_iterate(self, start: StartLike | None, alpha: float) -> Iterate | None:
@@ -116,13 +111,10 @@ class Driver:
 
     def _choose_solver(self, penalty: kernels.Penalty) -> Solver:
         problem, aim, name = self.problem, self._tol, self._solver_name
-        if isinstance(self._description, L0):
-            return choose_subset_solver(name, problem, penalty, aim, self._seed)
-        if not penalty.is_elastic_net:
-            return choose_custom_solver(name, problem, penalty, aim, self._seed)
         if self.limit is not None:
             return choose_ball_solver(name, problem, penalty, self.limit, aim, self._seed)
-        if problem.is_small and aim <= problem.loss.default_tol and name == "auto":
+        is_cheap = problem.is_small and penalty.is_elastic_net and name == "auto"
+        if is_cheap and aim <= problem.loss.default_tol:
             aim = min(aim, SMALL_PROBLEM_TOL)
         return choose_solver(name, problem, penalty, aim, self._seed)
 

@@ -16,7 +16,7 @@ from fastlin.data.hessian import Hessian
 from fastlin.fitting.driver import Driver
 from fastlin.objective.iterate import Iterate
 from fastlin.selection.folds import FoldGrams
-from fastlin.solvers.traits import FEW_COLUMNS
+from fastlin.solvers.costs import FEW_COLUMNS
 
 # So that the Hessians of all the fits take at most a quarter of X's memory.
 ROWS_PER_HESSIAN_ROW = 4

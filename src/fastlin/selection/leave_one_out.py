@@ -19,9 +19,9 @@ from fastlin.data.design import Design
 from fastlin.data.factor import CHOLESKY_PIVOT, NULL_ENTRY, QR_PIVOT, cholesky
 from fastlin.data.hessian import Hessian
 from fastlin.objective.problem import Problem
+from fastlin.solvers.costs import LARGEST_GRAM
 from fastlin.solvers.newton.least_squares import LeastSquares
 from fastlin.solvers.newton.row_space import RowSpace
-from fastlin.solvers.traits import LARGEST_GRAM
 
 # The least eigenvalue over the largest, or 1 - leverage, that still leaves seven digits.
 WELL_CONDITIONED = 1e-8

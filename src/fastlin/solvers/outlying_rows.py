@@ -22,8 +22,8 @@ from fastlin.objective.iterate import Iterate
 from fastlin.objective.precise_sums import precise_point
 from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Chooser, Solver
+from fastlin.solvers.methods.task import is_hinged
 from fastlin.solvers.safeguard import Safeguard
-from fastlin.solvers.traits import is_hinged
 
 MOST_ROUNDS = 50  # each is a whole fit; rows that have not settled by then get no certificate
 DISTANT = 1e3  # a score; a row so far from the boundary spoils the scales, and may always leave
