@@ -118,7 +118,6 @@ PIECEWISE = "needs a piecewise loss"
 ONE_SCORE = "needs a loss of one score"
 ANY_SCORE = "needs a loss that is finite for every score"
 NO_BOUNDS = "takes no bounds"
-NO_WEIGHTS = "takes no weights of features"
 NO_BALL = "cannot keep to a ball"
 RIDGE = "needs a positive L2 penalty on every column, with no L1 penalty and no bounds"
 
@@ -176,7 +175,7 @@ ALL_PENALTIES = {
     "python": PenaltyRow(
         partial(L1InPython, 0.03),
         _l1,
-        needs=(SMOOTH, ONE_SCORE, ANY_SCORE, NO_BOUNDS, NO_WEIGHTS),
+        needs=(SMOOTH, ANY_SCORE),
         solvers=("auto", "prox_grad"),
     ),
 }
@@ -202,7 +201,6 @@ def refusals(loss, penalty, solver="auto", bounds=None):
         ONE_SCORE: not of_loss.has_class_scores,
         ANY_SCORE: not of_loss.is_nonnegative,
         NO_BOUNDS: is_unbounded,
-        NO_WEIGHTS: weights is None,
         NO_BALL: not of_penalty.is_ball,
         RIDGE: is_ridge and is_unbounded and (weights is None or min(weights) > 0),
     }

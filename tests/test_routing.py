@@ -12,11 +12,12 @@ from fastlin import losses, threads
 from fastlin.fitting.driver import Driver
 from fastlin.penalties import L1, L2
 from fastlin.solvers import routing
-from fastlin.solvers.base import Fallback, Solver
+from fastlin.solvers.base import Fallback
 from fastlin.solvers.coordinate.by_gram import GramCD
 from fastlin.solvers.coordinate.descent import CoordinateDescent
 from fastlin.solvers.methods.base import Method, Ranking, listener
 from fastlin.solvers.methods.task import Task
+from fastlin.solvers.newton.loop import NewtonLoop, Solver
 
 LOSSES = {
     "squared": losses.Squared(),
@@ -54,44 +55,44 @@ ROUTES = [
     ("tiny", "logistic", "l1", "Newton"),
     ("tiny", "huber", "l2", "Newton InteriorPoint"),
     ("tiny", "hinge", "l2", "InteriorPoint"),
-    ("tiny", "multinomial", "l2", "ExactNewton"),
+    ("tiny", "multinomial", "l2", "ExactMultinomialModel"),
     ("tall", "squared", "none", "LeastSquares"),
     ("tall", "squared", "l1", "GramCD Newton"),
     ("tall", "logistic", "l2", "Newton"),
     ("tall", "logistic", "l1", "Newton"),
     ("tall", "hinge", "l2", "RowGeneration InteriorPoint"),
     ("tall", "absolute", "none", "RowGeneration InteriorPoint"),
-    ("tall", "multinomial", "l2", "KroneckerNewton ExactNewton"),
+    ("tall", "multinomial", "l2", "KroneckerNewton ExactMultinomialModel"),
     ("broad", "squared", "l2", "LeastSquares"),
     ("broad", "squared", "l1", "CoordinateDescent GramCD Newton"),
     ("broad", "logistic", "none", "Newton"),
-    ("broad", "logistic", "l2", "NewtonCG Newton"),
+    ("broad", "logistic", "l2", "MatrixFreeModel Newton"),
     ("broad", "logistic", "l1", "CoordinateDescent Newton"),
     ("broad", "huber", "l1", "CoordinateDescent Newton ColumnGeneration"),
-    ("broad", "multinomial", "l1", "QuasiNewton ExactNewton"),
+    ("broad", "multinomial", "l1", "QuasiNewton ExactMultinomialModel"),
     ("square", "squared", "none", "LeastSquares"),
     ("square", "squared", "l2", "LeastSquares"),
-    ("square", "squared hinge", "l2", "DualCD NewtonCG Newton InteriorPoint"),
+    ("square", "squared hinge", "l2", "DualCD MatrixFreeModel Newton InteriorPoint"),
     ("square", "hinge", "l2", "DualCD InteriorPoint"),
     ("square", "absolute", "l1", "ColumnGeneration"),
-    ("wide", "squared", "l2", "RowSpace NewtonCG"),
+    ("wide", "squared", "l2", "RowSpace MatrixFreeModel"),
     ("wide", "squared", "l1", "CoordinateDescent"),
-    ("wide", "logistic", "l2", "DualCD RowSpace NewtonCG"),
+    ("wide", "logistic", "l2", "DualCD RowSpace MatrixFreeModel"),
     ("wide", "logistic", "l1", "CoordinateDescent"),
     ("wide", "absolute", "none", "RowSpace InteriorPoint"),
     ("wide", "absolute", "l1", "ColumnGeneration"),
     ("wide", "multinomial", "l2", "RowSpace KroneckerNewton"),
-    ("text", "squared", "l2", "DualCD NewtonCG"),
+    ("text", "squared", "l2", "DualCD MatrixFreeModel"),
     ("text", "squared", "l1", "CoordinateDescent"),
-    ("text", "logistic", "l2", "DualCD NewtonCG"),
+    ("text", "logistic", "l2", "DualCD MatrixFreeModel"),
     ("text", "logistic", "l1", "CoordinateDescent"),
     ("text", "hinge", "l2", "DualCD InteriorPoint"),
     ("text", "multinomial", "l2", "MultinomialDualCD KroneckerNewton"),
     ("long text", "squared", "l1", "QuasiNewton CoordinateDescent"),
     ("long text", "logistic", "l1", "QuasiNewton CoordinateDescent"),
-    ("long text", "squared hinge", "l2", "DualCD NewtonCG"),
+    ("long text", "squared hinge", "l2", "DualCD MatrixFreeModel"),
     ("sparse tall", "squared", "none", "LeastSquares"),
-    ("sparse tall", "logistic", "strong l2", "DualCD NewtonCG Newton"),
+    ("sparse tall", "logistic", "strong l2", "DualCD MatrixFreeModel Newton"),
     ("sparse tall", "logistic", "l1", "CoordinateDescent"),
 ]
 # fmt: on
@@ -129,7 +130,9 @@ def turns(solver):
 
 def route(shape, loss, penalty, name="auto"):
     solver = routing.choose_solver(name, *posed(shape, loss, penalty), 1e-6, 0)
-    return " ".join(type(each).__name__ for each in turns(solver))
+    return " ".join(
+        type(each._model if type(each) is NewtonLoop else each).__name__ for each in turns(solver)
+    )
 
 
 @pytest.mark.parametrize(("shape", "loss", "penalty", "expected"), ROUTES)
@@ -143,7 +146,7 @@ def test_the_route_of_a_typical_problem(shape, loss, penalty, expected):
         ("cd", "tall", "squared", "l1", "GramCD CoordinateDescent"),
         ("cd", "broad", "squared", "l1", "CoordinateDescent"),
         ("cd", "tall", "logistic", "l2", "CoordinateDescent"),
-        ("newton", "text", "logistic", "l2", "NewtonCG"),
+        ("newton", "text", "logistic", "l2", "MatrixFreeModel"),
         ("newton", "broad", "logistic", "l1", "Newton"),
         ("newton", "tall", "huber", "l2", "Newton"),
         ("dual_cd", "tiny", "squared", "l2", "DualCD"),

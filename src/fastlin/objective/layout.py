@@ -86,9 +86,9 @@ class Layout:
             intercept = float(intercept + self._problem.intercept_shift(coef))
         if self._kept is not None:
             everywhere = self._penalty.kernel(self.n_columns, penalty.strength, self._arrays)
-            empty = np.setdiff1d(np.arange(self.n_columns), self._kept, assume_unique=True)
             rest = everywhere.at_rest()
-            extra = everywhere.take(empty).value(rest[empty]) * np.size(intercept)
+            on_kept = everywhere.take(self._kept).value(rest[self._kept])
+            extra = (everywhere.value(rest) - on_kept) * np.size(intercept)
             coef, known = np.tile(rest, (*self.shape[:-1], 1)) if self._has_classes else rest, coef
             coef[..., self._kept] = known
         return coef, intercept, extra

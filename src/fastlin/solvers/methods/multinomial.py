@@ -13,7 +13,8 @@ from fastlin.solvers.methods.base import Method, Ranking
 from fastlin.solvers.methods.dual import WEAK_COUPLING
 from fastlin.solvers.methods.smooth import in_row_space
 from fastlin.solvers.methods.task import Kind, Task
-from fastlin.solvers.newton.multinomial_factored import ExactNewton
+from fastlin.solvers.newton.loop import NewtonLoop
+from fastlin.solvers.newton.multinomial_factored import ExactMultinomialModel
 from fastlin.solvers.newton.multinomial_matrix_free import FIRST_PRODUCTS, KroneckerNewton
 
 NEWTON_STEPS = 10  # of a fit, each with a new Hessian
@@ -46,7 +47,8 @@ class Exact(Method):
         return NEWTON_STEPS * _hessian_work(task.problem, task.n_columns * task.problem.width)
 
     def build(self, task: Task, rival_work: float) -> Solver:
-        return ExactNewton(*task.arguments)
+        problem, tol, seed = task.arguments
+        return NewtonLoop(ExactMultinomialModel(problem), tol, seed)
 
 
 class Kronecker(Method):

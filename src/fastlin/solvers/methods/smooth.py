@@ -7,7 +7,8 @@ from fastlin.solvers.methods.piecewise import CRAWLING, Interior
 from fastlin.solvers.methods.task import Kind, Task
 from fastlin.solvers.newton.factored import Newton
 from fastlin.solvers.newton.least_squares import LeastSquares
-from fastlin.solvers.newton.matrix_free import NewtonCG
+from fastlin.solvers.newton.loop import NewtonLoop
+from fastlin.solvers.newton.matrix_free import MatrixFreeModel
 from fastlin.solvers.newton.row_space import RowSpace, outstanding_columns
 
 NEWTON_STEPS = 6  # of a fit, each with a new Hessian; least squares needs only one
@@ -47,7 +48,9 @@ class MatrixFree(_Newton):
         return n_products * task.design.pass_work + CHEAP_WORK / newton_steps(task)
 
     def build(self, task: Task, rival_work: float) -> Solver:
-        return NewtonCG(*task.arguments, rival_work / (task.design.pass_work + PYTHON_STEP))
+        problem, tol, seed = task.arguments
+        most_passes = rival_work / (task.design.pass_work + PYTHON_STEP)
+        return NewtonLoop(MatrixFreeModel(problem, most_passes), tol, seed)
 
 
 class Factored(_Newton):

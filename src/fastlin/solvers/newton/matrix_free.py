@@ -7,7 +7,6 @@ It stops on the gap of the slopes at each point, or gives up when it has used it
 """
 
 import itertools
-import math
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fastlin.arrays import Floats
 from fastlin.objective.certificate import ASSUMED_CURVATURE, certify
 from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.conjugate_gradients import conjugate_gradients, inverse
-from fastlin.solvers.newton.loop import Bound, NewtonLoop, QuadraticModel, State, Step
+from fastlin.solvers.newton.loop import Bound, QuadraticModel, State, Step
 
 FIRST_STEP_LIMIT = 100  # conjugate gradient steps; doubled each time, as a restart loses ground
 LAST_STEP_LIMIT = 3200  # steps; the doubling ends here, so that the gap is still checked at times
@@ -27,16 +26,9 @@ TIGHTEST_FORCING = 1e-24  # of the squared residual; what is left is then mostly
 PLAIN_ITERATIONS = 5
 
 
-class NewtonCG(NewtonLoop):
-    def __init__(
-        self, problem: Problem, tol: float, seed: int, most_passes: float = math.inf
-    ) -> None:
-        """It gives up after `most_passes` products with the Hessian."""
-        super().__init__(MatrixFreeModel(problem, most_passes), tol, seed)
-
-
 class MatrixFreeModel(QuadraticModel):
     def __init__(self, problem: Problem, most_passes: float) -> None:
+        """It gives up after `most_passes` products with the Hessian."""
         super().__init__(problem)
         self._passes_left, self._n_steps = most_passes, 0
 

@@ -17,15 +17,10 @@ from fastlin.objective.certificate import duality_gap
 from fastlin.objective.multinomial import MultinomialProblem, exact_hessian
 from fastlin.objective.problem import Point
 from fastlin.solvers.basis import CentredBasis
-from fastlin.solvers.newton.loop import WORTH_CERTIFYING, NewtonLoop, QuadraticModel, State, Step
+from fastlin.solvers.newton.loop import WORTH_CERTIFYING, QuadraticModel, State, Step
 
 FEWEST_NEWCOMERS = 300  # coefficients that may enter in a step, beyond as many as are in use
 NEAR_VIOLATION = 0.2  # coefficients within this share of their L1 weight may enter during the step
-
-
-class ExactNewton(NewtonLoop):
-    def __init__(self, problem: MultinomialProblem, tol: float, seed: int) -> None:
-        super().__init__(ExactMultinomialModel(problem), tol, seed)
 
 
 class ExactMultinomialModel(QuadraticModel):
