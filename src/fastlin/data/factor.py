@@ -87,7 +87,9 @@ class Factor:
         self.ridge = ridge
         scales = np.sqrt(hessian.matrix.diagonal() + ridge)
         n_live = np.count_nonzero(scales)
-        self.inverse_scales = 1 / np.where(scales > 0, scales, np.inf)
+        if n_live < len(scales):
+            scales[scales == 0] = np.inf
+        self.inverse_scales = 1 / scales
         if n_live == len(ridge) > PIVOTING_COLUMNS and self._factor_plainly(hessian):
             return
         scaled = self._scaled(hessian)
@@ -103,7 +105,7 @@ class Factor:
     def _scaled(self, hessian: Hessian) -> Floats:
         scaled = hessian.matrix * self.inverse_scales
         scaled *= self.inverse_scales[:, None]
-        np.fill_diagonal(scaled, self.inverse_scales > 0)
+        scaled.flat[:: len(scaled) + 1] = self.inverse_scales > 0  # the diagonal
         return np.asarray(scaled)
 
     def _factor_plainly(self, hessian: Hessian) -> bool:

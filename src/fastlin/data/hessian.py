@@ -50,7 +50,7 @@ class Hessian:
     def factor(self, ridge: Floats) -> Factor:
         """A factor of `matrix + diag(ridge)`. The last one is remembered."""
         factor = self._factor
-        if factor is None or not np.array_equal(ridge, factor.ridge):
+        if factor is None or ridge.tobytes() != factor.ridge.tobytes():
             factor = self._factor = Factor(self, ridge)
         return factor
 
@@ -60,7 +60,7 @@ class Hessian:
     def scores(self, step: Floats) -> Floats:
         """(X - means) @ step."""
         scores = self.design.multiply(step)
-        scores -= self.means @ step
+        scores -= self.means.dot(step)
         return scores
 
     def residual(self, vector: Floats) -> tuple[float, Floats]:
@@ -74,7 +74,7 @@ class Hessian:
     def times(self, step: Floats) -> Floats:
         """`matrix @ step`, but computed from X if a factor has shown the matrix to be too rough."""
         if self._factor is None or self._factor.smallest_pivot >= CHOLESKY_PIVOT:
-            return np.asarray(self.matrix @ step)
+            return np.asarray(self.matrix.dot(step))
         return self.design.combine(self.curvatures * self.scores(step))
 
     def minimise(

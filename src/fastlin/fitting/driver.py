@@ -92,6 +92,7 @@ class Driver:
         self.problem = _problem(data, y, loss, sample_weight, offset, fit_intercept)
         self.layout = Layout(data, self.problem, penalty, limits)
         self.penalty = self.layout.penalty
+        """Gives the solvers' penalty for an alpha."""
 
     def starting_iterate(self, start: StartLike | None, alpha: float) -> Iterate | None:
         """The caller's start in the solvers' terms, or None if the null model is better."""
@@ -189,18 +190,17 @@ class Driver:
     ) -> tuple[Iterate, int, bool]:
         """The last iterate, its number, and whether a callback or a watcher cut the run short."""
         # Below either of these objectives the classes are separated, and the solver's job is done.
-        separable_loss = hard_margin_loss = -1.0
+        separated_loss = hard_margin_loss = -1.0
         if not self.problem.loss.is_of_residual:
-            separable_loss = self._separable_loss(penalty)
             if solver.fast.can_hand_over(penalty) and solver.fast.rows is None:
                 hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
+            separated_loss = max(self._separable_loss(penalty), hard_margin_loss)
         is_cut_short = False
         for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
             if self._callback is not None:
                 is_cut_short = bool(self._callback(self._report(penalty, found, n_iter)))
                 self.was_stopped = is_cut_short
-            is_separated = found.objective < max(separable_loss, hard_margin_loss)
-            is_last = is_answer or is_cut_short or is_separated
+            is_last = is_answer or is_cut_short or found.objective < separated_loss
             if progress.is_watched():
                 so_far = self._report(penalty, found, n_iter)
                 step = progress.Step(so_far.gap, self._tol, is_last, so_far)
@@ -222,9 +222,12 @@ class Driver:
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
         objective = float(found.objective + extra + self.problem.clipped_loss)
-        converged = bool(found.gap <= self.problem.resolution.target(self._tol, objective))
-        converged = converged or bool(rounding.is_down_to_last_bits(self.problem, found))
         gap = self.problem.resolution.relative(float(found.gap), objective)
+        converged = bool(
+            gap <= self._tol
+            or found.gap <= self.problem.resolution.target(self._tol, objective)
+            or rounding.is_down_to_last_bits(self.problem, found)
+        )
         assert self._solver is not None
         return Fit(
             coef,

@@ -22,8 +22,8 @@ class Fit(NamedTuple):
     intercept : float, or array of shape (n_classes,)
     objective : float
     gap : float
-        `objective` exceeds the optimum by at most `gap * objective`, up to rounding. An objective
-        below 1e-8 of the null model's counts as that much, so that an optimum of 0 can converge.
+        `objective` exceeds the optimum by at most `gap * objective`, up to rounding. It is 0
+        if the model fits every row to 12 digits, so that an optimum of 0 can converge.
     gap_kind : {"duality", "decrement", "gradient"}
         Only a duality gap is a bound. The others are estimates, from the Newton decrement or from
         the gradient, for fits that have no usable dual point.

@@ -37,4 +37,5 @@ class Iterate(NamedTuple):
 
     def is_within(self, tol: float, problem: Problem) -> bool:
         """Whether the gap is at most `tol` of the objective, or too small to tell from zero."""
-        return self.gap <= problem.resolution.target(tol, self.objective)
+        gap, objective = self.gap, self.objective  # the first test only saves time
+        return gap <= tol * objective or gap <= problem.resolution.target(tol, objective)

@@ -142,12 +142,14 @@ class Problem:
     def _measure_null_model(self) -> None:
         self.null_point = self._constant_point()
         loss, null_loss = self.loss, self.null_point.loss
-        if not loss.is_smooth:
+        if loss.is_quadratic:
+            self.resolution = Resolution.of_smooth_loss(null_loss, 2 * null_loss)
+        elif not loss.is_smooth:
             self.resolution = Resolution.of_kinked_loss(null_loss)
         elif isinstance(loss, Custom):  # its formula may cancel, as a deviance does
             self.resolution = Resolution(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
         else:
-            square = 2 * null_loss if loss.is_quadratic else float(self.weights @ self.targets**2)
+            square = float(self.weights @ self.targets**2) if loss.is_of_residual else 1.0
             self.resolution = Resolution.of_smooth_loss(null_loss, square)
 
     def _constant_point(self) -> Point:

@@ -35,11 +35,11 @@ class Resolution(NamedTuple):
         """
         share = FLOOR_SHARE * objective
         if share >= self.floor:
-            return max(tol * objective, self.floor)
+            return goal if (goal := tol * objective) > self.floor else self.floor
         least = self.zero if objective <= self.zero else LEAST_GAP * self.zero
         return max(tol * objective, share, least)
 
     def relative(self, gap: float, objective: float) -> float:
         """The gap as it is reported: a share of the objective, or 0 for an exact fit."""
-        size = max(objective, gap)
+        size = objective if objective > gap else gap
         return gap / size if size > self.zero else 0.0

@@ -54,17 +54,19 @@ def verified(
     target, usual = problem.resolution.target(tol, objective), USUAL_ROUNDING * objective
     curvature = problem.total_curvature(point or problem.null_point)
     dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * objective * curvature)
-    model = _Model(coef, problem.scales, dual_norm, curvature, objective, min(gap, target))
+    model = coef, problem.scales, dual_norm, curvature, objective, gap if gap < target else target
     nearby = penalty.as_elastic_net(coef)
     hidden, _, term_size = nearby.rounding_costs(*model, None)
-    budget, suspects = ROUNDING_SHARE * target + usual, None
     # A score is a sum of terms. If those are large and cancel, the objective itself is uncertain.
     blur = EPSILON * dual_norm * term_size
+    if hidden + blur <= usual:
+        return found
+    budget, suspects = ROUNDING_SHARE * target + usual, None
     if blur > budget / 2 and problem.design.is_stored and not is_sample:
         blur = min(blur, _measured_blur(problem, penalty, found))
     if hidden > budget - blur:
         hidden, is_bound, suspects = _by_conditioning(
-            problem, nearby, found, model, budget - blur, is_sample
+            problem, nearby, found, _Model(*model), budget - blur, is_sample
         )
         kind = kind if is_bound else "gradient"
     if hidden + blur > usual:

@@ -17,7 +17,7 @@ type Arrays = tuple[Floats | None, Floats | None, Floats | None]
 
 
 @dataclass(frozen=True, eq=False)
-class Penalty(ABC):
+class Penalty:
     """alpha Σ weights_j r(w_j), where a subclass says what r is.
 
     `weights` has one entry per feature, and defaults to ones. A 0 leaves its feature free.
@@ -31,12 +31,12 @@ class Penalty(ABC):
         if self.weights is not None:
             object.__setattr__(self, "weights", check_weights("weights", self.weights).copy())
 
-    @abstractmethod
     def kernel(self, size: int, alpha: float, arrays: Arrays) -> kernels.Penalty:
         """The penalty as the solvers see it, at this alpha in place of its own."""
+        raise ValueError("penalty must be of a subclass of Penalty, such as L1 or Separable.")
 
 
-class Separable(Penalty):
+class Separable(Penalty, ABC):
     """The base of a penalty written in Python: alpha Σ weights_j r(w_j), with r never negative.
 
     Proximal gradient on working sets solves it, for any smooth loss. Its gap is an estimate, unless

@@ -30,7 +30,7 @@ def line_search(penalty: kernels.Penalty, start: Point, objective: float, trials
 def halvings(problem: Problem, penalty: kernels.Penalty, start: Point, end: Point) -> Trials:
     """`end`, and then the points that are a half, a quarter and so on of the way to it."""
     direction = end.scores - start.scores
-    slope = float(start.slopes @ direction) + penalty.value(end.coef) - penalty.value(start.coef)
+    slope = float(start.slopes.dot(direction)) + penalty.value(end.coef) - penalty.value(start.coef)
     trial, length = end, 1.0
     for _ in range(MOST_HALVINGS):
         if not problem.nears_a_pole(start, trial):

@@ -42,7 +42,7 @@ class GramCD(Solver):
             coef, gradient, self._scales, math.sqrt(2 * loss), 1.0
         )
         gap = min(plain, shrunken + (1 - factor) ** 2 * loss, objective)
-        intercept = -float(hessian.means.dot(coef))
+        intercept = -kernels.compensated_dot(hessian.means, coef)
         if error <= OBJECTIVE_DIGITS * objective:
             yield Iterate(coef, intercept, objective, gap)
         else:

@@ -52,7 +52,7 @@ class FactoredModel(QuadraticModel):
                 coef = problem.weighted_gram().factor(ridge).shortest(coef)
         step, centre_step = coef - point.coef, -slope_sum / hessian.total
         new_gradient = gradient + hessian.times(step)
-        loss_change = (float((gradient + new_gradient) @ step) + slope_sum * centre_step) / 2
+        loss_change = (float(step.dot(gradient + new_gradient)) + slope_sum * centre_step) / 2
         decrease = max(state.objective - point.loss - penalty.value(coef) - loss_change, 0.0)
 
         gap = math.inf
@@ -62,7 +62,7 @@ class FactoredModel(QuadraticModel):
             if sample:
                 change = np.bincount(sample.rows, change, len(point.slopes))
             gap = newton_gap(problem, penalty, point, change, new_gradient)
-        intercept = point.intercept + centre_step - float(hessian.means @ step)
+        intercept = point.intercept + centre_step - float(hessian.means.dot(step))
         return Step(coef, intercept, decrease, gap)
 
     def _hessian(self, point: Point) -> Hessian:

@@ -130,7 +130,7 @@ class Run:
             coef * (np.where(stiffness < IMMOVABLE, stiffness, 0) + ridge)
             + np.sign(coef) * threshold
         )
-        pulls[:] = np.where(coef == 0, np.clip(pulls, -threshold, threshold), moved)
+        pulls[:] = np.where(coef == 0, np.minimum(np.maximum(pulls, -threshold), threshold), moved)
         if self.fit_intercept:
             self._state[-1, PULL] = (intercept + self._centre @ coef) * self._state[-1, STIFFNESS]
 
