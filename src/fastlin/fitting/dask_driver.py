@@ -10,7 +10,7 @@ from fastlin.data.dask.first_pass import Overview, overview_of
 from fastlin.data.dask.source import Source
 from fastlin.data.dataset import Dataset
 from fastlin.fitting.driver import DEFAULT_MAX_ITER, Driver
-from fastlin.losses import Custom, Loss, Squared
+from fastlin.losses import Loss, Squared
 from fastlin.objective.dask_sums import AllChunks, Recipe
 from fastlin.objective.iterate import Iterate
 from fastlin.penalties import L0, Ball, Separable
@@ -82,7 +82,7 @@ def stand_in(
         X, y, weights, _ = compression.compress(source)
         return Dataset(X), y, options | {"sample_weight": weights, "offset": None}, source
     refuse_uncovered(loss, penalty, options.get("solver", "auto"))
-    sample = Sample.of(source, not (loss.is_of_residual or isinstance(loss, Custom)))
+    sample = Sample.of(source, loss.is_of_labels)
     of_sample = {"sample_weight": sample.weights, "offset": sample.overview.offset}
     return sample, sample.y, options | of_sample, source
 
@@ -93,8 +93,7 @@ class DaskDriver(Driver):
     def __init__(self, data: Sample, *arguments: Any, **options: Any) -> None:
         super().__init__(data, *arguments, **options)
         refuse_uncovered(self.problem.loss)
-        if self.problem.clipped_loss:  # the chunks keep their targets as they are
-            self.problem.unclip()
+        self._unclip()  # the chunks keep their targets as they are
         recipe = Recipe.of(self.problem, data.y, data.weights, data.overview.has_classes)
         self._rows, self._overview = AllChunks(data.source, recipe), data.overview
 

@@ -18,7 +18,7 @@ from fastlin.data.dataset import Dataset
 from fastlin.fitting import progress
 from fastlin.fitting.results import Fit
 from fastlin.losses import Loss, Multinomial, Squared
-from fastlin.objective import diagnosis, rounding
+from fastlin.objective import diagnosis, far_targets, rounding
 from fastlin.objective.certificate import certify, may_be_unbounded
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.layout import Layout
@@ -90,6 +90,7 @@ class Driver:
         self.alpha = float(penalty.alpha)
         limits = checks.check_bounds(bounds, data.shape[1], is_positive=loss.is_of_rate)
         self.problem = _problem(data, y, loss, sample_weight, offset, fit_intercept)
+        self._clipping = far_targets.clip(self.problem)
         self.layout = Layout(data, self.problem, penalty, limits)
         self.penalty = self.layout.penalty
         """Gives the solvers' penalty for an alpha."""
@@ -165,13 +166,12 @@ class Driver:
         # A small X needs no team, but with many coefficients BLAS would start threads of its own.
         with threads.team(1, penalty.size**2):
             found, n_iter, is_cut_short = self._run(self._solver, penalty, start, has_gap)
-        if self.problem.reaches_clipped_targets(found.coef, found.intercept):
-            self.problem.unclip()
-            self._solver = None
+        if self._clipping and self._clipping.is_reached(found):
+            self._unclip()
             return self.fit(alpha, None)
 
         fit, self.complaint = self._report(penalty, found, n_iter), ""
-        if not self.problem.loss.is_of_residual:
+        if self.problem.loss.is_of_labels:
             self.complaint = self._separation(penalty, found, self._solver.previous)
         if self.complaint:
             fit = fit._replace(converged=False)
@@ -191,7 +191,7 @@ class Driver:
         """The last iterate, its number, and whether a callback or a watcher cut the run short."""
         # Below either of these objectives the classes are separated, and the solver's job is done.
         separated_loss = hard_margin_loss = -1.0
-        if not self.problem.loss.is_of_residual:
+        if self.problem.loss.is_of_labels:
             if solver.fast.can_hand_over(penalty) and solver.fast.rows is None:
                 hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
             separated_loss = max(self._separable_loss(penalty), hard_margin_loss)
@@ -213,6 +213,11 @@ class Driver:
             found = hard_margin.solve(self.problem, penalty, found, self._tol, choose)
         return found, n_iter, is_cut_short
 
+    def _unclip(self) -> None:
+        if self._clipping:
+            self._clipping.undo()
+        self._clipping = self._solver = None
+
     def _with_whole_gap(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
         """For a driver whose `problem` lacks a part of the caller's."""
         return found
@@ -221,7 +226,7 @@ class Driver:
         coef, intercept, extra = self.layout.write(found.coef, found.intercept, penalty)
         if found.exact_intercept is not None:
             intercept = found.exact_intercept
-        objective = float(found.objective + extra + self.problem.clipped_loss)
+        objective = float(found.objective + extra + (self._clipping.loss if self._clipping else 0))
         gap = self.problem.resolution.relative(float(found.gap), objective)
         converged = bool(
             gap <= self._tol
@@ -281,6 +286,4 @@ def _problem(
     offsets = None if offset is None else checks.check_vector("offset", offset, n_rows, "row")
     if loss.is_of_rate:
         return RateProblem.of(data, loss, targets, shares, offsets, fit_intercept)
-    problem = Problem(data.centred(shares, fit_intercept), loss, targets, offsets)
-    problem.clip_far_targets()
-    return problem
+    return Problem(data.centred(shares, fit_intercept), loss, targets, offsets)

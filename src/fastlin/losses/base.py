@@ -14,12 +14,18 @@ TYPICAL_ROWS = 2000  # enough to find a starting value
 
 
 class Loss(ABC):
-    """What the solvers know of a loss. Its values and derivatives are in its kernel."""
+    """What the solvers know of a loss. Its values and derivatives are in its kernel.
+
+    No loss may be negative, as gaps are relative to the objective. The flags say what solvers may
+    assume, and a smooth convex loss of one score needs none of them.
+    """
 
     is_quadratic: ClassVar[bool] = False
     """Its curvature is always 1, so one Hessian serves every iteration."""
     is_of_residual: ClassVar[bool] = False
     """It depends on y - z alone, so offsets and the mean can be moved into y."""
+    is_of_labels: ClassVar[bool] = False
+    """Its y names a class, and the sign of its slope never changes for a given y."""
     is_of_margin: ClassVar[bool] = False
     """It falls for ever as y z grows, so separable classes leave it with no minimum."""
     is_of_rate: ClassVar[bool] = False
@@ -35,13 +41,22 @@ class Loss(ABC):
         """`y` as the kernel reads it. Raises if the loss is not defined on it."""
         return y
 
-    @abstractmethod
     def best_constant(self, targets: Floats, weights: Floats) -> float:
         """A score at or near the one that minimises the loss, under weights that sum to 1."""
+        rows = slice(None, None, 1 + len(targets) // TYPICAL_ROWS)
+        y, shares, kernel = targets[rows].copy(), weights[rows].copy(), self.kernel()
+        spares = np.empty((2, len(y)))
+        with np.errstate(all="ignore"):
+            found = scipy.optimize.minimize_scalar(
+                lambda z: kernel.evaluate(y, np.full(len(y), z), shares, *spares)
+            )
+        return float(found.x) if found.success else 0.0
 
 
 class Binary(Loss):
     """The base of a loss of two classes."""
+
+    is_of_labels = True
 
     def targets(self, y: Floats) -> Floats:
         if (np.abs(y) == 1).all():
@@ -114,12 +129,3 @@ class Custom(Loss):
                 f"y={y[is_undefined.argmax()]:g}."
             )
         return y
-
-    def best_constant(self, targets: Floats, weights: Floats) -> float:
-        rows = slice(None, None, 1 + len(targets) // TYPICAL_ROWS)
-        y, shares = targets[rows], weights[rows]
-        with np.errstate(all="ignore"):
-            found = scipy.optimize.minimize_scalar(
-                lambda z: float(shares @ self._checked(y, np.full(len(y), z))[0])
-            )
-        return float(found.x) if found.success else 0.0

@@ -13,7 +13,7 @@ from fastlin.losses.base import Loss
 class Multinomial(Loss):
     """log Σ exp(zₖ) - z_y, with a score per class. The labels are 0, 1, 2 and so on."""
 
-    is_of_margin = True
+    is_of_labels = is_of_margin = True
 
     def kernel(self) -> kernels.Loss:
         return kernels.Loss()

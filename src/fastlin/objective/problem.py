@@ -1,4 +1,9 @@
-"""The data and the loss of one fit, in the shifted coordinates that the solvers work in."""
+"""The data and the loss of one fit: values, gradients and dual points, for any model.
+
+The solvers work in shifted coordinates. X has lost a typical row, and for a loss of the residual, y
+has lost its middle and the offset. That keeps the digits of timestamps, and moves only the
+intercept. The weights sum to 1.
+"""
 
 import copy
 import math
@@ -12,10 +17,9 @@ from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.data.centring import Centred
 from fastlin.data.hessian import Hessian
-from fastlin.losses import Custom, Loss
+from fastlin.losses import Loss
 from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
 
-FAR_TARGET = 1e3  # times the typical distance from the median
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 STRAIGHT = 1e-8  # a curvature over its slope, or a slope over the last one, that counts as zero
 VANISHED = 1e-30  # a slope that not even a row of huge entries could make felt
@@ -46,9 +50,6 @@ class Point:
 class Problem:
     width = 1
     """The scores of each row."""
-    clipped_loss = 0.0
-    """What `clip_far_targets` took off the loss."""
-    _unclipped: Floats | None = None
     is_one_of_many = False
     """Other fits keep the threads busy, so its solver should not spend work to use them."""
 
@@ -74,9 +75,8 @@ class Problem:
             self.null_intercept = loss.best_constant(targets, self.weights)
             if offset is not None:
                 self.null_intercept -= float(self.weights @ offset)
-        self.targets, self.offset = targets, offset
-
-        self._measure_null_model()
+        self.offset = offset
+        self.set_targets(targets)
         self.correlations: Floats | None = None
 
     @property
@@ -102,55 +102,20 @@ class Problem:
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(data, self.loss, self.targets[rows], offset)
 
-    def clip_far_targets(self) -> None:
-        """Move in the targets that are so far out that their loss would swamp the tolerance.
-
-        Where the loss is a straight line, that keeps the optimum, unless a score gets as far.
-        """
-        kernel = self.kernel
-        if not (
-            isinstance(kernel, kernels.Piecewise)
-            and self.loss.is_of_residual
-            and kernel.upper < math.inf
-        ):
-            return
-        middle = 0.0 if self.fit_intercept else float(np.median(self.targets))
-        sizes = np.abs(self.targets - middle)
-        sample = sizes[:: 1 + len(sizes) // 1000]
-        typical = float(np.median(sample[sample > 0])) if sample.any() else math.inf
-        limit = FAR_TARGET * max(typical, kernel.epsilon, kernel.smoothing * kernel.upper)
-        limit += 2 * abs(middle)
-        if sizes.max() > limit:
-            self._unclipped, self.targets = self.targets, np.clip(self.targets, -limit, limit)
-            excess = self._unclipped - self.targets
-            self.clipped_loss = float(
-                self.weights @ np.maximum(-kernel.lower * excess, -kernel.upper * excess)
-            )
-            self._measure_null_model()
-
-    def reaches_clipped_targets(self, coef: Floats, intercept: Intercept) -> bool:
-        if self._unclipped is None:
-            return False
-        rows = (self._unclipped != self.targets) & (self.weights > 0)
-        return bool((self.evaluate(coef, intercept).scores[rows] / self.targets[rows] > 0.5).any())
-
-    def unclip(self) -> None:
-        assert self._unclipped is not None
-        self.targets, self._unclipped, self.clipped_loss = self._unclipped, None, 0.0
-        self._measure_null_model()
-
-    def _measure_null_model(self) -> None:
+    def set_targets(self, targets: Floats) -> None:
+        """Take these shifted targets, and measure the null model on them."""
+        self.targets = targets
         self.null_point = self._constant_point()
         loss, null_loss = self.loss, self.null_point.loss
         if loss.is_quadratic:
             self.resolution = Resolution.of_smooth_loss(null_loss, 2 * null_loss)
         elif not loss.is_smooth:
             self.resolution = Resolution.of_kinked_loss(null_loss)
-        elif isinstance(loss, Custom):  # its formula may cancel, as a deviance does
-            self.resolution = Resolution(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
-        else:
+        elif loss.is_of_residual or loss.is_of_labels:
             square = float(self.weights @ self.targets**2) if loss.is_of_residual else 1.0
             self.resolution = Resolution.of_smooth_loss(null_loss, square)
+        else:  # its formula may cancel, as a deviance does
+            self.resolution = Resolution(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()
@@ -251,9 +216,9 @@ class Problem:
             if isinstance(self.kernel, kernels.Piecewise):
                 size = min(size, -self.kernel.lower, self.kernel.upper)
             return size * self.weights
-        if not isinstance(self.loss, Custom):
+        if self.loss.is_of_labels:
             return np.zeros(len(point.slopes))
-        # Of a loss in Python, that is known only for the rows at the bottom of their own curve.
+        # Of any other loss, that is known only for the rows at the bottom of their own curve.
         slack = SHORT_MOVE * point.curvatures
         return np.where(np.abs(point.slopes) < slack, slack, 0.0)
 

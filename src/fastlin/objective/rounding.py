@@ -13,7 +13,6 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import EPSILON, AnyArray, Floats, Indices
-from fastlin.losses import Custom
 from fastlin.objective import conditioning
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.precise_sums import precise_point
@@ -173,7 +172,7 @@ def _row_weights(problem: Problem, point: Point) -> Floats:
     A row that is far on its own side of a boundary can contribute nothing, however large it is.
     """
     loss = problem.loss
-    if loss.is_smooth and (loss.is_of_residual or isinstance(loss, Custom)):
+    if loss.is_smooth and not loss.is_of_labels:
         return point.curvatures
     room = problem.dual_slack(point) if loss.is_of_residual else np.abs(point.slopes)
     if problem.width > 1:
