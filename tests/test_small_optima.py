@@ -92,3 +92,23 @@ def test_a_gram_matrix_that_lost_a_duration_warns(penalty, span):
     with pytest.warns(fastlin.ConvergenceWarning, match=r"Columns \[0, 1\] are combinations"):
         fit = fastlin.solve(fastlin.Gram(X.T @ X, 500), X.T @ y, None, penalty, fit_intercept=False)
     assert not fit.converged
+
+
+@pytest.mark.parametrize("scale", [1e5, 1e9])
+def test_the_support_vectors_of_huge_columns_add_up_to_the_plane(scale):
+    X = np.array([[3.0, 1.0], [1.0, 0.0], [2.0, -7.0], [-1.0, 0.0], [-2.0, 2.0]]) * scale
+    model = fastlin.SVC(kernel="linear").fit(X, [1, 1, 1, 0, 0])
+    assert sorted(model.support_) == [1, 3]
+    assert_allclose(model.dual_coef_ @ model.support_vectors_ * scale, [[1, 0]], atol=1e-4)
+
+
+def test_close_columns_have_the_support_vectors_of_their_difference():
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e12 + rng.integers(0, 3 * 10**10, 80), rng.uniform(0, 300, 80).round(1)
+    y = duration + 30 * rng.standard_normal(80) > 150
+    found, expected = (
+        fastlin.SVC(kernel="linear").fit(np.c_[start, second], y)
+        for second in (start + duration, duration * 0.5**0.5)
+    )
+    assert sorted(found.support_) == sorted(expected.support_)
+    assert_allclose(np.abs(found.dual_coef_).sum(), np.abs(expected.dual_coef_).sum(), rtol=1e-3)

@@ -20,14 +20,17 @@ from fastlin.kernel.cache import Gram
 from fastlin.kernel.points import refuse_overflow
 from fastlin.objective.resolution import Resolution
 
-FEWEST_WORKING, MOST_NEWCOMERS, MOST_WORKING = 128, 512, 3000
+FEWEST_NEWCOMERS = 128  # violators that join a working set; fewer would not repay a round's Python
+MOST_NEWCOMERS = 512  # each one that moves costs a whole row of the kernel matrix
+MOST_WORKING = 3000  # points in a working set, whose block of the kernel matrix takes 72 MB
 SAMPLED_FREE = 800  # coefficients in a working set that has no room for all that are free
 ROUND_ACCURACY = 0.1  # of the largest violation, as the rest of the points will disturb the set
 STEPS_PER_POINT = 30  # past this many steps of SMO, a factor of the working set is faster
 SHRUNKEN_ACCURACY = 0.03  # of the gap; by then, some of the points set aside may be violators
-SHRINKING_POINTS = 2000
-SMALL_POINTS, SMALL_AIM = 300, 1e-11  # going on costs so few little, and pins every digit
-PATIENCE = 30  # rounds that do not lower the dual objective
+SHRINKING_POINTS = 2000  # with fewer, a working set already holds most of the points that move
+SMALL_POINTS = 300  # so few points fit in one working set, where more digits cost little
+SMALL_AIM = 1e-11  # the relative gap for those, at which the coefficients have all their digits
+PATIENCE = 30  # rounds in a row that do not improve the dual objective, before giving up
 
 
 class Box(NamedTuple):
@@ -127,7 +130,7 @@ class _Descent:
 
     def _working_set(self) -> Indices:
         n, n_free = len(self.coef), int(np.count_nonzero(self._is_free))
-        n_new = min(max(n // 16, FEWEST_WORKING), MOST_NEWCOMERS)
+        n_new = min(max(n // 16, FEWEST_NEWCOMERS), MOST_NEWCOMERS)
         if n <= 1.5 * (n_new + n_free) and n <= MOST_WORKING:
             return np.arange(n)
         jitter = 1e-6 * self.violation * self._jitter

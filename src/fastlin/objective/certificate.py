@@ -20,8 +20,8 @@ type GapKind = Literal["duality", "decrement", "gradient"]
 EFFECTIVELY_FREE = 1e3  # a column's pull over its penalty; past it, rescaling the dual is too weak
 MOST_PROJECTED = 1000  # columns; projecting on them takes their Gram matrix
 ASSUMED_CURVATURE = 1e-6  # of unit columns, where too many are free for a dual point to be built
-NEGLIGIBLE_SLOPE = 1e-15
-DUAL_ROUNDING = 1e-13
+NEGLIGIBLE_SLOPE = 1e-15  # of a row's weight; a smaller slope is lost in the sum over the rows
+DUAL_ROUNDING = 1e-13  # of the dual values' total size; a sum within this of zero counts as zero
 
 
 class Certificate(NamedTuple):

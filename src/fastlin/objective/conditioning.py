@@ -9,9 +9,10 @@ from fastlin.data.factor import ENTRY_ROUNDING, NULL_RESIDUAL, WEAK_PIVOT
 from fastlin.data.hessian import Hessian
 from fastlin.objective.problem import Problem
 
-SAMPLE_ROWS, SAMPLE_ROWS_PER_COLUMN = 2000, 4  # enough for columns that are not rare
+SAMPLE_ROWS = 2000  # for a first look; they show every column but the rare ones
+SAMPLE_ROWS_PER_COLUMN = 4  # more for each column, as a nearly square sample is ill-conditioned
 NOTABLE = 1e-3  # of the largest part of a direction, for unit columns
-SLIGHT = 1e-7  # the same; a column with so small a part stands for the difference of others
+SLIGHT = 1e-7  # of that part too; a column with so small a part stands for the difference of others
 DOMINATED = 1e3  # a column's spread over its spread on the rows that count; ordinary ones have 1
 MOST_TRACED = 100  # null vectors, each of which takes a few passes
 

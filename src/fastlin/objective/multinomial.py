@@ -13,8 +13,8 @@ from fastlin.losses import Loss
 from fastlin.objective.problem import SMALL_ENTRIES, Point, Problem
 from fastlin.objective.resolution import Resolution
 
-WORK_PER_SCORE = 20
-BLOCK_ENTRIES = 500_000
+WORK_PER_SCORE = 20  # dense entries that could be read in the time of one exponential
+BLOCK_ENTRIES = 500_000  # of X, in one block of the exact Hessian's sum, whose copy takes 4 MB
 
 
 class MultinomialProblem(Problem):

@@ -21,9 +21,9 @@ from fastlin.losses import Loss
 from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
 
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
-STRAIGHT = 1e-8  # a curvature over its slope, or a slope over the last one, that counts as zero
+STRAIGHT = 1e-8  # of a row's slope; a curvature, or a predicted slope, below this counts as zero
 VANISHED = 1e-30  # a slope that not even a row of huge entries could make felt
-WORK_PER_LOSS = 20  # of one row, in dense entries read
+WORK_PER_LOSS = 20  # dense entries that could be read in the time of one row's loss
 SMALL_ENTRIES = 20_000  # up to here, an iteration costs less than the Python around it
 
 

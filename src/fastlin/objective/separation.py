@@ -21,7 +21,7 @@ def separating_columns(problem: Problem, penalty: kernels.Penalty, point: Point)
     scales, counted = problem.data.scales, problem.weights > 0
     saturated = counted & (np.abs(point.slopes) < SATURATED_SLOPE * problem.weights)
     saturated &= problem.targets * point.scores > 0
-    is_free = (penalty.is_free()) & (scales > 0)
+    is_free = penalty.is_free() & (scales > 0)
     if penalty.lower is not None and penalty.upper is not None:
         is_free &= np.isinf(np.where(point.coef > 0, penalty.upper, penalty.lower))
     free = np.flatnonzero(is_free & (point.coef != 0))

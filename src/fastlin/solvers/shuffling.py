@@ -5,7 +5,7 @@ import numpy as np
 from fastlin.arrays import Indices
 
 RUN = 4  # neighbouring rows that are visited together, which memory serves a quarter faster
-CACHED_ROWS = 20_000
+CACHED_ROWS = 20_000  # so few rows stay in the cache, where the order costs nothing
 
 
 def shuffled(random: np.random.Generator, count: int) -> Indices:

@@ -65,6 +65,8 @@ def solve(
             break
         stretch = (1 + MARGIN_SLACK) / margin
         point = precise_point(problem, stretch * found.coef, stretch * found.intercept)
+        if found.point is not None:  # kernel machines read the dual point from the slopes
+            point.slopes = found.point.slopes / magnification
         if not (stretched := Iterate.at(point, penalty, math.inf)).objective < best.objective:
             break
         best = stretched

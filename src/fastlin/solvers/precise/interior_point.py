@@ -18,7 +18,7 @@ from fastlin.solvers.kinked.program import DRAG, Program
 from fastlin.solvers.precise.active_set import Quadratic
 from fastlin.solvers.precise.newton import Candidate
 
-MOST_ITERATIONS = 100
+MOST_ITERATIONS = 100  # a guard; the method needs a few dozen, whatever the size
 STIFFEST = 100  # times a typical row's weight; a factor would lose the digits of heavier ones
 REFINEMENTS = 2  # of a dual point; each gains three digits or more
 

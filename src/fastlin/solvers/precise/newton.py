@@ -20,13 +20,14 @@ from fastlin.objective.precise_sums import Rows, Sums
 from fastlin.objective.problem import Problem
 from fastlin.solvers.precise.active_set import Quadratic
 
-MOST_STEPS = 200
+MOST_STEPS = 200  # a guard, for a loss that falls for ever
 SETTLED = 1e-8  # of the objective; a smaller gain that does not shrink comes from rounding
 SHORT_STEP = 1e-6  # of a Newton step; rows that have no curvature have then misled it
-LEAST_DAMPING, DAMPING_CHANGE = 1e-8, 100  # a curvature that is added to every row, and its factor
+LEAST_DAMPING = 1e-8  # the curvature that is first added to every row, after such a short step
+DAMPING_CHANGE = 100  # the factor on that curvature after each further short step, or a good one
 FLAT = 0.1  # of the first slope along a step; the line search ends where the slope is below it
 LONGEST_STEP = 1024.0  # in Newton steps; it takes any row far beyond where its slope underflows
-SEARCH_LENGTHS = 16  # that one pass tries
+SEARCH_LENGTHS = 16  # step lengths that one pass over the rows tries together
 SEARCH_PASSES = 14  # together they narrow a length down to its last digit
 
 

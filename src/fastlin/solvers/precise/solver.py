@@ -13,9 +13,9 @@ from fastlin.arrays import Floats, Indices
 from fastlin.data.factor import QR_PIVOT
 from fastlin.objective import precise_sums as sums
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.precise_certificate import certify
+from fastlin.objective.precise_certificate import Dual, certify
 from fastlin.objective.precise_sums import InMemory, Rows
-from fastlin.objective.problem import Problem
+from fastlin.objective.problem import Point, Problem
 from fastlin.solvers.base import Solver
 from fastlin.solvers.precise import interior_point, newton
 from fastlin.solvers.precise.newton import Candidate
@@ -70,6 +70,7 @@ class Precise(Solver):
 
         best, least = model, self._objective(extended, model)
         floor, n_idle = 0.0, 0  # the optimum is from `floor` to `least`
+        dual: Dual | None = None  # the one that proves `floor`
         candidates = self._candidates(extended, model, chosen)
         while n_idle < PATIENCE and (candidate := next(candidates, None)) is not None:
             objective, gap, newcomers = certify(
@@ -82,7 +83,8 @@ class Precise(Solver):
                 gap = max(candidate.decrease, 0.0)
             room = min(max(len(chosen), FEWEST_NEWCOMERS), LARGEST_FACTOR - len(chosen))
             if not len(newcomers):
-                floor = max(floor, objective - gap)
+                if objective - gap > floor:
+                    floor, dual = objective - gap, candidate.dual
             elif room > 0:
                 # Columns that were nearly in use stay, so the set only grows and cannot cycle.
                 chosen, n_idle = np.union1d(chosen, newcomers[:room]), -1
@@ -95,9 +97,15 @@ class Precise(Solver):
                 least,
                 max(least - floor, 0.0),
                 "duality" if problem.loss.is_convex else "decrement",
-                # Whoever goes on from here should not round the scores again.
-                sums.point_at(problem, best) if self._is_in_memory else None,
+                self._point(best, dual) if self._is_in_memory else None,
             )
+
+    def _point(self, model: Floats, dual: Dual | None) -> Point:
+        """With precise scores, which whoever goes on from here should not round again."""
+        point = sums.point_at(self.problem, model)
+        if dual is not None and not self.problem.loss.is_smooth:
+            point.slopes = dual(self.problem)  # at a kink, only the dual point knows the slope
+        return point
 
     def _trusted(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
         """The start, or the null model. A solver that rounding has misled may end anywhere."""
