@@ -33,7 +33,7 @@ NUMPY = SimpleNamespace(
 
 
 @dataclass(frozen=True)
-class Poisson(losses.Custom):
+class PoissonInPython(losses.Custom):
     """Half the deviance, as a user would write it."""
 
     def derivatives(self, y, z):
@@ -108,7 +108,9 @@ ALL_LOSSES = {
     ),
     losses.Multinomial(): LossRow(many_classes, _multinomial, has_class_scores=True),
     losses.NoisyOr(): LossRow(causes, _noisy_or, is_nonnegative=True),
-    Poisson(): LossRow(counts, lambda f, y, z: f.exp(z) - f.multiply(y, z) - y + xlogy(y, y)),
+    PoissonInPython(): LossRow(
+        counts, lambda f, y, z: f.exp(z) - f.multiply(y, z) - y + xlogy(y, y)
+    ),
 }
 
 # What a solver or a penalty may need of a problem, in the words with which fastlin refuses.

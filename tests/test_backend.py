@@ -7,7 +7,7 @@ import oracle
 import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
-from catalogue import L1InPython, Poisson
+from catalogue import L1InPython, PoissonInPython
 from numpy.testing import assert_allclose
 from problems import features, response
 from scipy.special import expit
@@ -98,10 +98,10 @@ def test_largest_alpha_has_its_closed_form():
 def test_custom_poisson_loss_against_statsmodels(store, n, level):
     X = features(n, 5)
     y = np.random.default_rng(0).poisson(np.exp(level + X[:, 0] - X[:, 1] / 2))
-    fit = fastlin.solve(store(X), y, Poisson())
-    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit().params
-    reached = oracle.objective(X, y, Poisson(), None, fit.coef, fit.intercept)
-    best = oracle.objective(X, y, Poisson(), None, expected[1:], expected[0])
+    fit = fastlin.solve(store(X), y, PoissonInPython())
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.PoissonInPython()).fit().params
+    reached = oracle.objective(X, y, PoissonInPython(), None, fit.coef, fit.intercept)
+    best = oracle.objective(X, y, PoissonInPython(), None, expected[1:], expected[0])
     assert fit.converged
     assert reached == pytest.approx(best, rel=fit.gap + 1e-9)
 

@@ -5,6 +5,7 @@ import numpy as np
 import oracle
 import pytest
 import scipy.sparse as sp
+from catalogue import PoissonInPython
 from numpy.testing import assert_allclose
 from problems import features, response
 
@@ -109,3 +110,65 @@ def test_faulty_penalties_are_reported():
         fastlin.solve(X, y, penalty=Wrong(0.1))
     with pytest.raises(ValueError, match="value must have an entry for each"):
         fastlin.solve(X, y, penalty=TowardsOne(0.1, weights=np.arange(6)))
+
+
+class HalfSquare(penalties.Separable):
+    def value(self, coef):
+        return coef**2 / 2
+
+    def prox(self, coef, steps):
+        return coef / (1 + steps)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+@pytest.mark.parametrize(
+    ("own", "compiled"), [(HalfSquare, penalties.L2), (Absolute, penalties.L1)], ids=["l2", "l1"]
+)
+@pytest.mark.parametrize("alpha", [1e-3, 0.1, 10])
+@pytest.mark.parametrize("difference", [1e-5, 1e-8, 1e-10])
+@pytest.mark.filterwarnings("ignore::fastlin.ConvergenceWarning")
+def test_it_still_holds_a_column_and_its_near_copy(loss, own, compiled, alpha, difference):
+    X, y = problem(loss, (300, 3))
+    X = np.c_[X, X[:, 0] + difference * np.random.default_rng(1).standard_normal(300)]
+    found, expected = (fastlin.solve(X, y, loss, kind(alpha)) for kind in (own, compiled))
+    # Choosing between the two copies can gain a little, and the fit may warn that it has not.
+    assert found.gap < 1e-4
+    assert found.objective == pytest.approx(expected.objective, rel=found.gap + 1e-6)
+
+
+def test_a_penalty_that_is_infinite_at_zero():
+    class Barrier(penalties.Separable):
+        def value(self, coef):
+            return coef - 1 - np.log(coef, out=np.full(len(coef), -np.inf), where=coef > 0)
+
+        def prox(self, coef, steps):
+            return (coef - steps + np.sqrt((coef - steps) ** 2 + 4 * steps)) / 2
+
+    X, y = problem(losses.Squared(), SHAPES[0])
+    w, b = cp.Variable(6), cp.Variable()
+    total = cp.sum_squares(X @ w + b - y) / 160 + 0.1 * cp.sum(w - 1 - cp.log(w))
+    fit = fastlin.solve(X, y, penalty=Barrier(0.1))
+    assert fit.objective == pytest.approx(oracle.minimum(total, []), rel=2e-6)
+
+
+class HalfSquareWithConjugate(HalfSquare):
+    conjugate = HalfSquare.value
+
+
+@pytest.mark.parametrize("loss", [*LOSSES, losses.SquaredEpsilonInsensitive(0.3)], ids=repr)
+@pytest.mark.parametrize("kind", [HalfSquare, HalfSquareWithConjugate])
+@pytest.mark.parametrize("shape", [(20, 40), (50, 700)])
+def test_more_coefficients_in_use_than_rows(loss, kind, shape):
+    X, y = problem(loss, shape)
+    found, expected = (fastlin.solve(X, y, loss, own(0.05)) for own in (kind, penalties.L2))
+    assert found.objective == pytest.approx(expected.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_proximal_gradient_on_counts_in_the_millions(seed):
+    X = features(200, 5)
+    y = np.random.default_rng(seed).poisson(1e6 * np.exp(X[:, 0] / 3))
+    found, expected = (
+        fastlin.solve(X, y, PoissonInPython(), kind(10.0)) for kind in (Absolute, penalties.L1)
+    )
+    assert found.objective == pytest.approx(expected.objective, rel=2e-6)

@@ -112,3 +112,11 @@ def test_close_columns_have_the_support_vectors_of_their_difference():
     )
     assert sorted(found.support_) == sorted(expected.support_)
     assert_allclose(np.abs(found.dual_coef_).sum(), np.abs(expected.dual_coef_).sum(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("alpha", [0, 1e-4])
+def test_huber_converges_without_noise(seed, alpha):
+    X = np.random.default_rng(seed).standard_normal((200, 5))
+    model = fastlin.HuberRegressor(alpha=alpha).fit(X, X @ np.arange(5) + 1)
+    assert_allclose(model.coef_, np.arange(5), atol=1e-6)

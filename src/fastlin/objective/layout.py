@@ -83,7 +83,7 @@ class Layout:
         elif self._has_leak:
             coef, intercept = coef[:-1], float(coef[-1])
         else:
-            intercept = float(intercept + self._problem.intercept_shift(coef))
+            intercept = self._problem.caller_intercept(coef, float(intercept))
         if self._kept is not None:
             everywhere = self._penalty.kernel(self.n_columns, penalty.strength, self._arrays)
             rest = everywhere.at_rest()

@@ -20,6 +20,7 @@ from fastlin.data.hessian import Hessian
 from fastlin.losses import Loss
 from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
 
+CANCELLED = 1e-4  # of its terms; a smaller sum has lost four of its digits
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 STRAIGHT = 1e-8  # of a row's slope; a curvature, or a predicted slope, below this counts as zero
 VANISHED = 1e-30  # a slope that not even a row of huge entries could make felt
@@ -50,6 +51,7 @@ class Point:
 class Problem:
     width = 1
     """The scores of each row."""
+    _shift_parts = 0.0, 0.0
     is_one_of_many = False
     """Other fits keep the threads busy, so its solver should not spend work to use them."""
 
@@ -70,7 +72,7 @@ class Problem:
             targets = targets - origin
             middle = loss.best_constant(targets, self.weights)
             targets -= middle
-            self.target_shift = origin + middle
+            self.target_shift, self._shift_parts = origin + middle, (origin, middle)
         elif self.fit_intercept:
             self.null_intercept = loss.best_constant(targets, self.weights)
             if offset is not None:
@@ -115,7 +117,7 @@ class Problem:
             square = float(self.weights @ self.targets**2) if loss.is_of_residual else 1.0
             self.resolution = Resolution.of_smooth_loss(null_loss, square)
         else:  # its formula may cancel, as a deviance does
-            self.resolution = Resolution(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
+            self.resolution = Resolution.of(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()
@@ -270,3 +272,11 @@ class Problem:
         """What to add to an intercept in these coordinates, to get the caller's."""
         shift = self.data.shift
         return self.target_shift - (0.0 if shift is None else kernels.compensated_dot(shift, coef))
+
+    def caller_intercept(self, coef: Floats, intercept: float) -> float:
+        """Shifts of y and of X that nearly cancel are summed together, to keep their difference."""
+        found, shift = intercept + float(self.intercept_shift(coef)), self.data.shift
+        if shift is None or abs(found) >= CANCELLED * abs(self.target_shift):
+            return found
+        terms = np.append(-shift, (*self._shift_parts, intercept))
+        return kernels.compensated_dot(terms, np.append(coef, np.ones(3)))

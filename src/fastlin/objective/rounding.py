@@ -49,7 +49,7 @@ def verified(
     """
     coef, intercept, objective, gap, kind, point, exact_intercept, _ = found
     if objective <= problem.resolution.zero:  # no objective is negative, whatever the rounding
-        return found
+        return found._replace(gap=objective, kind="duality")
     target, usual = problem.resolution.target(tol, objective), USUAL_ROUNDING * objective
     curvature = problem.total_curvature(point or problem.null_point)
     dual_norm = problem.dual_norm(point) if point else math.sqrt(2 * objective * curvature)

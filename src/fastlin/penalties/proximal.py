@@ -80,17 +80,19 @@ class Proximal(kernels.Penalty):
         rows = np.array([function(row) for row in self._rows(values)], np.float64)
         weights = self.weighted(self.strength)[: len(self._places)]
         if rows.shape == self._shape[::-1]:
-            return float(rows.T.ravel()[self._places] @ weights)
+            return float(rows.T.ravel()[self._places[weights > 0]] @ weights[weights > 0])
         if rows.ndim != 1 or len(np.unique(weights)) > 1:
             name = function.__name__
             raise ValueError(f"The penalty's {name} must have an entry for each coefficient.")
         # It gave a sum, which also counts a zero for each coefficient that has no place here.
-        n_others = math.prod(self._shape) - len(weights)
-        at_zero = np.asarray(function(np.zeros(self._shape[0]))) / self._shape[0]
-        return float((rows.sum() - n_others * at_zero) * weights.max(initial=0))
+        total, n_columns = float(rows.sum()), self._shape[0]
+        if n_others := math.prod(self._shape) - len(weights):
+            total -= n_others * np.asarray(function(np.zeros(n_columns))).item() / n_columns
+        return total * float(weights.max(initial=0))
 
     def value(self, coef: Floats) -> float:
-        return checks.check_number("The penalty's value", self._weighted_sum(self._own.value, coef))
+        total = self._weighted_sum(self._own.value, coef)  # infinite outside the domain of r
+        return total if total == math.inf else checks.check_number("The penalty's value", total)
 
     def at_rest(self) -> Floats:
         return self.prox(*np.zeros((3, self.size)))
@@ -105,7 +107,7 @@ class Proximal(kernels.Penalty):
         ]
         own, is_penalised = new[: len(self._places)], steps[: len(self._places)] > 0
         own[is_penalised] = np.transpose(rows).ravel()[self._places[is_penalised]]
-        return self.project(new)  # in one dimension, that is the proximal map within the bounds
+        return self.project(new)  # for a convex r, that is the proximal map within the bounds
 
     def gaps(
         self,
@@ -159,8 +161,14 @@ class Proximal(kernels.Penalty):
         return high
 
     def as_elastic_net(self, coef: Floats) -> kernels.Penalty:
-        """Nothing is known of how firmly it holds a coefficient in use, so those count as free."""
-        weights = self.weighted(1.0) * (coef == 0)
+        """A convex r grows at least as fast as its secant, which holds a coefficient as L1 would.
+
+        Without a conjugate nothing is known of r, so the coefficients in use count as free.
+        """
+        weights, secant = self.weighted(1.0), 0.0
+        if self._own.conjugate is not None and (size := self.strength * weights @ np.abs(coef)):
+            secant = self.value(coef) / size
+        weights = weights * np.where(coef == 0, 1, secant)
         return kernels.ElasticNet(self.size, self.strength, 0.0, weights, self.lower, self.upper)
 
 

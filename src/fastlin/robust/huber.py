@@ -17,9 +17,10 @@ import numpy as np
 
 from fastlin.arrays import Floats
 from fastlin.fitting.results import Fit
+from fastlin.objective.resolution import Resolution
 
 SMALLEST_SCALE = 1e-13  # of y's spread; the optimum is at 0 if most rows can be fitted exactly
-ROUNDING = 1e-11  # of y's spread; an absolute gap this small is reported as a relative one of 1e-6
+WIDEST = 0.9  # of a scale; the distance to its neighbours, where that scale is nearly 0
 LONGEST_STEP = 4  # in the scale's logarithm; a secant can be far off where the value is nearly flat
 
 
@@ -114,10 +115,13 @@ def minimise(
             break
         last, x = (x, plain_step), x + step if low < x + step < high else (low + high) / 2
         trials.append(solve(max(math.exp(x), smallest), trial.fit))
-    best = trials[-1]
-    sides = [solve(best.scale * (1 + side * width), best.fit) for side in (-1, 1)]
-    gap = best.value - _lower_bound(sides[0], best, sides[1])
-    return best, max(gap, 0.0) / max(best.value, ROUNDING * spread / 1e-6), len(trials)
+    best = middle = trials[-1]
+    # Around a scale near 0, close neighbours would differ by less than their own gaps.
+    if (clear := tol * min(best.value, spread) / (2 * epsilon**2)) > best.scale:
+        middle, width = solve(clear, best.fit), WIDEST
+    left, right = (solve(middle.scale * (1 + side * width), middle.fit) for side in (-1, 1))
+    gap = max(best.value - _lower_bound(left, middle, right), 0.0)
+    return best, Resolution.of_kinked_loss(spread).relative(gap, best.value), len(trials)
 
 
 def _lower_bound(left: Trial, middle: Trial, right: Trial) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastlin._core import kernels
 from fastlin.arrays import Floats
+from fastlin.objective.certificate import ASSUMED_CURVATURE
 from fastlin.objective.conditioning import examine
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.problem import Point, Problem
@@ -26,6 +27,9 @@ from fastlin.solvers.screening import FEWEST_NEWCOMERS, ScreeningSolver, Selecti
 
 DUAL_STEPS = 5  # for each proximal map; few are enough, as the next map goes on from there
 LARGEST_SHARE = 0.5  # of the coefficients; a copy of more columns would save too little
+PLAIN_ITERATIONS = 10  # of up to 100 steps; enough for all but the close columns' differences
+PLAIN_SHARE = 1e-4  # of the tolerance; a weak penalty's slopes need those two more digits
+LARGEST_MISS = 0.01  # of a slope; past it, the loss may pull two close columns far apart
 INNER_ITERATIONS = 20  # on a working set that has every violator, before the gap is checked again
 
 
@@ -76,6 +80,7 @@ class _InNewVariables(kernels.Penalty):
     def __init__(self, original: kernels.Penalty, rotation: Rotation, slopes: Floats) -> None:
         """`slopes` are the penalty's on the rotated columns. Each proximal map updates them."""
         super().__init__(original.size, original.strength, original.weights)
+        self._mapped = np.empty(0)  # the original map's last result, at which `slopes` hold
         self._original, self._rotation, self._slopes = original, rotation, slopes
 
     def with_free(self, count: int, lower: float = -math.inf) -> Self:
@@ -96,6 +101,7 @@ class _InNewVariables(kernels.Penalty):
             point[columns] = basis @ moved + steps[columns] * slopes
             new = self._original.prox(point.ravel(), np.zeros(self.size), inverse(steps.ravel()))
             slopes[:] = (point - new.reshape(aim.shape))[columns] / steps[columns]
+        self._mapped = new.copy()
         new.reshape(aim.shape)[columns] = aim[columns] - lengths[columns] * (basis.T @ slopes)
         return new
 
@@ -108,29 +114,77 @@ class _InNewVariables(kernels.Penalty):
         curvature: float,
     ) -> tuple[float, float, float, float]:
         probe = _InNewVariables(self._original, self._rotation, self._slopes.copy())
-        misses = violations(probe, coef, gradient, column_scales, curvature / SHORT_STEP)
-        return math.inf, 1.0, math.inf, float(misses @ misses)
+        metric = curvature / SHORT_STEP * column_scales**2
+        moved = probe.prox(coef, gradient, metric)
+        misses = (moved - coef) * metric * inverse(column_scales)
+        # The slopes may not have caught up with the model. What they leave out of the penalty
+        # counts in full, so it is scaled by what the certificate will divide by.
+        reached, columns = self._rotation.original_coef(coef), self._rotation.columns
+        lag = (reached - probe._mapped).reshape(-1, probe._slopes.shape[1])[columns]
+        missed = self.value(coef) - self._original.value(probe._mapped)
+        missed = abs(missed - float(np.sum(probe._slopes * lag)))
+        distance = float(misses @ misses) + 2 * curvature * ASSUMED_CURVATURE * missed
+        return math.inf, 1.0, math.inf, distance
 
     def as_elastic_net(self, coef: Floats) -> kernels.Penalty:
         return self._original.as_elastic_net(coef)
 
 
 class _Rotated(Solver):
-    """Solves in a rotation's variables, and reports its iterates in the original ones."""
+    """Solves in a rotation's variables, and reports its iterates in the original ones.
+
+    A plain fit comes first. It finds the penalty's slopes along the close columns' sum, which the
+    map's dual finds only slowly. It is also the answer, if the penalty outweighs their differences.
+    """
 
     name = ProxGrad.name
 
     def __init__(self, problem: Problem, tol: float, seed: int, rotation: Rotation) -> None:
         super().__init__(problem, tol, seed)
         self._rotation, self._inner = rotation, ProxGrad(rotation.problem, tol, seed)
+        self._last: tuple[kernels.Penalty, Iterate] | None = None
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
+        if self._last is None:
+            return found
         checked = self._inner.verified(*self._last, tol)
         return found._replace(gap=checked.gap, suspects=checked.suspects)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
-        slopes = np.zeros((len(self._rotation.columns), self.problem.width))
+        self._last, (plain, slopes) = None, self._plain_fit(penalty, start)
+        yield plain
         rotated = _InNewVariables(penalty, self._rotation, slopes)
-        for found in self._inner.iterate(rotated, None):
+        first = None
+        if slopes.any():
+            coef = plain.coef.copy()
+            table, columns = coef.reshape(-1, self.problem.width), self._rotation.columns
+            table[columns] = np.linalg.solve(self._rotation.basis, table[columns])
+            first = plain._replace(coef=coef, point=None)
+            shift = self._rotation.original_model(first)[1] - plain.intercept
+            first = first._replace(intercept=plain.intercept - shift)
+        for found in self._inner.iterate(rotated, first):
             self._last, (coef, intercept) = (rotated, found), self._rotation.original_model(found)
             yield found._replace(coef=coef, intercept=intercept, point=None)
+
+    def _plain_fit(self, penalty: kernels.Penalty, start: Iterate | None) -> tuple[Iterate, Floats]:
+        """With a gap that allows for the close columns, and the penalty's slopes on those."""
+        problem = self.problem
+        found = ProxGrad(problem, PLAIN_SHARE * self.tol, self.seed).run(
+            penalty, start, PLAIN_ITERATIONS
+        )
+        assert found.point is not None
+        gradient = problem.combine(problem.balanced_slopes(found.point))
+        curvature = problem.total_curvature(found.point) / SHORT_STEP
+        misses = problem.scales * violations(
+            penalty, found.coef, gradient, problem.scales, curvature
+        )
+        misses, slopes = (
+            values.reshape(-1, problem.width)[self._rotation.columns]
+            for values in (misses, -gradient - misses)
+        )
+        # As in a duality gap, slopes that miss by a share cost that share of the penalty.
+        share = float(np.max(np.abs(misses) / np.maximum(np.abs(slopes), 1e-100)))
+        hidden = share * penalty.value(found.coef) if share < LARGEST_MISS else math.inf
+        if hidden == math.inf:
+            slopes = np.zeros(slopes.shape)  # they may be nothing but rounding errors
+        return found._replace(gap=min(found.gap + hidden, found.objective)), slopes

@@ -43,6 +43,15 @@ class ProxGrad(Solver):
         target = self.target(point.loss + penalty.value(point.coef))
         return Iterate.at(point, penalty, *certify(self.problem, penalty, point, target, None)[:2])
 
+    def _bends_little(self, start: Point, end: Point, allowed: float) -> bool:
+        """The same test as on the losses, by the slopes, which keep their digits for longer.
+
+        A convex loss ends above its tangent by no more than its slope has changed along the step.
+        """
+        if not (self.problem.loss.is_convex and end.loss <= 2 * start.loss):  # it may overflow
+            return False
+        return bool((end.slopes - start.slopes) @ (end.scores - start.scores) <= allowed)
+
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
         problem, basis = self.problem, CentredBasis(self.problem)
         point = ahead = self.starting_point(penalty, start)
@@ -64,7 +73,7 @@ class ProxGrad(Solver):
                 scores = (beyond.scores + momentum * point.scores) / (1 + momentum)
                 reached = problem.point(*basis.model(new), scores) if momentum else beyond
                 ceiling = ahead.loss * (1 + OBJECTIVE_NOISE) + float(gradient @ step) + move
-                if not reached.loss <= ceiling:
+                if not (reached.loss <= ceiling or self._bends_little(ahead, reached, move)):
                     bound *= BACKTRACKING
                     continue
                 point, position, t = reached, new, next_t

@@ -21,7 +21,7 @@ from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Chooser
 from fastlin.solvers.safeguard import Safeguard
 
-UNMEASURABLE = 1e-8  # an objective; below it, the floor of a kinked loss exceeds the default tol
+UNMEASURABLE = 1e-6  # an objective; below it, the check against rounding can use up the tolerance
 MAGNIFIED = 0.1  # of the lightest row's weight; at half of it, a row may enter the margin
 MARGIN_SLACK = 1e-9  # keeps the margins above 1 in the caller's own arithmetic
 MOST_MAGNIFICATIONS = 10  # each is short of the last only if the first plane was a poor one
@@ -33,7 +33,7 @@ def largest_objective(problem: Problem, penalty: kernels.Penalty, tol: float) ->
     kernel = problem.kernel
     if not (isinstance(kernel, kernels.Piecewise) and kernel.is_of_margin):
         return -1.0
-    if problem.offset is not None or penalty.lower is not None or not penalty.strength:
+    if not penalty.strength or (problem.offset is not None and problem.offset.any()):
         return -1.0
     # Under a rounded kink, rows always enter the margin a little, which must gain less than `tol`.
     share = max(tol, MARGIN_SLACK) / 4 if kernel.smoothing else MAGNIFIED
@@ -56,17 +56,19 @@ def solve(
         stronger = penalty.scaled(magnification)
         solver = Safeguard(choose(hinge, stronger, tol / 10, 0), choose)
         found = solver.run(stronger, None, MOST_ITERATIONS)
-        bound = (found.objective - found.gap) / magnification
-        # The dual values sum to twice the objective at most, and rounding the kink charges their
-        # squares, each over its row's weight.
-        lower = max(lower, bound - 2 * problem.kernel.smoothing * bound**2 / lightest)
+        assert found.point is not None
+        dual = found.point.slopes / magnification
+        # Rounding the kink charges the square of each dual value, over its row's weight.
+        charge = problem.kernel.smoothing * float(dual @ dual) / (2 * lightest)
+        lower = max(lower, (found.objective - found.gap) / magnification - charge)
         scores = precise_point(problem, found.coef, found.intercept).scores
         if (margin := float(np.min((problem.targets * scores)[is_counted]))) <= 0:
             break
         stretch = (1 + MARGIN_SLACK) / margin
-        point = precise_point(problem, stretch * found.coef, stretch * found.intercept)
-        if found.point is not None:  # kernel machines read the dual point from the slopes
-            point.slopes = found.point.slopes / magnification
+        point = precise_point(
+            problem, penalty.project(stretch * found.coef), stretch * found.intercept
+        )
+        point.slopes = dual  # which kernel machines read
         if not (stretched := Iterate.at(point, penalty, math.inf)).objective < best.objective:
             break
         best = stretched
