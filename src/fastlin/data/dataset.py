@@ -37,11 +37,10 @@ class Dataset:
     [array([2.]), array([-1.])]
     """
 
-    keeps_empty_columns = False
+    is_sample = False
+    """Whether these are only some of the rows. It is then a `Sample`, which can reach the rest."""
     row_index: Any = None
     """That of the pandas frame that it was made from, against which y's is checked."""
-    driver: Any = None
-    """The class that fits on it, if that is not the usual one."""
 
     def __init__(self, X: MatrixLike, *, n_threads: int | None = None) -> None:
         self.row_index, X = row_index(X), as_array(X)
@@ -68,12 +67,9 @@ class Dataset:
         self.kept_columns: Indices | None = None
         """The columns that `design` has, if it left out empty ones."""
         # Very wide X, as from feature hashing, has mostly empty columns. Dropping them keeps the
-        # cost of a fit in proportion to the stored entries.
-        if (
-            isinstance(design, SparseDesign)
-            and 2 * design.n_stored < self.shape[1]
-            and not self.keeps_empty_columns
-        ):
+        # cost of a fit in proportion to the stored entries. A sample cannot tell which are empty.
+        is_very_wide = 2 * design.n_stored < self.shape[1] and not self.is_sample
+        if is_very_wide and isinstance(design, SparseDesign):
             design.raise_on_faulty_entry()  # while columns still have the caller's numbers
             self.design, self.kept_columns = design.without_empty_columns()
         self._centred: dict[tuple[bool, bool], Centred] = {}

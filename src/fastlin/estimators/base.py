@@ -25,7 +25,7 @@ from fastlin.estimators.coefficients import Coefficients, as_dense
 from fastlin.estimators.frames import PACKAGE, against_baselines
 from fastlin.estimators.inputs import read_dataset, read_features, read_targets, sum_of_weights
 from fastlin.fitting import progress, results
-from fastlin.fitting.driver import Driver, StartLike, make_driver
+from fastlin.fitting.driver import Driver, StartLike
 from fastlin.fitting.many import solve_each
 from fastlin.fitting.results import Fit
 from fastlin.inference.summary import Summary, summarise
@@ -164,7 +164,7 @@ class LinearModel(Estimator):
         """The engine, with those of its options that this estimator has as parameters."""
         given = vars(self)
         is_positive = checks.check_flag("positive", given.get("positive", False))
-        return make_driver(
+        return Driver(
             data,
             y,
             objective.loss,

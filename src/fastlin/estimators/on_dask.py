@@ -1,8 +1,8 @@
 """Estimators on Dask input.
 
 An estimator's usual `fit` runs on a small dataset that stands for the Dask one. For least squares,
-that is a few rows with the same optimum. Otherwise it is a `Sample`, which sends the engine to the
-Dask blocks. Predictions and scores are made block by block.
+that is a few rows with the same optimum. Otherwise it is a `Sample`, through which solvers reach
+all the rows. Predictions and scores are made block by block.
 """
 
 import copy
@@ -21,6 +21,7 @@ from fastlin.data import checks
 from fastlin.data.conversion import as_array
 from fastlin.data.dask import alignment, compression
 from fastlin.data.dask.compression import Spread
+from fastlin.data.dask.sample import Sample
 from fastlin.data.dask.source import Chunk, Source
 from fastlin.data.dataset import Dataset
 from fastlin.estimators.base import ConvexRegressor
@@ -30,9 +31,9 @@ from fastlin.estimators.least_squares_cv import ElasticNetCV
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.estimators.robust import HuberRegressor
 from fastlin.estimators.splitting import DEFAULT_FOLDS
-from fastlin.fitting.dask_driver import Sample, refuse_uncovered
 from fastlin.losses import Huber, Loss, Squared
 from fastlin.selection.leave_one_out import LeaveOneOut
+from fastlin.solvers.routing import check_chunked
 
 MOST_FOLDS = 100  # each fold is compressed to rows of its own, and all are held in memory
 # The values of `scoring` that compressed rows can give, as these need only sums of squares.
@@ -99,7 +100,7 @@ def fit(
     plain_fit: Callable[..., Any], model: Any, X: Any, y: Any, *more: Any, **options: Any
 ) -> Any:
     loss = _loss_of(model, int(np.prod(getattr(y, "shape", ())[1:])))
-    refuse_uncovered(loss)
+    check_chunked("auto", loss, None)
     given = inspect.signature(plain_fit).bind(model, X, y, *more, **options).arguments
     if given.get("groups") is not None:
         raise ValueError("On Dask, folds are runs of rows, and take no groups.")

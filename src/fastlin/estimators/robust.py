@@ -16,7 +16,7 @@ from fastlin.estimators.base import ConvexRegressor, LinearRegressor, Objective,
 from fastlin.estimators.calls import fitting
 from fastlin.estimators.inputs import read_checked_targets, read_dataset, read_features
 from fastlin.estimators.parameters import parameters
-from fastlin.fitting.driver import StartLike, make_driver
+from fastlin.fitting.driver import Driver, StartLike
 from fastlin.fitting.results import Fit
 from fastlin.robust import huber
 
@@ -175,17 +175,12 @@ class HuberRegressor(LinearRegressor):
         def solve(scale: float, start: StartLike | None) -> huber.Trial:
             objective = losses.Huber(epsilon * scale), penalties.L2(alpha * scale / total)
             shares = None if sample_weight is None else weights
-            driver = make_driver(
-                data,
-                targets,
-                *objective,
-                shares,
-                fit_intercept=self.fit_intercept,
-                tol=TRIAL_TOL * tol,
+            driver = Driver(
+                data, targets, *objective, shares, None, self.fit_intercept, tol=TRIAL_TOL * tol
             )
             driver.checked_tol = tol
             fit = driver.solve(first if start is None else start)
-            if data.driver is not None:  # on Dask, where each sum is a pass
+            if data.is_sample:  # on Dask, where each sum is a pass
                 return huber.Trial(scale, fit, functools.partial(huber.sums_on_dask, data, fit), 1)
             return huber.Trial(
                 scale, fit, functools.partial(huber.clipped_sums, errors(fit), weights / total)
@@ -196,15 +191,16 @@ class HuberRegressor(LinearRegressor):
 
         def without_scale() -> Fit | None:
             """The fit at a scale of 0, where the loss is 2 epsilon |r|, if that is the optimum."""
-            if n_columns < INTERPOLATING * np.count_nonzero(weights) or data.driver is not None:
+            if n_columns < INTERPOLATING * np.count_nonzero(weights) or data.is_sample:
                 return None
             objective = losses.Absolute(), penalties.L2(alpha / (epsilon * total))
-            driver = make_driver(
+            driver = Driver(
                 data,
                 targets,
                 *objective,
                 weights,
-                fit_intercept=self.fit_intercept,
+                None,
+                self.fit_intercept,
                 tol=ZERO_SCALE_TOL * tol,
             )
             fit, found = driver.fit(driver.alpha, None)

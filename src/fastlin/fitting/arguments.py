@@ -1,6 +1,5 @@
 """The arguments of an entry point of the engine, with X in any of its forms."""
 
-import importlib
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,14 +9,16 @@ from fastlin.data import checks
 from fastlin.data.conversion import as_array
 from fastlin.data.dataset import Dataset
 from fastlin.data.gram import Gram
-from fastlin.fitting.driver import Driver, make_driver
+from fastlin.fitting.driver import Driver
 from fastlin.fitting.gram_driver import GramDriver
+from fastlin.fitting.posing import checked_loss
 from fastlin.losses import Loss, Squared
+from fastlin.solvers.routing import check_chunked
 
 
 class Call:
     source: Any = None
-    """The blocks of Dask input."""
+    """The chunks of Dask input."""
     _gram: Gram | None = None
 
     def __init__(
@@ -33,10 +34,24 @@ class Call:
                 )
             self._gram, X = X, X.data
         elif checks.is_dask(X):
-            blocks = importlib.import_module("fastlin.fitting.dask_driver")
-            X, y, options, self.source = blocks.stand_in(X, y, loss, penalty, options)
+            X, y, options = self._read_chunks(X, y, checked_loss(loss), penalty, options)
         self._X = X if isinstance(X, Dataset) else as_array(X)
         self._y, self._objective, self._options = y, (loss, penalty), options
+
+    def _read_chunks(
+        self, X: Any, y: Any, loss: Loss, penalty: object, options: dict[str, Any]
+    ) -> tuple[Dataset, Any, dict[str, Any]]:
+        """Rows in memory that stand for Dask input, with their y and their options."""
+        from fastlin.data.dask import compression, sample, source  # only now, as Dask is optional
+
+        self.source = source.Source(X, y, options.get("sample_weight"), options.get("offset"))
+        if loss.is_quadratic and self.source.n_columns <= compression.MOST_COLUMNS:
+            X, y, weights, _ = compression.compress(self.source)
+            return Dataset(X), y, options | {"sample_weight": weights, "offset": None}
+        check_chunked(options.get("solver", "auto"), loss, penalty)
+        data = sample.Sample.of(self.source, loss.is_of_labels)
+        of_sample = {"sample_weight": data.weights, "offset": data.overview.offset}
+        return data, data.y, options | of_sample
 
     def team(self, n_threads: int | None) -> AbstractContextManager[None]:
         return threads.team(checks.check_threads("n_threads", n_threads), self._X.size)
@@ -48,4 +63,4 @@ class Call:
         y = self._y if y is None else y
         if self._gram is not None:
             return GramDriver(self._gram, y, *self._objective, **self._options)
-        return make_driver(self._X, y, *self._objective, **self._options)
+        return Driver(self._X, y, *self._objective, **self._options)

@@ -1,7 +1,6 @@
-"""Running a solver: checking the caller's options, deciding when to stop, and reporting."""
+"""Running a solver under the caller's options: where it starts, when it stops, and its `Fit`."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,25 +10,20 @@ from numpy.typing import ArrayLike
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.arrays import Intercept
 from fastlin.data import checks
-from fastlin.data.centring import NO_COLUMNS
 from fastlin.data.dataset import Dataset
-from fastlin.fitting import progress
+from fastlin.fitting import complaints, progress
+from fastlin.fitting.posing import checked_loss, pose
 from fastlin.fitting.results import Fit
-from fastlin.losses import Loss, Multinomial, Squared
+from fastlin.losses import Loss
 from fastlin.objective import diagnosis, far_targets, rounding
-from fastlin.objective.certificate import certify, may_be_unbounded
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.layout import Layout
-from fastlin.objective.multinomial import MultinomialProblem
-from fastlin.objective.problem import Problem
-from fastlin.objective.rates import RateProblem
 from fastlin.penalties import L2, Ball, Penalty
-from fastlin.solvers.base import Solver
+from fastlin.solvers.base import DEFAULT_MAX_ITER, Solver
 from fastlin.solvers.kinked import hard_margin
-from fastlin.solvers.precise.solver import Precise
-from fastlin.solvers.routing import choose_ball_solver, choose_solver
+from fastlin.solvers.routing import check_chunked, choose_ball_solver, choose_freely, choose_solver
 from fastlin.solvers.safeguard import Safeguard
 
 type Bounds = tuple[ArrayLike | None, ArrayLike | None]
@@ -38,7 +32,6 @@ type Seed = int | np.random.Generator | np.random.RandomState
 type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
 
 _NO_PENALTY = L2(0.0)
-DEFAULT_MAX_ITER = 1000
 SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit
 
 
@@ -61,9 +54,9 @@ class Driver:
         callback: Callback | None = None,
         solver: str = "auto",
     ) -> None:
-        loss = Squared() if loss is None else loss
-        if not isinstance(loss, Loss):
-            raise ValueError(f"loss must be an instance from fastlin.losses; got {loss!r}.")
+        loss = checked_loss(loss)
+        if data.is_sample:
+            check_chunked(solver, loss, penalty)
         self._tol = loss.default_tol if tol is None else checks.check_number("tol", tol)
         self.checked_tol = self._tol
         """How closely gaps are checked against rounding. A fit within a search may need less."""
@@ -89,8 +82,9 @@ class Driver:
         penalty = _NO_PENALTY if penalty is None else penalty
         self.alpha = float(penalty.alpha)
         limits = checks.check_bounds(bounds, data.shape[1], is_positive=loss.is_of_rate)
-        self.problem = _problem(data, y, loss, sample_weight, offset, fit_intercept)
-        self._clipping = far_targets.clip(self.problem)
+        self.problem = pose(data, y, loss, sample_weight, offset, fit_intercept)
+        # Clipping a sample's targets would leave those of the chunks as they are.
+        self._clipping = None if data.is_sample else far_targets.clip(self.problem)
         self.layout = Layout(data, self.problem, penalty, limits)
         self.penalty = self.layout.penalty
         """Gives the solvers' penalty for an alpha."""
@@ -116,35 +110,9 @@ class Driver:
         if self.limit is not None:
             return choose_ball_solver(name, problem, penalty, self.limit, aim, self._seed)
         is_cheap = problem.is_small and penalty.is_elastic_net and name == "auto"
-        if is_cheap and aim <= problem.loss.default_tol:
+        if is_cheap and problem.rows is None and aim <= problem.loss.default_tol:
             aim = min(aim, SMALL_PROBLEM_TOL)
         return choose_solver(name, problem, penalty, aim, self._seed)
-
-    def gradient_at_optimum(self, penalty: kernels.Penalty, tol: float, is_known: bool) -> Floats:
-        """That of the loss. If the optimum `is_known`, it is the null model."""
-        point = self.problem.null_point
-        if not is_known:
-            solver = choose_solver("auto", self.problem, penalty, tol, 0)
-            found = Safeguard(solver, functools.partial(choose_solver, "auto")).run(
-                penalty, None, DEFAULT_MAX_ITER
-            )
-            point = solver.starting_point(penalty, found)
-        return certify(self.problem, penalty, point, np.inf, None).gradient
-
-    def _separable_loss(self, penalty: kernels.Penalty) -> float:
-        return diagnosis.separable_loss(self.problem, penalty)
-
-    def _separation(
-        self, penalty: kernels.Penalty, found: Iterate, previous: Iterate | None
-    ) -> str:
-        columns = diagnosis.columns_without_optimum(self.problem, penalty, found, previous)
-        assert self._solver is not None
-        # A fast solver's duality gap proves that an optimum exists.
-        is_proven = found.kind == "duality" and self._solver.name != Precise.name
-        is_proven &= found.objective > max(found.gap, self.problem.floor)
-        if not (len(columns) or is_proven or self.problem.offset is None):
-            columns = _separating_columns_without_offset(self.problem, penalty)
-        return diagnosis.separation(self.layout, columns)
 
     def solve(self, start: StartLike | None = None) -> Fit:
         """The fit at the penalty's own alpha."""
@@ -167,22 +135,21 @@ class Driver:
         with threads.team(1, penalty.size**2):
             found, n_iter, is_cut_short = self._run(self._solver, penalty, start, has_gap)
         if self._clipping and self._clipping.is_reached(found):
-            self._unclip()
+            self._clipping.undo()
+            self._clipping = self._solver = None
             return self.fit(alpha, None)
 
         fit, self.complaint = self._report(penalty, found, n_iter), ""
         if self.problem.loss.is_of_labels:
-            self.complaint = self._separation(penalty, found, self._solver.previous)
+            self.complaint = complaints.of_separation(
+                self._solver, penalty, found, self._tol, self.layout
+            )
         if self.complaint:
             fit = fit._replace(converged=False)
         elif not (fit.converged or is_cut_short) and self._solver.fast.promises_gap:
-            cause = "max_iter was reached" if n_iter == self._max_iter else "progress stalled"
-            self.complaint = (
-                f"The fit did not converge: {cause} after {n_iter} iterations, with a relative "
-                f"gap of {fit.gap:.2e} against tol={self._tol:g}."
+            self.complaint = complaints.of_missed_tolerance(
+                fit, found, self._tol, self._max_iter, self.layout
             )
-            if found.suspects is not None:
-                self.complaint += diagnosis.near_dependence(self.layout, found.suspects)
         return fit, found
 
     def _run(
@@ -192,9 +159,9 @@ class Driver:
         # Below either of these objectives the classes are separated, and the solver's job is done.
         separated_loss = hard_margin_loss = -1.0
         if self.problem.loss.is_of_labels:
-            if solver.fast.can_hand_over(penalty) and solver.fast.rows is None:
+            if solver.fast.can_hand_over(penalty) and self.problem.rows is None:
                 hard_margin_loss = hard_margin.largest_objective(self.problem, penalty, self._tol)
-            separated_loss = max(self._separable_loss(penalty), hard_margin_loss)
+            separated_loss = max(diagnosis.separable_loss(self.problem, penalty), hard_margin_loss)
         is_cut_short = False
         for n_iter, (found, is_answer) in enumerate(solver.iterate(penalty, start, has_gap), 1):
             if self._callback is not None:
@@ -209,14 +176,8 @@ class Driver:
                 break
         found = self._with_whole_gap(penalty, solver.result(penalty))
         if found.objective < hard_margin_loss and not is_cut_short:
-            choose = functools.partial(choose_solver, "auto")
-            found = hard_margin.solve(self.problem, penalty, found, self._tol, choose)
+            found = hard_margin.solve(self.problem, penalty, found, self._tol, choose_freely)
         return found, n_iter, is_cut_short
-
-    def _unclip(self) -> None:
-        if self._clipping:
-            self._clipping.undo()
-        self._clipping = self._solver = None
 
     def _with_whole_gap(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
         """For a driver whose `problem` lacks a part of the caller's."""
@@ -234,56 +195,5 @@ class Driver:
             or rounding.is_down_to_last_bits(self.problem, found)
         )
         assert self._solver is not None
-        return Fit(
-            coef,
-            intercept,
-            objective,
-            gap,
-            found.kind,
-            converged,
-            n_iter,
-            self._solver.name,
-        )
-
-
-def _separating_columns_without_offset(problem: Problem, penalty: kernels.Penalty) -> Indices:
-    """Offsets do not change which columns separate the classes, but they hide that from a fit."""
-    if not may_be_unbounded(problem, penalty):
-        return NO_COLUMNS
-    plain = type(problem)(problem.data, problem.loss, problem.targets, None)
-    solver = Safeguard(choose_solver("auto", plain, penalty, plain.loss.default_tol, 0), None)
-    separable_loss = diagnosis.separable_loss(plain, penalty)
-    for found, _ in itertools.islice(solver.iterate(penalty, None), DEFAULT_MAX_ITER):
-        if found.objective < separable_loss:
-            break
-    return diagnosis.columns_without_optimum(plain, penalty, found, solver.previous)
-
-
-def make_driver(data: Dataset, *arguments: Any, **options: Any) -> Driver:
-    driver: Driver = (data.driver or Driver)(data, *arguments, **options)
-    return driver
-
-
-def _problem(
-    data: Dataset,
-    y: ArrayLike,
-    loss: Loss,
-    sample_weight: ArrayLike | None,
-    offset: ArrayLike | None,
-    fit_intercept: bool,
-) -> Problem:
-    n_rows, fit_intercept = data.shape[0], checks.check_flag("fit_intercept", fit_intercept)
-    targets, shares = loss.targets(checks.check_vector("y", y, n_rows, "row")), None
-    if sample_weight is not None:
-        shares = checks.check_sample_weight(sample_weight, n_rows)
-        shares = shares / shares.sum()
-    if isinstance(loss, Multinomial):
-        shape = n_rows, int(targets.max()) + 1
-        if offset is not None and np.shape(offset) != shape:
-            raise ValueError(f"offset must have shape {shape}; its shape is {np.shape(offset)}.")
-        offsets = None if offset is None else checks.check_vector("offset", np.ravel(offset))
-        return MultinomialProblem(data.centred(shares, fit_intercept), loss, targets, offsets)
-    offsets = None if offset is None else checks.check_vector("offset", offset, n_rows, "row")
-    if loss.is_of_rate:
-        return RateProblem.of(data, loss, targets, shares, offsets, fit_intercept)
-    return Problem(data.centred(shares, fit_intercept), loss, targets, offsets)
+        solver = self._solver.name
+        return Fit(coef, intercept, objective, gap, found.kind, converged, n_iter, solver)

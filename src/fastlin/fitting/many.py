@@ -13,7 +13,7 @@ BATCH = 32  # targets whose products with X are taken in one pass; each holds a 
 
 
 def solve_each(
-    make_driver: Callable[[int], Driver], starts: Sequence[StartLike | None]
+    driver_of: Callable[[int], Driver], starts: Sequence[StartLike | None]
 ) -> tuple[list[Fit], str]:
     """A fit for each start, and a complaint if some did not converge."""
 
@@ -22,13 +22,13 @@ def solve_each(
         return driver.solve(starts[index]), driver.complaint
 
     def run_batch(first: int) -> list[tuple[Fit, str]]:
-        drivers = threads.map_tasks(lambda k: make_driver(first + k), min(BATCH, count - first))
+        drivers = threads.map_tasks(lambda k: driver_of(first + k), min(BATCH, count - first))
         _share_one_pass(drivers)
         return threads.map_tasks(lambda k: outcome(drivers[k], first + k), len(drivers))
 
     # The first runs alone, so that the others find the Gram matrix or the transpose ready.
     progress.expect(len(starts))
-    count, leader = len(starts), make_driver(0)
+    count, leader = len(starts), driver_of(0)
     outcomes = [outcome(leader, 0)]
     if count == 1:
         return [outcomes[0][0]], leader.complaint
@@ -36,7 +36,7 @@ def solve_each(
         for first in range(1, count, BATCH):
             outcomes += run_batch(first)
     else:
-        outcomes += threads.map_tasks(lambda k: outcome(make_driver(k + 1), k + 1), count - 1)
+        outcomes += threads.map_tasks(lambda k: outcome(driver_of(k + 1), k + 1), count - 1)
     failures = [f"Fit {k} of {count}: {text}" for k, (_, text) in enumerate(outcomes, 1) if text]
     return [fit for fit, _ in outcomes], summarise(failures)
 

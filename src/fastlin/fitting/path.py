@@ -13,7 +13,12 @@ from fastlin.fitting import progress
 from fastlin.fitting.driver import Driver, StartLike
 from fastlin.fitting.many import summarise
 from fastlin.fitting.results import Fit, Path
+from fastlin.objective.certificate import certify
 from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Problem
+from fastlin.solvers.base import DEFAULT_MAX_ITER
+from fastlin.solvers.routing import automatic, choose_freely
+from fastlin.solvers.safeguard import Safeguard
 
 type Starts = Callable[[int], Iterate | None]
 
@@ -32,11 +37,22 @@ def largest_useful_alpha(driver: Driver) -> float:
     is_known = (problem.loss.is_quadratic or problem.loss.is_of_margin) and problem.offset is None
     pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
     others = kernels.ElasticNet(unit.size, 0.0, 0.0, None, *pinned)
-    gradient = driver.gradient_at_optimum(
-        others, NULL_MODEL_TOL, is_known and bool(weights.all()) and not rest.any()
-    )
+    is_null = is_known and bool(weights.all()) and not rest.any()
+    gradient = _gradient_at_optimum(problem, others, is_null)
     curvatures = problem.total_curvature(problem.null_point) * problem.scales**2
     return unit.largest_strength(gradient, curvatures, problem.null_point.loss)
+
+
+def _gradient_at_optimum(problem: Problem, penalty: kernels.Penalty, is_null: bool) -> Floats:
+    """That of the loss. `is_null` says that the optimum is the null model."""
+    if problem.rows is not None:  # the null model is the sample's, and a rescue would cost passes
+        solver = automatic(problem, penalty, NULL_MODEL_TOL, 0)
+        return solver.gradient(penalty, solver.run(penalty, None, DEFAULT_MAX_ITER))
+    if is_null:
+        return certify(problem, penalty, problem.null_point, np.inf, None).gradient
+    solver = choose_freely(problem, penalty, NULL_MODEL_TOL, 0)
+    found = Safeguard(solver, choose_freely).run(penalty, None, DEFAULT_MAX_ITER)
+    return solver.gradient(penalty, found)
 
 
 def alpha_grid(driver: Driver, alphas: int | ArrayLike, eps: float) -> Floats:

@@ -15,7 +15,11 @@ import numpy as np
 from fastlin._core import kernels
 from fastlin.arrays import AnyArray, Floats
 from fastlin.data.centring import Centred
+from fastlin.data.dask.first_pass import Overview, overview_of
+from fastlin.data.dask.sample import Sample
 from fastlin.data.dask.source import Chunk, Summable
+from fastlin.data.dataset import Dataset
+from fastlin.data.design import Design
 from fastlin.losses import Loss
 from fastlin.objective.certificate import wipes_out_a_slope
 from fastlin.objective.multinomial import MultinomialProblem, exact_hessian
@@ -37,15 +41,6 @@ class Recipe(NamedTuple):
     """For each label, what the loss takes it for."""
     factors: Floats
     """For each of the sorted labels, or for all rows: what turns a weight into its share."""
-
-    @classmethod
-    def of(cls, sample: Problem, y: AnyArray, weights: Floats, has_classes: bool) -> Recipe:
-        """It does to every chunk what was done to this `y` and these `weights` to get `sample`."""
-        labels, rows = None, np.zeros(1, np.intp)
-        if has_classes:
-            labels, rows = np.unique(y, return_index=True)
-        shifts, factors = (sample.data.shift, sample.target_shift), sample.weights / weights
-        return cls(sample.loss, sample.width, *shifts, labels, sample.targets[rows], factors[rows])
 
     def problem(self, chunk: Chunk) -> tuple[Problem, float]:
         """The chunk's problem, and its share of the whole weight."""
@@ -71,9 +66,61 @@ class AllChunks(NamedTuple):
 
     source: Summable
     recipe: Recipe
+    overview: Overview
+
+    @classmethod
+    def of(cls, data: Dataset, sample: Problem) -> AllChunks:
+        """Each chunk gets the labels, weights and shifts that made `sample` out of `data`."""
+        assert isinstance(data, Sample)
+        labels, rows = None, np.zeros(1, np.intp)
+        if data.overview.has_classes:
+            labels, rows = np.unique(data.y, return_index=True)
+        shifts, factors = (sample.data.shift, sample.target_shift), sample.weights / data.weights
+        recipe = Recipe(
+            sample.loss, sample.width, *shifts, labels, sample.targets[rows], factors[rows]
+        )
+        return cls(data.source, recipe, data.overview)
+
+    @property
+    def lightest(self) -> float:
+        """A lower bound on the share of any row that has weight."""
+        factors = self.recipe.factors
+        return self.overview.lightest * float(factors[factors > 0].min())
 
     def sum[T](self, measure: Callable[[Problem, float], T], merge: Callable[[T, T], T]) -> T:
         return self.source.sum(functools.partial(_measured, self.recipe, measure), merge)
+
+    def edited(self, edit: Callable[[Chunk], Chunk]) -> AllChunks:
+        """Each chunk passes through `edit` as it is read. Their new moments take a pass."""
+        source = _Edited(self.source, edit)
+        return AllChunks(source, self.recipe, overview_of(source, self.overview.has_classes, 0.0))
+
+    def transformed(self, change: Callable[[Design], Design], sample: Problem) -> AllChunks:
+        """The rows of `sample`, which was made by applying `change` to the shifted sample."""
+        old = self.recipe
+        target_shift = old.target_shift + sample.target_shift
+        recipe = old._replace(shift=sample.data.shift, target_shift=target_shift)
+        return self._replace(recipe=recipe).edited(functools.partial(_changed, old.shift, change))
+
+
+class _Edited(NamedTuple):
+    source: Summable
+    edit: Callable[[Chunk], Chunk]
+
+    def sum[T](self, share: Callable[[Chunk], T | None], merge: Callable[..., Any]) -> T:
+        return self.source.sum(functools.partial(_share_of_edited, self.edit, share), merge)
+
+
+def _share_of_edited[T](
+    edit: Callable[[Chunk], Chunk], share: Callable[[Chunk], T | None], chunk: Chunk
+) -> T | None:
+    chunk = edit(chunk)
+    return share(chunk) if chunk.weights.any() else None
+
+
+def _changed(shift: Floats | None, change: Callable[[Design], Design], chunk: Chunk) -> Chunk:
+    design = chunk.design if shift is None else chunk.design.shifted(shift)
+    return chunk._replace(design=change(design))
 
 
 def _measured[T](recipe: Recipe, measure: Callable[[Problem, float], T], chunk: Chunk) -> T | None:

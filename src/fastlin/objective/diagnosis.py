@@ -1,4 +1,4 @@
-"""Telling the caller why a problem has no usable optimum."""
+"""Finding out why a problem has no usable optimum."""
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from fastlin.objective.multinomial import MultinomialProblem
 from fastlin.objective.problem import Problem
 from fastlin.objective.separation import columns_of_escape, notable, separating_columns
 
-SMALLEST = 1 / LARGEST_MAGNITUDE
-MOST_NAMED_COLUMNS = 20
+SMALLEST = 1 / LARGEST_MAGNITUDE  # of a column or a target, so that sums of squares keep its digits
+# Each loss of the margin is larger than this for a row on the wrong side of the boundary.
+LEAST_LOSS_OF_ERROR = 0.1
 
 
 def refuse_underflow(problem: Problem, penalty: kernels.Penalty, layout: Layout) -> None:
-    """Tiny columns and targets vanish from sums of squares, which is right only by a penalty."""
+    """Tiny values vanish from sums of squares. That is harmless only for a penalised column."""
     if problem.null_point.loss < SMALLEST and problem.loss.is_of_residual:
         size = np.abs(problem.targets[problem.weights > 0]).max()
         if 0 < size < SMALLEST:
@@ -37,7 +38,10 @@ def separable_loss(problem: Problem, penalty: kernels.Penalty) -> float:
     is_plain = not penalty.strength and penalty.lower is None and problem.offset is None
     if not (problem.loss.is_of_margin and is_plain):
         return -1.0
-    return 0.1 * float(problem.weights[problem.weights > 0].min())
+    lightest = float(problem.weights[problem.weights > 0].min())
+    if problem.rows is not None:
+        lightest = min(lightest, problem.rows.lightest)
+    return LEAST_LOSS_OF_ERROR * lightest
 
 
 def columns_without_optimum(
@@ -60,28 +64,3 @@ def columns_without_optimum(
         return NO_COLUMNS
     step = found.coef - previous.coef, found.intercept - previous.intercept
     return columns_of_escape(problem, penalty, *step)
-
-
-def separation(layout: Layout, columns: Indices) -> str:
-    if not len(columns):
-        return ""
-    return (
-        f"The classes show complete or quasi-complete separation by columns "
-        f"{_listed(layout, columns)}, so no finite optimum exists and their coefficients are "
-        "arbitrary. Add a penalty, or remove those columns."
-    )
-
-
-def near_dependence(layout: Layout, columns: Indices) -> str:
-    if not len(columns):
-        return ""
-    return (
-        f" Columns {_listed(layout, columns)} are combinations of one another in nearly all their "
-        "digits. Replace them with their differences, or remove some."
-    )
-
-
-def _listed(layout: Layout, columns: Indices) -> str:
-    named = layout.names(np.sort(columns[:MOST_NAMED_COLUMNS]))
-    more = f" and {len(columns) - len(named)} more" if len(columns) > len(named) else ""
-    return f"{named}{more}"

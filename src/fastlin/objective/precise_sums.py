@@ -1,4 +1,4 @@
-"""Precise sums over the rows, which may be in memory or in many blocks.
+"""Precise sums over the rows, which may be in memory or in chunks.
 
 A model is one vector: the coefficients, and then the intercepts. `chosen` lists places in it.
 """
@@ -16,7 +16,7 @@ from fastlin.objective.problem import Point, Problem
 
 class Rows(Protocol):
     def sum[T](self, measure: Callable[[Problem, float], T], merge: Callable[[T, T], T]) -> T:
-        """`measure` of each block's problem and its share of the whole weight, merged."""
+        """`measure` of each chunk's problem and its share of the whole weight, merged."""
 
 
 class InMemory(NamedTuple):
@@ -63,6 +63,11 @@ def point_at(problem: Problem, model: Floats) -> Point:
 
 def precise_point(problem: Problem, coef: Floats, intercept: Intercept) -> Point:
     return point_at(problem, np.append(coef, intercept))
+
+
+def loss(model: Floats, problem: Problem, share: float) -> float:
+    """One chunk's share of the loss."""
+    return share * point_at(problem, model).loss
 
 
 def gradient(problem: Problem, dual: Floats) -> Floats:

@@ -8,7 +8,7 @@ intercept. The weights sum to 1.
 import copy
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from fastlin.data.centring import Centred
 from fastlin.data.hessian import Hessian
 from fastlin.losses import Loss
 from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
+
+if TYPE_CHECKING:
+    from fastlin.objective.dask_sums import AllChunks
 
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 STRAIGHT = 1e-8  # a curvature over its slope, or a slope over the last one, that counts as zero
@@ -52,6 +55,8 @@ class Problem:
     """The scores of each row."""
     is_one_of_many = False
     """Other fits keep the threads busy, so its solver should not spend work to use them."""
+    rows: AllChunks | None = None
+    """All the rows, if `design` holds only a sample of them."""
 
     def __init__(self, data: Centred, loss: Loss, targets: Floats, offset: Floats | None) -> None:
         self.data, self.design, self.weights = data, data.design, data.weights
@@ -101,6 +106,12 @@ class Problem:
         """The problem on `data`, which holds these rows."""
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(data, self.loss, self.targets[rows], offset)
+
+    def with_rows(self, rows: AllChunks | None) -> Self:
+        """The same sample, standing for these rows. With None, it stands only for itself."""
+        other = copy.copy(self)
+        other.rows = rows
+        return other
 
     def set_targets(self, targets: Floats) -> None:
         """Take these shifted targets, and measure the null model on them."""

@@ -1,15 +1,19 @@
 """What all solvers share: they yield better and better models, each with its gap."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from fastlin._core import kernels
+from fastlin.arrays import Floats
 from fastlin.objective import rounding
+from fastlin.objective.certificate import certify
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.precise_sums import Rows
 from fastlin.objective.problem import Point, Problem
+
+DEFAULT_MAX_ITER = 1000  # iterations; the fits within a fit always have this limit
 
 
 class Solver(ABC):
@@ -19,8 +23,6 @@ class Solver(ABC):
     promises_gap: ClassVar[bool] = True
     has_plain_objective: ClassVar[bool] = True
     """Whether it minimises the loss plus the penalty as given, so that another can take over."""
-    rows: Rows | None = None
-    """Where the rows are, if `problem` holds only a sample of them."""
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         self.problem, self.tol, self.seed = problem, tol, seed
@@ -39,6 +41,11 @@ class Solver(ABC):
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
         """The iterate with a gap that allows for rounding, closely enough to judge it by `tol`."""
         return rounding.verified(self.problem, penalty, found, tol)
+
+    def gradient(self, penalty: kernels.Penalty, found: Iterate) -> Floats:
+        """That of the loss in the coefficients, at this model."""
+        point = self.starting_point(penalty, found)
+        return certify(self.problem, penalty, point, math.inf, None).gradient
 
     def can_hand_over(self, penalty: kernels.Penalty) -> bool:
         """Whether the solvers of last resort, which know only the elastic net, could go on."""

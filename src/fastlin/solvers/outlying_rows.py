@@ -21,14 +21,13 @@ from fastlin.data.centring import Centred
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.precise_sums import precise_point
 from fastlin.objective.problem import Point, Problem
-from fastlin.solvers.base import Chooser, Solver
+from fastlin.solvers.base import DEFAULT_MAX_ITER, Chooser, Solver
 from fastlin.solvers.methods.task import is_hinged
 from fastlin.solvers.safeguard import Safeguard
 
 MOST_ROUNDS = 50  # each is a whole fit; rows that have not settled by then get no certificate
 DISTANT = 1e3  # a score; a row so far from the boundary spoils the scales, and may always leave
 MOST_RETURNS = 3  # of one row; it then stays unless its score is distant, so that rounds end
-MOST_ITERATIONS = 1000  # of a round's solver, as the caller's limit sees all the rounds as one
 
 
 def may_leave_out_outlying_rows(problem: Problem) -> bool:
@@ -94,7 +93,7 @@ class InRounds(Solver):
         return found
 
     def _run(self, solver: Safeguard, penalty: kernels.Penalty, start: Iterate | None) -> Iterate:
-        found = solver.run(penalty, start, MOST_ITERATIONS)
+        found = solver.run(penalty, start, DEFAULT_MAX_ITER)
         self.name = solver.name
         return found
 

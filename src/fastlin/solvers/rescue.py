@@ -36,7 +36,7 @@ class Rescue:
         """`suspects` are the close columns, or None if rounding is not what stopped `fast`."""
         self._fast, self._tol, self.suspects, self.name = fast, tol, suspects, Precise.name
         self._most_work = PROOF_WORK if suspects is None else RESCUE_WORK
-        can_rotate = self.has_close_columns and fast.rows is None
+        can_rotate = self.has_close_columns and fast.problem.rows is None
         self._make_fitter = make_fitter if can_rotate and not fast.problem.loss.is_of_rate else None
         self._rotated: tuple[Rotation, Fitter] | None = None
 
@@ -62,7 +62,7 @@ class Rescue:
                 yield found, (is_answer := is_exact and found.is_within(self._tol, problem))
                 if is_answer or work > self._most_work:
                     return
-        precise = Precise(problem, PRECISE_SHARE * self._tol, fast.seed, fast.rows)
+        precise = Precise(problem, PRECISE_SHARE * self._tol, fast.seed, problem.rows)
         self.name = precise.name
         for found in precise.iterate(penalty, start):
             yield found, (is_answer := found.is_within(precise.tol, problem))

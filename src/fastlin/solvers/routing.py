@@ -5,14 +5,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fastlin._core import kernels
+from fastlin.losses import Loss
 from fastlin.objective.problem import Problem
+from fastlin.penalties import L0, Ball, Separable
 from fastlin.penalties.l0 import FeatureCount
 from fastlin.solvers.ball import MultiplierSearch, ProjectedGradient
 from fastlin.solvers.base import Solver
 from fastlin.solvers.costs import LARGEST_GRAM, NEVER
 from fastlin.solvers.first_order.custom_penalty import custom_solver
 from fastlin.solvers.first_order.proximal_gradient import ProxGrad
-from fastlin.solvers.methods import dual, multinomial, piecewise, smooth, sparse_models
+from fastlin.solvers.methods import chunked, dual, multinomial, piecewise, smooth, sparse_models
 from fastlin.solvers.methods.base import Method, Ranking
 from fastlin.solvers.methods.task import Kind, Task
 from fastlin.solvers.nonconvex import FromLogit
@@ -38,6 +40,11 @@ class _OnRequest(Method):
         return self._solver(*task.arguments)
 
 
+def choose_freely(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    """`choose_solver`, where the caller has named none."""
+    return choose_solver("auto", problem, penalty, tol, seed)
+
+
 METHODS = Ranking(
     # These are quick on easy problems, and soon notice a hard one.
     (
@@ -58,6 +65,7 @@ METHODS = Ranking(
     # These solve a smaller problem, whose optimum may not carry over.
     (piecewise.InteriorOnFewRows(), piecewise.InteriorInRowSpace()),
     (piecewise.Interior(), piecewise.InteriorOnFewColumns()),
+    (chunked.SummedNewton(choose_freely),),
 )
 
 
@@ -76,6 +84,8 @@ def choose_solver(
     name: str, problem: Problem, penalty: kernels.Penalty, tol: float, seed: int
 ) -> Solver:
     """The solver of this name, for penalties of the same form as `penalty`."""
+    if problem.rows is not None:
+        return _for_chunks(problem, penalty, tol, seed)
     if not penalty.is_elastic_net:
         return _for_other_penalty(Task(name, problem, penalty, tol, seed))
     _check_name(name, problem, penalty)
@@ -97,6 +107,26 @@ def choose_ball_solver(
     if name == "sgd":
         raise ValueError("Solver 'sgd' cannot keep to a ball; use 'auto' or 'prox_grad'.")
     return MultiplierSearch(problem, tol, seed, limit, functools.partial(choose_solver, name))
+
+
+def check_chunked(name: str, loss: Loss, penalty: object) -> None:
+    """Raise unless a method can take this on chunks. It needs no data, and so no pass."""
+    kind = Kind(
+        name,
+        is_smooth=loss.is_smooth,
+        is_of_rate=loss.is_of_rate,
+        is_elastic_net=not isinstance(penalty, Ball | L0 | Separable),
+    )
+    if reason := _objection((_SUMMABLE,), kind):
+        raise ValueError(f"Dask input {reason}. Call .compute() first if the data fit in memory.")
+
+
+def _for_chunks(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
+    from fastlin.solvers.dask import outlying_rows  # only now, as Dask is optional
+
+    if (precisions := outlying_rows.precisions_if_outlying(problem)) is None:
+        return automatic(problem, penalty, tol, seed)
+    return outlying_rows.ChunksWithoutOutlyingRows(problem, tol, seed, choose_freely, precisions)
 
 
 def _for_other_penalty(task: Task) -> Solver:
@@ -151,6 +181,11 @@ _FACTORABLE = _Need(
 _RIDGE = _Need(
     "needs a positive L2 penalty on every column, with no L1 penalty and no bounds",
     lambda kind: kind.is_ridge,
+)
+_SUMMABLE = _Need(
+    "needs a smooth loss other than the noisy OR, with no penalty, L1, L2 or the elastic net, and "
+    "solver='auto'",
+    lambda kind: chunked.is_summable(kind) and not kind.is_named,
 )
 _NEEDS: dict[str, tuple[_Need, ...]] = {
     "auto": (),

@@ -15,14 +15,13 @@ from fastlin._core import kernels
 from fastlin.objective import diagnosis
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.resolution import ROUNDING_FLOOR
-from fastlin.solvers.base import Chooser, Solver
+from fastlin.solvers.base import DEFAULT_MAX_ITER, Chooser, Solver
 from fastlin.solvers.rescue import Fitter, Rescue, Steps
 from fastlin.solvers.rotation import Rotation
 
 PATIENCE = 12  # iterations that lower neither the gap nor the objective, before giving up
 EARLY_CHECK = 24  # iterations; most fits have ended by then, and ill-conditioned ones only crawl
 MANY_PASSES = 50  # over Dask input, which has no interior point method to hand over to
-MOST_ROTATED_ITERATIONS = 1000
 FINEST_CHECK = 1e-9  # the fits within a small one aim below this only because that is cheap
 
 
@@ -114,7 +113,7 @@ class Safeguard:
         """Whether a rescue takes over from a solver that is still making progress."""
         if count == EARLY_CHECK:
             return self._is_hopeless(penalty)
-        is_on_dask = self.fast.rows is not None
+        is_on_dask = self.fast.problem.rows is not None
         return count == MANY_PASSES and is_on_dask and self._calls_for_rescue(penalty)
 
     def _is_hopeless_from_the_start(self, penalty: kernels.Penalty) -> bool:
@@ -122,7 +121,7 @@ class Safeguard:
         fast, problem = self.fast, self.fast.problem
         if problem.is_small or self._has_run or (problem.loss.is_smooth and penalty.is_smooth):
             return False
-        if fast.rows is not None or problem.loss.is_of_rate or not fast.can_hand_over(penalty):
+        if problem.rows is not None or problem.loss.is_of_rate or not fast.can_hand_over(penalty):
             return False
         self._last = Iterate.at(fast.starting_point(penalty, None), penalty, math.inf)
         self._is_verified, self._has_run = False, True
@@ -154,7 +153,7 @@ def _fitter(choose: Chooser, fast: Solver, rotation: Rotation, first: kernels.Pe
 
     def fit(penalty: kernels.Penalty) -> tuple[Iterate, str]:
         nonlocal last
-        last = guarded.run(penalty, last, MOST_ROTATED_ITERATIONS)
+        last = guarded.run(penalty, last, DEFAULT_MAX_ITER)
         return last, guarded.name
 
     return fit

@@ -8,11 +8,11 @@ import copy
 from collections.abc import Iterator
 
 from fastlin._core import kernels
-from fastlin.data.dask.first_pass import Overview
+from fastlin.arrays import Floats
 from fastlin.objective import rounding
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.precise_sums import Rows
 from fastlin.objective.problem import Point, Problem
+from fastlin.solvers.base import Chooser
 from fastlin.solvers.dask.models import (
     SummedHessianModel,
     SummedLbfgsModel,
@@ -20,7 +20,6 @@ from fastlin.solvers.dask.models import (
     SummedPoint,
 )
 from fastlin.solvers.newton.loop import NewtonLoop
-from fastlin.solvers.routing import choose_solver
 from fastlin.solvers.sampling import SAMPLE_STEPS
 
 LARGEST_HESSIAN = 3000  # coefficients; 72 MB from each chunk
@@ -33,23 +32,18 @@ class DaskNewton(NewtonLoop):
     _model: SummedModel
 
     def __init__(
-        self,
-        sample: Problem,
-        tol: float,
-        seed: int,
-        rows: Rows,
-        overview: Overview,
-        meets_walls: bool = False,
+        self, sample: Problem, tol: float, seed: int, choose: Chooser, meets_walls: bool = False
     ) -> None:
-        """It works in the coordinates of the `sample`. `overview` describes all the `rows`."""
-        whole = copy.copy(sample)
-        whole.data = sample.data.described_as(overview.means, overview.variances)
+        """It solves on `sample.rows`. `choose` gives the solver for the sample alone."""
+        rows, whole = sample.rows, copy.copy(sample)
+        assert rows is not None
+        whole.data = sample.data.described_as(rows.overview.means, rows.overview.variances)
         if len(sample.null_point.coef) <= LARGEST_HESSIAN:
             super().__init__(SummedHessianModel(whole, rows, meets_walls), tol, seed)
         else:
             super().__init__(SummedLbfgsModel(whole, rows, seed), tol, seed)
             self.name = "quasi_newton"
-        self.problem, self.rows = sample, rows
+        self.problem, self._choose = sample, choose
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
         """Columns that the sample can tell apart, all the rows can too."""
@@ -59,7 +53,10 @@ class DaskNewton(NewtonLoop):
         # Whoever is handed a point reads its scores, and a summed point has none.
         return (found._replace(point=None) for found in super().iterate(penalty, start))
 
-    def summed_point(self, found: Iterate | Point) -> SummedPoint:
+    def gradient(self, penalty: kernels.Penalty, found: Iterate) -> Floats:
+        return self._summed_point(found).sums.gradient[: penalty.size]
+
+    def _summed_point(self, found: Iterate | Point) -> SummedPoint:
         """This model with its sums. That takes a pass, unless the last fit ended there."""
         last = self._model.point
         if last and last.coef is found.coef and last.intercept is found.intercept:
@@ -69,10 +66,10 @@ class DaskNewton(NewtonLoop):
     def _first_point(self, penalty: kernels.Penalty, start: Iterate | None) -> Point:
         sample, null = self.problem, self.starting_point(penalty, None)
         if start is None and len(sample.weights) >= FEWEST_SAMPLE_ROWS * len(null.coef):
-            solver = choose_solver("auto", sample, penalty, SAMPLE_TOL, self.seed)
+            solver = self._choose(sample.with_rows(None), penalty, SAMPLE_TOL, self.seed)
             start = solver.run(penalty, None, SAMPLE_STEPS)
-        point = self.summed_point(start or null)
+        point = self._summed_point(start or null)
         ceiling = WORST_START * null.loss + penalty.value(null.coef)
         if start and not point.loss + penalty.value(point.coef) <= ceiling:
-            point = self.summed_point(null)
+            point = self._summed_point(null)
         return self._model.start(penalty, point, False)

@@ -22,6 +22,8 @@ class Method(ABC):
     """Its description for the user."""
     name: str
     """The value of `solver=` that asks for this method."""
+    reads_chunks = False
+    """Whether it is for rows that come in chunks. The others need all of X at hand."""
 
     @abstractmethod
     def applies(self, kind: Kind) -> bool: ...
@@ -78,6 +80,7 @@ class Ranking:
             (stage, method)
             for stage, methods in enumerate(self._stages)
             for method in methods
+            if method.reads_chunks == kind.is_chunked
             if kind.name in ("auto", method.name) and method.applies(kind)
         ]
 
@@ -147,6 +150,8 @@ def _tell_of_choice(task: Task, winner: Estimate, rivals: list[Estimate] | None)
     else:
         reason = "the only suitable method"
     shape = f"{task.n_rows} x {task.n_columns}"
+    if task.kind.is_chunked:  # the rows at hand are only a sample
+        shape = f"chunks of {task.n_columns} columns"
     tell(winner.method.title, f"On {shape}, chose {describe(winner)}, {reason}.")
 
 

@@ -18,20 +18,22 @@ class Kind(NamedTuple):
     """The answers that decide whether a method applies. The shape of X decides what it costs."""
 
     name: str  # the caller's value of `solver=`
-    is_dense: bool
-    is_sparse: bool  # X is neither, if it computes its entries as they are needed
-    is_multinomial: bool
-    is_smooth: bool
-    is_convex: bool
-    is_quadratic: bool
-    is_piecewise: bool
-    is_of_rate: bool
-    has_smooth_penalty: bool  # or no penalty; bounds count as not smooth
-    has_ridge: bool
-    is_ridge: bool  # a smooth penalty that leaves no column free
-    has_bounds: bool
-    has_weights: bool  # of the features, in the penalty
-    is_factorable: bool  # the Hessian of all coefficients is within LARGEST_GRAM
+    is_chunked: bool = False  # the problem holds only a sample of its rows
+    is_dense: bool = False
+    is_sparse: bool = False  # X is neither, if it computes its entries as they are needed
+    is_multinomial: bool = False
+    is_smooth: bool = False
+    is_convex: bool = False
+    is_quadratic: bool = False
+    is_piecewise: bool = False
+    is_of_rate: bool = False
+    is_elastic_net: bool = False  # or no penalty
+    has_smooth_penalty: bool = False  # or no penalty; bounds count as not smooth
+    has_ridge: bool = False
+    is_ridge: bool = False  # a smooth penalty that leaves no column free
+    has_bounds: bool = False
+    has_weights: bool = False  # of the features, in the penalty
+    is_factorable: bool = False  # the Hessian of all coefficients is within LARGEST_GRAM
 
     @property
     def is_named(self) -> bool:
@@ -64,6 +66,7 @@ class Task:
         is_smooth, has_ridge = penalty.is_smooth, penalty.is_elastic_net and penalty.has_ridge
         self.kind = _kind(
             name,
+            problem.rows is not None,
             is_dense,
             not is_dense and isinstance(design, SparseDesign),
             isinstance(problem, MultinomialProblem),
@@ -72,6 +75,7 @@ class Task:
             loss.is_quadratic,
             isinstance(problem.kernel, kernels.Piecewise),
             loss.is_of_rate,
+            penalty.is_elastic_net,
             is_smooth,
             has_ridge,
             is_smooth and penalty.holds_all,
