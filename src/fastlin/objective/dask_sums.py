@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin._core import kernels
-from fastlin.arrays import AnyArray, Floats
+from fastlin.arrays import AnyArray, Floats, Indices
 from fastlin.data.centring import Centred
 from fastlin.data.dask.first_pass import Overview, overview_of
 from fastlin.data.dask.sample import Sample
@@ -140,7 +140,7 @@ class Sums(NamedTuple):
     loss: float
     gradient: Floats
     hessian: Floats
-    """In the whole model, or in the intercepts alone."""
+    """In the coefficients of all the columns or of some, and then the intercepts."""
     secant: Any
     """For a loss with straight tails, the Hessian of their slope over their residual. Else 0."""
     loss_gap: float
@@ -168,14 +168,16 @@ def _with_intercepts(problem: Problem, gradient: Floats, slopes: Floats) -> Floa
     return np.append(gradient, slopes.reshape(len(problem.weights), -1).sum(axis=0))
 
 
-def _hessian(problem: Problem, point: Point, is_whole: bool) -> Floats:
+def _hessian(problem: Problem, point: Point, columns: Indices | None) -> Floats:
+    if columns is not None and not len(columns):
+        if isinstance(problem, MultinomialProblem):
+            return problem.class_curvature(point)
+        return np.asarray(point.curvatures.sum()[None, None])
+    if columns is not None:
+        problem, places = problem.on_columns(columns * problem.width)
+        point = point.with_coef(point.coef[places])
     if not isinstance(problem, MultinomialProblem):
-        curvatures = point.curvatures
-        return (
-            problem.design.gram(curvatures, (None,)) if is_whole else curvatures.sum()[None, None]
-        )
-    if not is_whole:
-        return problem.class_curvature(point)
+        return problem.design.gram(point.curvatures, (None,))
     by_class = np.argsort(np.arange(len(point.coef) + problem.width) % problem.width, kind="stable")
     return np.asarray(exact_hessian(problem, point, by_class)[np.ix_(*[by_class.argsort()] * 2)])
 
@@ -188,12 +190,13 @@ def _secant(problem: Problem, point: Point) -> Floats | float:
 
 
 def evaluate(
-    model: Floats, is_whole: bool, dual: Dual | None, problem: Problem, share: float
+    model: Floats, columns: Indices | None, dual: Dual | None, problem: Problem, share: float
 ) -> Sums:
-    """One chunk's share of the sums, with a Hessian that `is_whole` or is in the intercepts."""
+    """One chunk's share of the sums, with the Hessian on these `columns`, or on all."""
+    is_whole = columns is None
     point = problem.evaluate_with_gradient(*split(problem, model))
     gradient = _with_intercepts(problem, problem.gradient(point), point.slopes)
-    hessian, secant = _hessian(problem, point, is_whole), _secant(problem, point) if is_whole else 0
+    hessian, secant = _hessian(problem, point, columns), _secant(problem, point) if is_whole else 0
     loss_gap, dual_gradient, escapes = math.inf, np.zeros(len(model)), False
     if dual is not None:
         is_here = np.array_equal(dual.origin, model)

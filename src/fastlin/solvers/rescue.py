@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.objective.iterate import Iterate
+from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Solver
 from fastlin.solvers.precise.solver import Precise, work_per_step
 from fastlin.solvers.rotation import Rotation
@@ -25,6 +26,14 @@ type Fitter = Callable[[kernels.Penalty], tuple[Iterate, str]]
 """Gives a verified fit under a penalty, and the name of its solver."""
 
 
+def _may_rotate(problem: Problem) -> bool:
+    """On chunks the precise solver takes fewer passes, so it is preferred if it can take all X."""
+    if problem.rows is None:
+        return not problem.loss.is_of_rate
+    coef = problem.null_point.coef
+    return work_per_step(problem, kernels.ElasticNet(len(coef), 0.0, 0.0), coef) > RESCUE_WORK
+
+
 class Rescue:
     def __init__(
         self,
@@ -36,8 +45,9 @@ class Rescue:
         """`suspects` are the close columns, or None if rounding is not what stopped `fast`."""
         self._fast, self._tol, self.suspects, self.name = fast, tol, suspects, Precise.name
         self._most_work = PROOF_WORK if suspects is None else RESCUE_WORK
-        can_rotate = self.has_close_columns and fast.problem.rows is None
-        self._make_fitter = make_fitter if can_rotate and not fast.problem.loss.is_of_rate else None
+        self._make_fitter = (
+            make_fitter if self.has_close_columns and _may_rotate(fast.problem) else None
+        )
         self._rotated: tuple[Rotation, Fitter] | None = None
 
     @property

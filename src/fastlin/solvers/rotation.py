@@ -5,7 +5,12 @@ precision. A rotation keeps a ridge as it is, so under a ridge or none the probl
 
 An L1 term on those columns becomes one on their sum with certain signs, and their bounds are
 dropped. That can only lower the optimum, so the gap still holds. It closes if the signs are right.
+
+For rows in chunks, the sample gives the combinations, and each chunk is rotated as it is read.
 """
+
+import functools
+import operator
 
 import numpy as np
 import scipy.linalg
@@ -13,9 +18,10 @@ import scipy.linalg
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices, Intercept
 from fastlin.data.centring import AFFORDABLE_FILL, Centred
+from fastlin.data.design import Design
 from fastlin.data.hessian import Hessian
+from fastlin.objective import precise_sums
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.precise_sums import precise_point
 from fastlin.objective.problem import Problem
 
 
@@ -26,17 +32,15 @@ class Rotation:
         """`weights` are the penalty's on the new columns."""
         self._original, self.columns = original, columns
         self.basis, self._weights = basis, weights
-        design, vectors = original.design, np.zeros((len(columns), original.design.n_columns))
-        vectors[:, columns] = basis.T
-        highs, lows = np.stack([design.multiply_precisely(v) for v in vectors], axis=2)
-        self._means = original.weights @ highs * original.fit_intercept
-        combined = (highs - self._means) + lows  # in this order, far means round nothing away
-        data = Centred(
-            design.with_columns(columns, combined),
-            None if original.data.is_uniform else original.weights,
-            original.fit_intercept,
-        )
+        design, data = original.design, original.data
+        sums = _combinations(columns, basis, design)
+        self._means = original.weights @ sums[0] * original.fit_intercept
+        rotated = _replaced(columns, basis, self._means, design, sums)
+        data = Centred(rotated, None if data.is_uniform else data.weights, data.fit_intercept)
         self.problem = original.on_rows(data, np.arange(design.n_rows))
+        if original.rows is not None:
+            change = functools.partial(_replaced, columns, basis, self._means)
+            self.problem.rows = original.rows.transformed(change, self.problem)
 
     @classmethod
     def of(
@@ -98,6 +102,28 @@ class Rotation:
     def undone(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
         """The same model in the original variables, with its objective and gap there."""
         coef, intercept = self.original_model(found)
-        point = precise_point(self._original, penalty.project(coef), intercept)
+        coef, rows = penalty.project(coef), self._original.rows
+        if rows is not None:
+            measure = functools.partial(precise_sums.loss, np.append(coef, intercept))
+            objective = rows.sum(measure, operator.add) + penalty.value(coef)
+            gap = min(max(found.gap + objective - found.objective, 0.0), objective)
+            return Iterate(coef, intercept, objective, gap, found.kind)
+        point = precise_sums.precise_point(self._original, coef, intercept)
         excess = point.loss + penalty.value(point.coef) - found.objective
         return Iterate.at(point, penalty, found.gap + excess, found.kind)
+
+
+def _combinations(columns: Indices, basis: Floats, design: Design) -> Floats:
+    """X[:, columns] @ basis in twice the usual precision, as two matrices that add up to it."""
+    vectors = np.zeros((len(columns), design.n_columns))
+    vectors[:, columns] = basis.T
+    return np.stack([design.multiply_precisely(vector) for vector in vectors], axis=2)
+
+
+def _replaced(
+    columns: Indices, basis: Floats, means: Floats, design: Design, sums: Floats | None = None
+) -> Design:
+    """X with the new columns, less their `means`. `sums` are their `_combinations`, if known."""
+    highs, lows = _combinations(columns, basis, design) if sums is None else sums
+    # The means come off before the low parts are added, or large means would round those away.
+    return design.with_columns(columns, (highs - means) + lows)

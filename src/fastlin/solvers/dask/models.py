@@ -12,7 +12,8 @@ import numpy as np
 
 from fastlin import threads
 from fastlin._core import kernels
-from fastlin.arrays import Floats, Intercept
+from fastlin.arrays import Floats, Indices, Intercept
+from fastlin.data.centring import NO_COLUMNS
 from fastlin.objective import dask_sums
 from fastlin.objective.certificate import ASSUMED_CURVATURE, may_be_unbounded
 from fastlin.objective.dask_sums import Dual, Sums
@@ -31,22 +32,35 @@ DAMPING_FALL = 4  # times, after a step; it is slower than the rise, so that few
 SHORTENING = 3  # times, for an L-BFGS step that fails; more than halving, as each trial is a pass
 WALL_LENGTHS = 60  # in each pass of the search for a wall; so many halvings span a float's digits
 WALL_PASSES = 3  # one finds the length within a factor of 2, and each other one 30 times closer
+# A column's hold is the curvature of its penalty over that of the loss. The gap overstates the
+# distance to the optimum along that column by one over the hold.
+LOOSE_HOLD = 1e-6  # below it, a gap of 1e-6 would need an objective that is right to 12 digits
+FAR_LOOSER = 1e-3  # than the hold of the other columns, which would otherwise limit the gap anyway
+MOST_LOOSE_COLUMNS = 50  # their Hessian then costs a pass little beside thousands of columns
+# Of the largest eigenvalue, for unit columns. A step along a weaker direction would be so long that
+# its rounding would keep the slopes from summing to zero.
+WEAKEST_DIRECTION = 1e-8
 
 
 class SummedPoint(Point):
     """It has no scores. `model` is its coefficients and then its intercepts."""
 
-    __slots__ = "model", "sums"
+    __slots__ = "columns", "model", "sums"
 
-    def __init__(self, coef: Floats, intercept: Intercept, sums: Sums) -> None:
+    def __init__(
+        self, coef: Floats, intercept: Intercept, sums: Sums, columns: Indices | None
+    ) -> None:
+        """`columns` are those of the Hessian in `sums`, or None for all."""
         super().__init__(coef, intercept, np.empty(0))
         self.model, self.sums, self.loss = np.append(coef, intercept), sums, sums.loss
+        self.columns = columns
 
 
 class SummedModel(QuadraticModel):
     """`problem` holds a sample of the `rows`, but has the means and the scales of them all."""
 
-    has_whole_hessian: bool
+    _columns: Indices | None = None
+    """Those on which each pass sums the Hessian, or None for all."""
     point: SummedPoint | None = None
     """The current one."""
 
@@ -57,11 +71,11 @@ class SummedModel(QuadraticModel):
     def measure(self, coef: Floats, intercept: Intercept, dual: Dual | None = None) -> SummedPoint:
         """This point, with the sums for this dual point too. It takes a pass."""
         model, width = np.append(coef, intercept), self.problem.width
-        measure = functools.partial(dask_sums.evaluate, model, self.has_whole_hessian, dual)
+        measure = functools.partial(dask_sums.evaluate, model, self._columns, dual)
         sums = self._rows.sum(measure, Sums.merged)
         if not self.problem.fit_intercept:
             sums.gradient[-width:] = sums.dual_gradient[-width:] = 0
-        return SummedPoint(coef, intercept, sums)
+        return SummedPoint(coef, intercept, sums, self._columns)
 
     def start(self, penalty: kernels.Penalty, point: Point, is_cold: bool) -> Point:
         self._extended, self._is_stuck = penalty.with_free(self.problem.width), False
@@ -85,8 +99,6 @@ class SummedHessianModel(SummedModel):
     where curvature is lacking. An outlying row is a wall that the Hessian cannot see, so a model
     that `meets_walls` first tries the best part of the failed step.
     """
-
-    has_whole_hessian = True
 
     def __init__(self, problem: Problem, rows: Rows, meets_walls: bool) -> None:
         super().__init__(problem, rows)
@@ -166,13 +178,17 @@ class SummedHessianModel(SummedModel):
 
 
 class SummedLbfgsModel(SummedModel):
-    """L-BFGS, for many coefficients. Its dual point is the slopes after a step on the intercepts.
+    """L-BFGS, for many coefficients.
+
+    Its dual point is the slopes after a Newton step on the intercepts, and on the few columns that
+    the penalty barely holds, such as timestamps. A gap needs all the digits of their gradient to
+    be optimal, which L-BFGS alone does not achieve.
 
     That dual point takes a pass or two of its own, which are spent only once they look like
     certifying the point.
     """
 
-    has_whole_hessian = False
+    _columns = NO_COLUMNS
 
     def __init__(self, problem: Problem, rows: Rows, seed: int) -> None:
         super().__init__(problem, rows)
@@ -180,21 +196,22 @@ class SummedLbfgsModel(SummedModel):
         self._first_hessian = self._basis.spiked_diagonal(problem.null_point)
 
     def start(self, penalty: kernels.Penalty, point: Point, is_cold: bool) -> Point:
-        self._memory = Lbfgs(self._seed)
+        self._memory, self._columns = Lbfgs(self._seed), self._loose_columns(penalty)
         return super().start(penalty, point, is_cold)
 
     def move_to(self, state: State) -> Bound:
         point = self.point = _summed(state)
         penalty, coef, sums = state.penalty, point.coef, point.sums
-        plain, factor, shrunken, distance = self._gaps(penalty, coef, self._gradient(state), sums)
-        guess = min(plain, shrunken + (1 - factor) ** 2 * sums.loss)
+        gradient = self._gradient(state)
+        distance = self._gaps(penalty, coef, gradient, sums)[3]
+        move, decrease = self._dual_step(point, gradient)
+        plain, factor, shrunken, _ = self._gaps(penalty, coef, gradient, sums)
+        guess = decrease + min(plain, shrunken + (1 - factor) ** 2 * sums.loss)
         if guess == math.inf or not self.problem.loss.is_convex:
             return distance / (2 * sums.curvature * ASSUMED_CURVATURE), "gradient"
         if guess > state.target / 2:
             return max(guess, 2 * state.target), "gradient"  # a guess must never end the fit
 
-        move = np.zeros(len(point.model))
-        move[len(coef) :] = np.linalg.lstsq(sums.hessian, -sums.gradient[len(coef) :], 1e-14)[0]
         at_dual = self.measure(coef, point.intercept, Dual(point.model, move)).sums
         plain, factor, shrunken, _ = self._gaps(penalty, coef, at_dual.dual_gradient, sums)
         gap = plain + at_dual.loss_gap
@@ -222,6 +239,40 @@ class SummedLbfgsModel(SummedModel):
         move = self._basis.position(after.point) - self._basis.position(before.point)
         self._memory.learn(move, self._gradient(after) - self._gradient(before))
         return False
+
+    def _loose_columns(self, penalty: kernels.Penalty) -> Indices:
+        problem, null = self.problem, self.problem.null_point
+        curvatures = problem.total_curvature(null) * problem.scales**2
+        with np.errstate(divide="ignore", invalid="ignore"):  # a constant column is never loose
+            # An L1 term counts as its threshold over the usual size of the gradient, squared.
+            of_threshold = (penalty.thresholds() / (problem.dual_norm(null) * problem.scales)) ** 2
+            holds = (penalty.ridge() / curvatures + of_threshold)[:: problem.width]
+        holds[np.isnan(holds)] = np.inf
+        of_others = np.sort(holds)[: MOST_LOOSE_COLUMNS + 1][-1]
+        return np.flatnonzero(holds < min(LOOSE_HOLD, FAR_LOOSER * of_others))
+
+    def _dual_step(self, point: SummedPoint, gradient: Floats) -> tuple[Floats, float]:
+        """The step that gives the dual point, and the loose columns' share of the gap there.
+
+        The step makes their entries of the centred `gradient` optimal, and these are set so.
+        """
+        assert point.columns is not None
+        width, sums = self.problem.width, point.sums
+        loose = (point.columns[:, None] * width + np.arange(width)).ravel()
+        hessian, cross = sums.hessian[:-width, :-width], sums.hessian[-width:, :-width]
+        inverse = np.linalg.pinv(sums.hessian[-width:, -width:], 1e-14) * self.problem.fit_intercept
+        move, decrease = np.zeros(len(point.model)), 0.0
+        if len(loose):
+            # The intercepts are eliminated, so that their own step is exact whatever the rest is.
+            hessian = hessian - cross.T @ inverse @ cross
+            pulls = cross.T @ inverse @ sums.gradient[-width:] - sums.gradient[loose]
+            low, high = self._extended.subgradients(point.model)
+            optimal, scales = pulls.clip(low[loose], high[loose]), self._scales[loose]
+            unit_hessian, excess = hessian / np.outer(scales, scales), (pulls - optimal) / scales
+            step = np.linalg.lstsq(unit_hessian, excess, WEAKEST_DIRECTION)[0]
+            move[loose], gradient[loose], decrease = step / scales, -optimal, step @ excess / 2
+        move[-width:] = -inverse @ (sums.gradient[-width:] + cross @ move[loose])
+        return move, decrease
 
     def _gradient(self, state: State) -> Floats:
         """In the centred basis."""
