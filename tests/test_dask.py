@@ -142,6 +142,31 @@ def test_frames_of_unknown_length(model, x_rows, y_rows):
     )
 
 
+@pytest.mark.parametrize(
+    "loss", [losses.Logistic(), losses.Multinomial(), losses.Huber(1.0)], ids=repr
+)
+def test_a_path_takes_a_few_passes_for_each_alpha(loss):
+    X = features(3000, 6)
+    y = response(X, noise=2) if loss.is_of_residual else response(X, noise=2) > 0
+    path = fastlin.solve_path(in_blocks(X), y, loss, alphas=30)
+    assert path.converged.all()
+    assert path.n_passes <= 2.5 * 30
+
+
+def test_a_fit_on_a_path_starts_from_the_sums_of_the_one_before():
+    X, y = with_classes()
+    once, often = (
+        fastlin.solve_path(in_blocks(X), y, losses.Logistic(), alphas=[0.01] * count)
+        for count in (1, 10)
+    )
+    assert often.n_passes == once.n_passes
+
+
+def test_a_path_of_least_squares_takes_one_pass():
+    X = features(3000, 6)
+    assert fastlin.solve_path(in_blocks(X), response(X), alphas=100).n_passes == 1
+
+
 def test_dependent_columns_and_a_rare_dummy():
     X = np.column_stack([features(3000, 2), np.eye(3)[np.arange(3000) // 1495], np.full(3000, 0.1)])
     y = response(X)
@@ -301,3 +326,80 @@ def test_codes_in_scattered_cells(seed):
     fit = fastlin.solve(in_blocks(X), y, losses.Logistic())
     best = oracle.optimum_with_huge_entries(X, np.where(y, 1, -1), losses.Logistic())
     assert fit.objective == pytest.approx(best)
+
+
+def wide_trips():
+    """X with a start and an end time, X with the start and the duration, and a response."""
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e12 + rng.integers(0, 3 * 10**11, 3000), rng.integers(0, 300, 3000)
+    rest = [rng.standard_normal((3000, 3)), sp.random_array((3000, 4000), density=5e-3, rng=0)]
+    X, plain = (
+        sp.hstack([np.c_[start, second], *rest], "csr") for second in (start + duration, duration)
+    )
+    return X, plain, rng.standard_normal(3000) + duration / 50
+
+
+def in_sparse_blocks(X):
+    blocks = [X[k : k + 1000] for k in range(0, X.shape[0], 1000)]
+    return da.concatenate(
+        [da.from_delayed(dask.delayed(block), block.shape, meta=X[:0]) for block in blocks]
+    )
+
+
+def on_durations(penalty, X):
+    """A duration's coefficient is that of the end, and minus that of the start: it pays twice."""
+    weights = np.r_[0.0, 2.0, np.ones(X.shape[1] - 2)]
+    return penalties.ElasticNet(penalty.alpha, penalty.l1_ratio, weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("loss", "penalty"),
+    [
+        (losses.Squared(), penalties.L2(1 / 3000)),
+        (losses.Squared(), penalties.L1(1e-3)),
+        (losses.Logistic(), penalties.L2(1 / 3000)),
+        (losses.Logistic(), penalties.L1(1e-4)),
+        (losses.Huber(0.7), penalties.L2(1 / 3000)),
+        (losses.Multinomial(), penalties.L2(1 / 3000)),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("has_extras", [False, True])
+def test_a_start_and_an_end_among_thousands_of_columns(loss, penalty, has_extras):
+    X, plain, y = wide_trips()
+    y, options = y if loss.is_of_residual else y > 3, {}
+    if has_extras:
+        offset = np.sin(np.arange(3000))
+        offset = np.outer(offset, [0, 1]) if loss == losses.Multinomial() else offset
+        options = {"sample_weight": np.arange(3000) % 3, "offset": offset}
+    fit = fastlin.solve(in_sparse_blocks(X), y, loss, penalty, **options)
+    expected = fastlin.solve(plain, y, loss, on_durations(penalty, X), tol=1e-9, **options)
+    assert fit.converged
+    assert fit.objective == pytest.approx(expected.objective, rel=fit.gap + 1e-8)
+    labels = y if loss.is_of_residual else 1 * y if loss == losses.Multinomial() else 2 * y - 1
+    # The same scores from the durations, where no large terms cancel.
+    coef = fit.coef.copy()
+    coef[..., 0] += coef[..., 1]
+    reached = oracle.objective(plain, labels, loss, None, coef, fit.intercept, **options)
+    size = np.abs(fit.coef).sum() if penalty.l1_ratio else np.square(fit.coef).sum() / 2
+    assert fit.objective == pytest.approx(reached + penalty.alpha * size, rel=1e-9)
+
+
+def test_a_path_with_a_start_and_an_end_among_thousands_of_columns():
+    X, plain, y = wide_trips()
+    options = {"penalty": penalties.L2(), "alphas": [1e-2, 3e-3, 1e-3]}
+    path = fastlin.solve_path(in_sparse_blocks(X), y, **options)
+    expected = fastlin.solve_path(
+        plain, y, **options | {"penalty": on_durations(penalties.L2(), X)}
+    )
+    assert_allclose(path.objectives, expected.objectives, rtol=2e-6)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_timestamp_among_thousands_of_columns_is_certified(fit_intercept):
+    _, X, y = wide_trips()
+    options = {"penalty": penalties.L2(1 / 3000), "fit_intercept": fit_intercept}
+    fit = fastlin.solve(in_sparse_blocks(X), y, **options)
+    expected = fastlin.solve(X, y, tol=1e-9, **options)
+    assert (fit.converged, fit.gap_kind) == (True, "duality")
+    assert fit.objective == pytest.approx(expected.objective, rel=fit.gap + 1e-9)

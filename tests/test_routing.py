@@ -3,18 +3,22 @@
 import functools
 import itertools
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import fastlin
 from fastlin import losses, threads
+from fastlin.data.dask.sample import Sample
+from fastlin.data.dask.source import Source
 from fastlin.fitting.driver import Driver
 from fastlin.penalties import L1, L2
 from fastlin.solvers import routing
 from fastlin.solvers.base import Fallback
 from fastlin.solvers.coordinate.by_gram import GramCD
 from fastlin.solvers.coordinate.descent import CoordinateDescent
+from fastlin.solvers.dask.newton import DaskNewton
 from fastlin.solvers.methods.base import Method, Ranking, listener
 from fastlin.solvers.methods.task import Task
 from fastlin.solvers.newton.loop import NewtonLoop, Solver
@@ -94,6 +98,11 @@ ROUTES = [
     ("sparse tall", "squared", "none", "LeastSquares"),
     ("sparse tall", "logistic", "strong l2", "DualCD MatrixFreeModel Newton"),
     ("sparse tall", "logistic", "l1", "CoordinateDescent"),
+    ("tiny in chunks", "logistic", "l2", "SummedHessianModel"),
+    ("tiny in chunks", "huber", "l1", "SummedHessianModel"),
+    ("short in chunks", "logistic", "l1", "SummedHessianModel"),
+    ("short in chunks", "multinomial", "l2", "SummedLbfgsModel"),
+    ("wide in chunks", "squared", "l2", "SummedLbfgsModel"),
 ]
 # fmt: on
 
@@ -116,9 +125,13 @@ def targets(loss, n):
 
 
 def posed(shape, loss, penalty):
-    X = matrix(shape)
-    n = X.shape[0]
-    driver = Driver(fastlin.Dataset(X), targets(loss, n), LOSSES[loss], PENALTIES[penalty](n))
+    X = matrix(shape.removesuffix(" in chunks"))
+    n, y = X.shape[0], targets(loss, X.shape[0])
+    if shape.endswith(" in chunks"):
+        data = Sample.of(Source(da.from_array(X, (n // 2, -1)), y), LOSSES[loss].is_of_labels)
+        driver = Driver(data, data.y, LOSSES[loss], PENALTIES[penalty](n), data.weights)
+    else:
+        driver = Driver(fastlin.Dataset(X), y, LOSSES[loss], PENALTIES[penalty](n))
     return driver.problem, driver.penalty(driver.alpha)
 
 
@@ -131,7 +144,8 @@ def turns(solver):
 def route(shape, loss, penalty, name="auto"):
     solver = routing.choose_solver(name, *posed(shape, loss, penalty), 1e-6, 0)
     return " ".join(
-        type(each._model if type(each) is NewtonLoop else each).__name__ for each in turns(solver)
+        type(each._model if type(each) in (NewtonLoop, DaskNewton) else each).__name__
+        for each in turns(solver)
     )
 
 
@@ -171,6 +185,30 @@ def test_a_refusal_lists_exactly_the_names_that_have_a_method(loss, penalty):
             refusals.append(str(error))
     assert len(able) > 1
     assert all(refusal.endswith(f"use one of {able}.") for refusal in refusals)
+
+
+@pytest.mark.parametrize(
+    ("loss", "penalty", "name"),
+    [
+        (losses.Hinge(), None, "auto"),
+        (losses.NoisyOr(), None, "auto"),
+        (losses.Logistic(), fastlin.penalties.L1Ball(1.0), "auto"),
+        (losses.Logistic(), fastlin.penalties.L0(0.1), "auto"),
+        (losses.Logistic(), None, "newton"),
+    ],
+)
+def test_what_no_method_takes_in_chunks_is_refused(loss, penalty, name):
+    X, y = da.from_array(matrix("tiny"), (50, -1)), targets("logistic", 100)
+    sample = Sample.of(Source(X, y), has_classes=True)
+    for given in (X, y), (sample, sample.y):
+        with pytest.raises(ValueError, match="Dask input needs a smooth loss"):
+            fastlin.solve(*given, loss, penalty, solver=name)
+
+
+def test_verbose_says_that_the_rows_are_in_chunks(capsys):
+    X = da.from_array(matrix("tiny"), (50, -1))
+    fastlin.solve(X, targets("logistic", 100), losses.Logistic(), L2(0.1), verbose=True)
+    assert "On chunks of 10 columns, chose Newton on sums over" in capsys.readouterr().err
 
 
 def test_tiny_problems_may_share_a_route(monkeypatch):

@@ -32,7 +32,9 @@ type Seed = int | np.random.Generator | np.random.RandomState
 type StartLike = Fit | tuple[ArrayLike, Intercept] | ArrayLike
 
 _NO_PENALTY = L2(0.0)
-SMALL_PROBLEM_TOL = 1e-11  # small problems go on to this, which costs little and pins every digit
+# The relative gap that small problems go on to. That costs little, and settles the coefficients,
+# which a gap pins only to about its square root.
+SMALL_PROBLEM_TOL = 1e-11
 
 
 class Driver:
@@ -71,8 +73,10 @@ class Driver:
         self.complaint = ""
         """Why the last fit did not converge, unless its callback stopped it."""
         self.was_stopped = False
+        """Whether the callback stopped the last fit."""
 
         self.limit: float | None = None
+        """For a ball, the most that the penalty may come to."""
         if isinstance(penalty, Ball):
             if bounds is not None or not loss.is_convex:
                 raise ValueError("A ball needs a convex loss, and cannot be combined with bounds.")
@@ -129,7 +133,7 @@ class Driver:
         if self._solver is None or alpha == 0:
             choose = functools.partial(choose_solver, self._solver_name)
             self._solver = Safeguard(self._choose_solver(penalty), choose, self.checked_tol)
-            # Only now, as making the solver may have measured X.
+            # This needs the columns' scales, which making the solver may have found for free.
             diagnosis.refuse_underflow(self.problem, penalty, self.layout)
         # A small X needs no team, but with many coefficients BLAS would start threads of its own.
         with threads.team(1, penalty.size**2):
@@ -180,7 +184,7 @@ class Driver:
         return found, n_iter, is_cut_short
 
     def _with_whole_gap(self, penalty: kernels.Penalty, found: Iterate) -> Iterate:
-        """For a driver whose `problem` lacks a part of the caller's."""
+        """`GramDriver` adds the gap of the part of X'y that its `problem` lacks."""
         return found
 
     def _report(self, penalty: kernels.Penalty, found: Iterate, n_iter: int) -> Fit:

@@ -34,7 +34,9 @@ def largest_useful_alpha(driver: Driver) -> float:
     lower = np.full(unit.size, -np.inf) if unit.lower is None else unit.lower
     upper = np.full(unit.size, np.inf) if unit.upper is None else unit.upper
     rest = unit.at_rest()
+    # For these losses and no offset, `null_point` has the best intercept exactly.
     is_known = (problem.loss.is_quadratic or problem.loss.is_of_margin) and problem.offset is None
+    # The penalised coefficients are pinned where the penalty wants them, and the others are fitted.
     pinned = np.where(weights > 0, rest, lower), np.where(weights > 0, rest, upper)
     others = kernels.ElasticNet(unit.size, 0.0, 0.0, None, *pinned)
     is_null = is_known and bool(weights.all()) and not rest.any()

@@ -9,29 +9,22 @@ from collections.abc import Callable, Iterator
 from fastlin._core import kernels
 from fastlin.arrays import Floats, Indices
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.problem import Problem
 from fastlin.solvers.base import Solver
 from fastlin.solvers.precise.solver import Precise, work_per_step
 from fastlin.solvers.rotation import Rotation
 
 SIGN_CHANGES = 2  # of a rotation under an L1 penalty; the first signs are nearly always right
 PRECISE_SHARE = 0.01  # of the tolerance; near the optimum, two more digits cost one step
-RESCUE_WORK = 4e11  # multiply-adds of a precise step where rounding voids a gap: half a minute
-PROOF_WORK = 2e9  # the same where a fast solver only lacks a proof: a fifth of a second
+# Multiply-adds that a precise step may take where rounding has voided a gap: about half a minute.
+RESCUE_WORK = 4e11
+# Multiply-adds that a precise step may take where only a proof is lacking: a fifth of a second.
+PROOF_WORK = 2e9
 
 type Steps = Iterator[tuple[Iterate, bool]]
 """Each iterate, and whether it is the answer."""
 
 type Fitter = Callable[[kernels.Penalty], tuple[Iterate, str]]
 """Gives a verified fit under a penalty, and the name of its solver."""
-
-
-def _may_rotate(problem: Problem) -> bool:
-    """On chunks the precise solver takes fewer passes, so it is preferred if it can take all X."""
-    if problem.rows is None:
-        return not problem.loss.is_of_rate
-    coef = problem.null_point.coef
-    return work_per_step(problem, kernels.ElasticNet(len(coef), 0.0, 0.0), coef) > RESCUE_WORK
 
 
 class Rescue:
@@ -45,9 +38,8 @@ class Rescue:
         """`suspects` are the close columns, or None if rounding is not what stopped `fast`."""
         self._fast, self._tol, self.suspects, self.name = fast, tol, suspects, Precise.name
         self._most_work = PROOF_WORK if suspects is None else RESCUE_WORK
-        self._make_fitter = (
-            make_fitter if self.has_close_columns and _may_rotate(fast.problem) else None
-        )
+        can_rotate = self.has_close_columns and not fast.problem.loss.is_of_rate
+        self._make_fitter = make_fitter if can_rotate else None
         self._rotated: tuple[Rotation, Fitter] | None = None
 
     @property
@@ -55,14 +47,14 @@ class Rescue:
         return self.suspects is not None and len(self.suspects) > 0
 
     def applies(self, penalty: kernels.Penalty, start: Iterate) -> bool:
-        return self._rotate(penalty) or self._work(penalty, start) <= self._most_work
+        return self._begins_rotated(penalty, start) or self._work(penalty, start) <= self._most_work
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate) -> Steps:
         """At least one iterate, if it `applies`. Their gaps need no further check."""
         fast, problem = self._fast, self._fast.problem
-        if self._rotate(penalty):
+        if self._begins_rotated(penalty, start):
             found = self._rotated_fit(penalty)
-            # It is worse than the start if it has broken the bounds that it left out.
+            # The rotated fit ignores some bounds, and may be worse than the start once they apply.
             if found.is_within(self._tol, problem) or not start.objective < found.objective:
                 start = found
             work = self._work(penalty, start)
@@ -82,8 +74,14 @@ class Rescue:
     def _work(self, penalty: kernels.Penalty, start: Iterate) -> float:
         return work_per_step(self._fast.problem, penalty, start.coef)
 
+    def _begins_rotated(self, penalty: kernels.Penalty, start: Iterate) -> bool:
+        """On chunks, the precise solver takes fewer passes, so it goes alone where it is cheap."""
+        if self._fast.problem.rows is not None and self._work(penalty, start) <= PROOF_WORK:
+            return False
+        return self._rotate(penalty)
+
     def _rotate(self, penalty: kernels.Penalty, guess: Floats | None = None) -> bool:
-        """Make a rotation, if there is none or a `guess` of its signs. False if that fails."""
+        """Whether there is a rotation. One is made at first, and for each `guess` of its signs."""
         is_wanted = self._rotated is None or guess is not None
         if is_wanted and self._make_fitter is not None and self.suspects is not None:
             rotation = Rotation.of(self._fast.problem, penalty, self.suspects, guess)

@@ -20,9 +20,14 @@ from fastlin.solvers.rescue import Fitter, Rescue, Steps
 from fastlin.solvers.rotation import Rotation
 
 PATIENCE = 12  # iterations that lower neither the gap nor the objective, before giving up
-EARLY_CHECK = 24  # iterations; most fits have ended by then, and ill-conditioned ones only crawl
-MANY_PASSES = 50  # over Dask input, which has no interior point method to hand over to
-FINEST_CHECK = 1e-9  # the fits within a small one aim below this only because that is cheap
+# Iterations before a look for close columns. Most fits have ended by then, and so pay nothing.
+EARLY_CHECK = 24
+# Iterations on chunks before a rescue is tried, as they have no sturdier method to hand over to.
+MOST_CHUNKED_ITERATIONS = 50
+# The finest relative gap that an inner fit is checked for. The inner fits of a small problem aim
+# lower, but only because that is cheap, and missing that aim should not start a rescue.
+FINEST_CHECK = 1e-9
+GAP_PROGRESS = 0.99  # of the least gap so far; a gap that stays above this counts as no lower
 
 
 class Safeguard:
@@ -80,7 +85,7 @@ class Safeguard:
                 yield self._last, is_answer
 
     def _follow(self, penalty: kernels.Penalty, iterates: Iterator[Iterate]) -> Steps:
-        """The fast solver's iterates. It leaves a rescue behind, if one is called for."""
+        """The fast solver's iterates. It sets `_rescue` at the end, if one is called for."""
         fast, problem = self.fast, self.fast.problem
         least_gap, least_objective, n_idle = math.inf, math.inf, 0
         for count, found in enumerate(iterates, 1):
@@ -100,7 +105,7 @@ class Safeguard:
                 return
             yield self._last, False
             gains = found.objective < (1 - ROUNDING_FLOOR) * least_objective
-            n_idle = 0 if gains or found.gap < 0.99 * least_gap else n_idle + 1
+            n_idle = 0 if gains or found.gap < GAP_PROGRESS * least_gap else n_idle + 1
             if n_idle == PATIENCE:
                 if not fast.escalate():
                     break
@@ -114,7 +119,7 @@ class Safeguard:
         if count == EARLY_CHECK:
             return self._is_hopeless(penalty)
         is_on_dask = self.fast.problem.rows is not None
-        return count == MANY_PASSES and is_on_dask and self._calls_for_rescue(penalty)
+        return count == MOST_CHUNKED_ITERATIONS and is_on_dask and self._calls_for_rescue(penalty)
 
     def _is_hopeless_from_the_start(self, penalty: kernels.Penalty) -> bool:
         """With kinks, an iteration is a long inner solve, which close columns make endless."""
@@ -131,7 +136,7 @@ class Safeguard:
         return self.result(penalty).blames_columns and self._calls_for_rescue(penalty)
 
     def _calls_for_rescue(self, penalty: kernels.Penalty) -> bool:
-        """Prepares one, if the last iterate lacks something that a rescue could give."""
+        """Whether a rescue could give what the last iterate lacks. If so, it becomes `_rescue`."""
         fast, problem, last = self.fast, self.fast.problem, self.result(penalty)
         is_proven = last.kind == "duality" or not problem.loss.is_convex
         if last.suspects is None and is_proven and last.is_within(self._tol, problem):
@@ -147,7 +152,7 @@ class Safeguard:
 
 
 def _fitter(choose: Chooser, fast: Solver, rotation: Rotation, first: kernels.Penalty) -> Fitter:
-    """It starts each fit on the rotated problem from the one before."""
+    """Fits on the rotated problem, each from the one before. `first` is the first penalty."""
     guarded = Safeguard(choose(rotation.problem, first, fast.tol / 2, fast.seed), None)
     last: Iterate | None = None
 

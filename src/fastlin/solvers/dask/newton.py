@@ -22,10 +22,12 @@ from fastlin.solvers.dask.models import (
 from fastlin.solvers.newton.loop import NewtonLoop
 from fastlin.solvers.sampling import SAMPLE_STEPS
 
-LARGEST_HESSIAN = 3000  # coefficients; 72 MB from each chunk
+LARGEST_HESSIAN = 3000  # coefficients; each chunk then returns a Hessian of 72 MB
 SAMPLE_TOL = 1e-3  # relative; finer than in memory, as the sample is cheap beside a pass
 FEWEST_SAMPLE_ROWS = 5  # for each coefficient; the optimum of fewer is mostly noise
-WORST_START = 1.1  # times the null model's loss, which is known only on the sample
+# Times the null model's loss; a worse start is dropped. It is above 1, as the null model's loss is
+# known only on the sample.
+WORST_START = 1.1
 
 
 class DaskNewton(NewtonLoop):
@@ -46,7 +48,7 @@ class DaskNewton(NewtonLoop):
         self.problem, self._choose = sample, choose
 
     def verified(self, penalty: kernels.Penalty, found: Iterate, tol: float) -> Iterate:
-        """Columns that the sample can tell apart, all the rows can too."""
+        """The sample is enough, as more rows can only make columns easier to tell apart."""
         return rounding.verified(self._model.problem, penalty, found, tol, is_sample=True)
 
     def iterate(self, penalty: kernels.Penalty, start: Iterate | None) -> Iterator[Iterate]:
