@@ -143,14 +143,16 @@ def test_frames_of_unknown_length(model, x_rows, y_rows):
 
 
 @pytest.mark.parametrize(
-    "loss", [losses.Logistic(), losses.Multinomial(), losses.Huber(1.0)], ids=repr
+    ("loss", "most"),
+    [(losses.Logistic(), 1.5), (losses.Multinomial(), 1.5), (losses.Huber(1.0), 2.25)],
+    ids=repr,
 )
-def test_a_path_takes_a_few_passes_for_each_alpha(loss):
+def test_a_path_takes_a_few_passes_for_each_alpha(loss, most):
     X = features(3000, 6)
     y = response(X, noise=2) if loss.is_of_residual else response(X, noise=2) > 0
     path = fastlin.solve_path(in_blocks(X), y, loss, alphas=30)
     assert path.converged.all()
-    assert path.n_passes <= 2.5 * 30
+    assert path.n_passes <= most * 30
 
 
 def test_a_fit_on_a_path_starts_from_the_sums_of_the_one_before():
