@@ -57,7 +57,7 @@ class Call:
         return threads.team(checks.check_threads("n_threads", n_threads), self._X.size)
 
     def driver(self, y: Any = None) -> Driver:
-        """Call it within the team, which checks sparse X."""
+        """Call this within `team`, as its threads check the entries of sparse X."""
         if not isinstance(self._X, Dataset):
             self._X = Dataset.deferred(self._X)
         y = self._y if y is None else y

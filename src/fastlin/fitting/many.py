@@ -47,6 +47,7 @@ def summarise(failures: Sequence[str]) -> str:
 
 
 def _share_one_pass(drivers: Sequence[Driver]) -> None:
+    """Give each null model its gradient, from a single pass over X for all the targets."""
     points = [driver.problem.null_point for driver in drivers]
     slopes = np.stack([point.slopes for point in points], axis=1)
     gradients = drivers[0].problem.design.combine_many(slopes)

@@ -71,7 +71,7 @@ def report(step: Step) -> bool:
 
 
 def expect(n_fits: int) -> None:
-    """Say how many fits there will be. The first to say so knows best."""
+    """Say how many fits there will be. The outermost caller says so first, and is believed."""
     if (count := _n_fits.get()) is not None and not count:
         count.append(n_fits)
 

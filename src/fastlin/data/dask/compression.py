@@ -26,10 +26,10 @@ from fastlin.data.factor import ENTRY_ROUNDING, stacked_triangle
 from fastlin.data.sparse import SparseDesign
 
 MOST_COLUMNS = 2000  # each chunk then returns a factor of 32 MB, and each merge is a QR of two
-DEPENDENT_PIVOT = 1e-11  # of unit columns; merging leaves exact dependence less exact than this
+DEPENDENT_PIVOT = 1e-11  # of unit columns; merging leaves dependent columns a smaller pivot
 CLEARLY_DEPENDENT = 1e-14  # a pivot of unit columns that is no more than rounding
 CLEARLY_INDEPENDENT = 1e-7  # a pivot that keeps half its digits; smaller ones need a second pass
-LONGEST_REACH = 2.0**26  # spreads; the weight of a row so far out is a rounding error of the total
+LONGEST_REACH = 2.0**26  # standard deviations; a row farther out would weigh only a rounding error
 
 
 class Spread(NamedTuple):

@@ -18,7 +18,7 @@ from fastlin.data.conversion import as_array, as_design
 from fastlin.data.dask import alignment
 from fastlin.data.design import Design
 
-FAN_IN = 4  # results that one task merges, in a fixed order
+FAN_IN = 4  # results that one task merges; so few keep a worker's memory small
 
 
 class Chunk(NamedTuple):

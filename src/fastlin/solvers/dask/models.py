@@ -29,6 +29,7 @@ FIRST_DAMPING = 1e-2  # of the stiffness; it is added to the Hessian when an und
 LEAST_DAMPING = 1e-6  # of the stiffness; less is dropped, so that exact steps resume
 DAMPING_RISE = 8  # times, after a trial that fails; it is steep, as each trial is a pass
 DAMPING_FALL = 4  # times, after a step; it is slower than the rise, so that few trials fail
+NEGLIGIBLE_GAIN = 0.01  # of the target; then damping ends, as only an exact step can end the fit
 SHORTENING = 3  # times, for an L-BFGS step that fails; more than halving, as each trial is a pass
 WALL_LENGTHS = 60  # in each pass of the search for a wall; so many halvings span a float's digits
 WALL_PASSES = 3  # one finds the length within a factor of 2, and each other one 30 times closer
@@ -37,6 +38,7 @@ WALL_PASSES = 3  # one finds the length within a factor of 2, and each other one
 LOOSE_HOLD = 1e-6  # below it, a gap of 1e-6 would need an objective that is right to 12 digits
 FAR_LOOSER = 1e-3  # than the hold of the other columns, which would otherwise limit the gap anyway
 MOST_LOOSE_COLUMNS = 50  # their Hessian then costs a pass little beside thousands of columns
+SINGULAR = 1e-14  # of the largest eigenvalue; less is rounding, as for a shift of all the classes
 # Of the largest eigenvalue, for unit columns. A step along a weaker direction would be so long that
 # its rounding would keep the slopes from summing to zero.
 WEAKEST_DIRECTION = 1e-8
@@ -138,7 +140,7 @@ class SummedHessianModel(SummedModel):
 
     def review(self, before: State, step: Step, after: State) -> bool:
         damping = self._damping
-        is_near = before.objective - after.objective <= after.target / 100
+        is_near = before.objective - after.objective <= NEGLIGIBLE_GAIN * after.target
         self._damping = 0.0 if is_near or damping < LEAST_DAMPING else damping / DAMPING_FALL
         return step.reaches(after.point) and not damping
 
@@ -156,7 +158,7 @@ class SummedHessianModel(SummedModel):
         kernels.GramQuadratic(hessian, threads.checkpoint).minimise(
             self._extended, new, gradient, sums.dual_norm / 100, 0.0
         )
-        if damping:  # it is no part of the loss
+        if damping:  # the damping is no part of the loss, so its pull is taken out again
             gradient -= damping * stiffness @ (new - point.model)
             gradient[intercepts] *= problem.fit_intercept
         self._predicted_gradient = gradient
@@ -260,7 +262,9 @@ class SummedLbfgsModel(SummedModel):
         width, sums = self.problem.width, point.sums
         loose = (point.columns[:, None] * width + np.arange(width)).ravel()
         hessian, cross = sums.hessian[:-width, :-width], sums.hessian[-width:, :-width]
-        inverse = np.linalg.pinv(sums.hessian[-width:, -width:], 1e-14) * self.problem.fit_intercept
+        inverse = (
+            np.linalg.pinv(sums.hessian[-width:, -width:], SINGULAR) * self.problem.fit_intercept
+        )
         move, decrease = np.zeros(len(point.model)), 0.0
         if len(loose):
             # The intercepts are eliminated, so that their own step is exact whatever the rest is.

@@ -44,7 +44,7 @@ class MatrixFree(_Newton):
         if task.suits_gram:
             return NEVER
         n_products = RIDGE_PRODUCTS if task.kind.has_ridge else PLAIN_PRODUCTS
-        # The handicap favours a factor most where a single one finishes the fit.
+        # The second term makes a cheap factor win, most of all where one factor finishes the fit.
         return n_products * task.design.pass_work + CHEAP_WORK / newton_steps(task)
 
     def build(self, task: Task, rival_work: float) -> Solver:

@@ -20,7 +20,7 @@ class Kind(NamedTuple):
     name: str  # the caller's value of `solver=`
     is_chunked: bool = False  # the problem holds only a sample of its rows
     is_dense: bool = False
-    is_sparse: bool = False  # X is neither, if it computes its entries as they are needed
+    is_sparse: bool = False  # X is neither dense nor sparse if it computes its entries on demand
     is_multinomial: bool = False
     is_smooth: bool = False
     is_convex: bool = False
