@@ -120,3 +120,41 @@ def test_huber_converges_without_noise(seed, alpha):
     X = np.random.default_rng(seed).standard_normal((200, 5))
     model = fastlin.HuberRegressor(alpha=alpha).fit(X, X @ np.arange(5) + 1)
     assert_allclose(model.coef_, np.arange(5), atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Absolute()], ids=repr)
+@pytest.mark.parametrize(("shape", "alpha"), [((60, 150), 0.01), ((300, 6), 0.01), ((300, 6), 0)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_noise_in_the_thirteenth_digit_of_y_is_no_exact_fit(loss, shape, alpha, fit_intercept):
+    rng = np.random.default_rng(0)
+    others, start = rng.standard_normal(shape), 1.7e12 + rng.integers(0, 3 * 10**10, shape[0])
+    end = start + others[:, 0] + others[:, 1] / 2 + 0.3 * rng.standard_normal(shape[0])
+    penalty = penalties.L1(alpha, weights=np.r_[0, np.ones(shape[1])])
+    found, expected = (
+        fastlin.solve(np.c_[start, others], y, loss, penalty, fit_intercept=fit_intercept)
+        for y in (end, end - start)
+    )
+    # A float64 near 1.7e12 is good to 2e-4, and the least penalty is 0.03.
+    assert found.objective == pytest.approx(expected.objective, rel=0.02)
+    assert found.objective * (1 - found.gap) <= expected.objective * (1 + 1e-4)
+
+
+def test_the_intercept_keeps_its_digits_when_the_shifts_of_x_and_y_cancel():
+    start = 1.7e12 + 1024.0 * np.arange(50)
+    fit = fastlin.solve(start[:, None], start + 0.25, losses.Absolute())
+    exact = np.longdouble(fit.coef[0]) * start + fit.intercept
+    assert np.abs(exact - (start + 0.25)).max() < 1e-5
+
+
+@pytest.mark.parametrize("options", [{"bounds": (-1, 1)}, {"offset": np.zeros(100)}])
+def test_idle_options_leave_the_margin_as_wide(options):
+    X = np.random.default_rng(0).standard_normal((100, 5))
+    arguments = 1e7 * X, X[:, :3].sum(axis=1) > 0, losses.Hinge(), penalties.L2(0.01)
+    found, expected = fastlin.solve(*arguments, **options), fastlin.solve(*arguments)
+    assert found.objective == pytest.approx(expected.objective, rel=2e-4, abs=0)
+
+
+@pytest.mark.parametrize("scale", [3e3, 1e4, 3e4, 1e5])
+def test_the_hinge_is_certified_at_every_scale_of_separable_columns(scale):
+    X = np.random.default_rng(0).standard_normal((2000, 10))
+    assert fastlin.LinearSVC(loss="hinge").fit(scale * X, X[:, :3].sum(axis=1) > 0).gap_ <= 1e-4

@@ -23,7 +23,7 @@ class Fit(NamedTuple):
     objective : float
     gap : float
         `objective` exceeds the optimum by at most `gap * objective`, up to rounding. It is 0
-        if the model fits every row to 12 digits, so that an optimum of 0 can converge.
+        if an unpenalised model fits every row to 12 digits, so that an optimum of 0 can converge.
     gap_kind : {"duality", "decrement", "gradient"}
         Only a duality gap is a bound. The others are estimates, from the Newton decrement or from
         the gradient, for fits that have no usable dual point.

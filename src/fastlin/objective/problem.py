@@ -8,7 +8,7 @@ intercept. The weights sum to 1.
 import copy
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from fastlin.losses import Loss
 from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
 
 CANCELLED = 1e-4  # of its terms; a smaller sum has lost four of its digits
+if TYPE_CHECKING:
+    from fastlin.objective.dask_sums import AllChunks
+
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 STRAIGHT = 1e-8  # of a row's slope; a curvature, or a predicted slope, below this counts as zero
 VANISHED = 1e-30  # a slope that not even a row of huge entries could make felt
@@ -54,6 +57,8 @@ class Problem:
     _shift_parts = 0.0, 0.0
     is_one_of_many = False
     """Other fits keep the threads busy, so its solver should not spend work to use them."""
+    rows: AllChunks | None = None
+    """All the rows, if `design` holds only a sample of them."""
 
     def __init__(self, data: Centred, loss: Loss, targets: Floats, offset: Floats | None) -> None:
         self.data, self.design, self.weights = data, data.design, data.weights
@@ -104,6 +109,12 @@ class Problem:
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(data, self.loss, self.targets[rows], offset)
 
+    def with_rows(self, rows: AllChunks | None) -> Self:
+        """The same sample, standing for these rows. With None, it stands only for itself."""
+        other = copy.copy(self)
+        other.rows = rows
+        return other
+
     def set_targets(self, targets: Floats) -> None:
         """Take these shifted targets, and measure the null model on them."""
         self.targets = targets
@@ -118,6 +129,11 @@ class Problem:
             self.resolution = Resolution.of_smooth_loss(null_loss, square)
         else:  # its formula may cancel, as a deviance does
             self.resolution = Resolution.of(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
+        if loss.is_of_residual and not self.fit_intercept and null_loss:
+            square = 2 * null_loss if loss.is_quadratic else float(self.weights @ targets**2)
+            variance_share = 1 - float(self.weights.dot(targets)) ** 2 / max(square, 1e-300)
+            power = 1 if loss.is_smooth else 0.5
+            self.resolution = self.resolution.for_spread(max(variance_share, 0.0) ** power)
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 ROUNDING_FLOOR = 1e-14  # of the null model's loss; sums of that size round away a smaller gain
-EXACT_FIT = 1e-12  # of the size of y after centring; residuals below this count as zero
+EXACT_FIT = 1e-12  # of the spread of y; residuals below this count as zero
 FLOOR_SHARE = 1e-7  # of the objective; no gap above this passes for rounding, however large y is
 LEAST_GAP = 0.01  # of the loss of an exact fit; the residuals' rounding leaves a gap about as large
 
@@ -32,6 +32,10 @@ class Resolution(NamedTuple):
 
     def times(self, factor: float) -> Resolution:
         return Resolution(*(factor * value for value in self))
+
+    def for_spread(self, share: float) -> Resolution:
+        """For a y that is not centred, whose spread alone would have this share of its loss."""
+        return Resolution(self.floor, max(share * self.zero, self.least_gap), self.least_gap)
 
     def under_a_penalty(self) -> Resolution:
         """No fit is then exact: the penalty still has to choose among those that fit every row."""

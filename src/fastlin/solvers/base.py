@@ -1,15 +1,19 @@
 """What all solvers share: they yield better and better models, each with its gap."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from fastlin._core import kernels
+from fastlin.arrays import Floats
 from fastlin.objective import rounding
+from fastlin.objective.certificate import certify
 from fastlin.objective.iterate import Iterate
-from fastlin.objective.precise_sums import Rows
 from fastlin.objective.problem import Point, Problem
+
+DEFAULT_MAX_ITER = 1000  # iterations; the fits within a fit always have this limit
 
 
 class Solver(ABC):
@@ -19,8 +23,6 @@ class Solver(ABC):
     promises_gap: ClassVar[bool] = True
     has_plain_objective: ClassVar[bool] = True
     """Whether it minimises the loss plus the penalty as given, so that another can take over."""
-    rows: Rows | None = None
-    """Where the rows are, if `problem` holds only a sample of them."""
 
     def __init__(self, problem: Problem, tol: float, seed: int) -> None:
         self.problem, self.tol, self.seed = problem, tol, seed
@@ -40,6 +42,11 @@ class Solver(ABC):
         """The iterate with a gap that allows for rounding, closely enough to judge it by `tol`."""
         return rounding.verified(self.problem, penalty, found, tol)
 
+    def gradient(self, penalty: kernels.Penalty, found: Iterate) -> Floats:
+        """That of the loss in the coefficients, at this model."""
+        point = self.starting_point(penalty, found)
+        return certify(self.problem, penalty, point, math.inf, None).gradient
+
     def can_hand_over(self, penalty: kernels.Penalty) -> bool:
         """Whether the solvers of last resort, which know only the elastic net, could go on."""
         return self.has_plain_objective and penalty.is_elastic_net
@@ -56,8 +63,14 @@ class Solver(ABC):
         problem = self.problem
         if start is not None:
             return start.point or problem.evaluate(start.coef, start.intercept)
-        coef = penalty.project(problem.null_point.coef)
-        if penalty.lower is None or not coef.any():
+        if penalty.is_elastic_net and penalty.lower is None:
+            return problem.null_point
+        coef = (
+            penalty.project(problem.null_point.coef)
+            if penalty.is_elastic_net
+            else penalty.at_rest()
+        )
+        if not coef.any():
             return problem.null_point
         return problem.evaluate(coef, problem.intercept_for(coef))
 

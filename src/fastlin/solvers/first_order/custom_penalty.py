@@ -38,7 +38,10 @@ def custom_solver(problem: Problem, penalty: kernels.Penalty, tol: float, seed: 
     n_columns, whole = problem.design.n_columns, ProxGrad(problem, tol, seed)
     if not problem.design.is_stored:
         return whole
-    columns = np.sort(np.argsort(-problem.data.scales, kind="stable")[:MOST_EXAMINED])
+    # Among as many columns as there are rows, some combination is nearly dependent by chance.
+    n_rows = problem.design.n_rows
+    count = min(MOST_EXAMINED, n_columns if n_columns < n_rows else n_rows // 2 + 1)
+    columns = np.sort(np.argsort(-problem.data.scales, kind="stable")[:count])
     suspects = next(examine(problem, columns, np.zeros(n_columns), problem.weights, False)).suspects
     free = kernels.ElasticNet(penalty.size, 0.0, 0.0)
     # The map's dual is solved only roughly, which would leave coefficients outside their bounds.

@@ -45,10 +45,6 @@ def _smooth_places(penalty: kernels.Penalty, coef: Floats) -> Indices:
     return np.flatnonzero(low == high)
 
 
-def _loss(model: Floats, problem: Problem, share: float) -> float:
-    return share * sums.point_at(problem, model).loss
-
-
 class Precise(Solver):
     name = "precise"
 
@@ -116,7 +112,7 @@ class Precise(Solver):
         return start if np.abs(start.coef) @ self.problem.scales * QR_PIVOT <= size else null
 
     def _objective(self, penalty: kernels.Penalty, model: Floats) -> float:
-        loss: float = self._rows.sum(functools.partial(_loss, model), operator.add)
+        loss: float = self._rows.sum(functools.partial(sums.loss, model), operator.add)
         return loss + penalty.value(model)
 
     def _polished(
