@@ -99,7 +99,7 @@ def test_custom_poisson_loss_against_statsmodels(store, n, level):
     X = features(n, 5)
     y = np.random.default_rng(0).poisson(np.exp(level + X[:, 0] - X[:, 1] / 2))
     fit = fastlin.solve(store(X), y, PoissonInPython())
-    expected = sm.GLM(y, sm.add_constant(X), sm.families.PoissonInPython()).fit().params
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit().params
     reached = oracle.objective(X, y, PoissonInPython(), None, fit.coef, fit.intercept)
     best = oracle.objective(X, y, PoissonInPython(), None, expected[1:], expected[0])
     assert fit.converged
