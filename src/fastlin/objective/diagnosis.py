@@ -38,10 +38,7 @@ def separable_loss(problem: Problem, penalty: kernels.Penalty) -> float:
     is_plain = not penalty.strength and penalty.lower is None and problem.offset is None
     if not (problem.loss.is_of_margin and is_plain):
         return -1.0
-    lightest = float(problem.weights[problem.weights > 0].min())
-    if problem.rows is not None:
-        lightest = min(lightest, problem.rows.lightest)
-    return LEAST_LOSS_OF_ERROR * lightest
+    return LEAST_LOSS_OF_ERROR * problem.lightest_weight()
 
 
 def columns_without_optimum(
@@ -49,7 +46,7 @@ def columns_without_optimum(
 ) -> Indices:
     """The free columns along which the loss falls for ever, the most important first."""
     if problem.loss.is_of_rate:
-        is_free = (penalty.is_free()) & (penalty.upper == np.inf)
+        is_free = penalty.is_free() & (penalty.upper == np.inf)
         is_seen_negative = problem.combine(problem.weights * (problem.targets < 0)) > 0
         return np.flatnonzero(is_free & ~is_seen_negative & (found.coef > 0))
     if found.objective < separable_loss(problem, penalty):

@@ -20,10 +20,10 @@ from fastlin.data.hessian import Hessian
 from fastlin.losses import Loss
 from fastlin.objective.resolution import ROUNDING_FLOOR, Resolution
 
-CANCELLED = 1e-4  # of its terms; a smaller sum has lost four of its digits
 if TYPE_CHECKING:
     from fastlin.objective.dask_sums import AllChunks
 
+CANCELLED = 1e-4  # of its terms; a smaller sum has lost four of its digits
 SHORT_MOVE = 1e-3  # of a score; over so little, the curvature of a loss hardly changes
 STRAIGHT = 1e-8  # of a row's slope; a curvature, or a predicted slope, below this counts as zero
 VANISHED = 1e-30  # a slope that not even a row of huge entries could make felt
@@ -109,6 +109,11 @@ class Problem:
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(data, self.loss, self.targets[rows], offset)
 
+    def lightest_weight(self) -> float:
+        """A lower bound on the weight of every row that has any, in the chunks too."""
+        lightest = float(self.weights[self.weights > 0].min())
+        return lightest if self.rows is None else min(lightest, self.rows.lightest)
+
     def with_rows(self, rows: AllChunks | None) -> Self:
         """The same sample, standing for these rows. With None, it stands only for itself."""
         other = copy.copy(self)
@@ -119,21 +124,26 @@ class Problem:
         """Take these shifted targets, and measure the null model on them."""
         self.targets = targets
         self.null_point = self._constant_point()
-        loss, null_loss = self.loss, self.null_point.loss
-        if loss.is_quadratic:
-            self.resolution = Resolution.of_smooth_loss(null_loss, 2 * null_loss)
-        elif not loss.is_smooth:
-            self.resolution = Resolution.of_kinked_loss(null_loss)
-        elif loss.is_of_residual or loss.is_of_labels:
-            square = float(self.weights @ self.targets**2) if loss.is_of_residual else 1.0
-            self.resolution = Resolution.of_smooth_loss(null_loss, square)
-        else:  # its formula may cancel, as a deviance does
-            self.resolution = Resolution.of(ROUNDING_FLOOR * null_loss, ROUNDING_FLOOR * null_loss)
-        if loss.is_of_residual and not self.fit_intercept and null_loss:
-            square = 2 * null_loss if loss.is_quadratic else float(self.weights @ targets**2)
-            variance_share = 1 - float(self.weights.dot(targets)) ** 2 / max(square, 1e-300)
-            power = 1 if loss.is_smooth else 0.5
-            self.resolution = self.resolution.for_spread(max(variance_share, 0.0) ** power)
+        self.resolution = self._resolution(self.null_point.loss)
+
+    def _resolution(self, null_loss: float) -> Resolution:
+        loss, targets = self.loss, self.targets
+        if not loss.is_of_residual:
+            if not loss.is_smooth:
+                return Resolution.of_kinked_loss(null_loss)
+            if loss.is_of_labels:
+                return Resolution.of_smooth_loss(null_loss, 1.0)
+            floor = ROUNDING_FLOOR * null_loss  # its formula may cancel, as a deviance does
+            return Resolution.of(floor, floor)
+        square = 2 * null_loss if loss.is_quadratic else float(self.weights @ targets**2)
+        if loss.is_smooth:
+            resolution, power = Resolution.of_smooth_loss(null_loss, square), 1.0
+        else:
+            resolution, power = Resolution.of_kinked_loss(null_loss), 0.5
+        if self.fit_intercept or not null_loss:
+            return resolution
+        variance_share = 1 - float(self.weights.dot(targets)) ** 2 / max(square, 1e-300)
+        return resolution.for_spread(max(variance_share, 0.0) ** power)
 
     def _constant_point(self) -> Point:
         scores = np.zeros(len(self.targets)) if self.offset is None else self.offset.copy()

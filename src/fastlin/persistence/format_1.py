@@ -9,7 +9,8 @@ import fastlin
 from fastlin.persistence import objects
 from fastlin.persistence.values import Reader
 
-# The attribute that held each field of an estimator's "state".
+# The attribute that held each field of an estimator's "state". It repeats `objects.STATE` on
+# purpose: that table follows the code's renames, and this one must stay as the old files are.
 STATE = {
     "levels": "_levels",
     "column_names": "_other_names",

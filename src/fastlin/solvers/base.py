@@ -63,13 +63,12 @@ class Solver(ABC):
         problem = self.problem
         if start is not None:
             return start.point or problem.evaluate(start.coef, start.intercept)
-        if penalty.is_elastic_net and penalty.lower is None:
+        if not penalty.is_elastic_net:
+            coef = penalty.at_rest()
+        elif penalty.lower is not None:
+            coef = penalty.project(problem.null_point.coef)
+        else:
             return problem.null_point
-        coef = (
-            penalty.project(problem.null_point.coef)
-            if penalty.is_elastic_net
-            else penalty.at_rest()
-        )
         if not coef.any():
             return problem.null_point
         return problem.evaluate(coef, problem.intercept_for(coef))

@@ -35,21 +35,25 @@ INNER_ITERATIONS = 20  # on a working set that has every violator, before the ga
 
 def custom_solver(problem: Problem, penalty: kernels.Penalty, tol: float, seed: int) -> Solver:
     """The solver for this penalty, in new variables if some columns are nearly dependent."""
-    n_columns, whole = problem.design.n_columns, ProxGrad(problem, tol, seed)
+    whole = ProxGrad(problem, tol, seed)
     if not problem.design.is_stored:
         return whole
-    # Among as many columns as there are rows, some combination is nearly dependent by chance.
-    n_rows = problem.design.n_rows
-    count = min(MOST_EXAMINED, n_columns if n_columns < n_rows else n_rows // 2 + 1)
-    columns = np.sort(np.argsort(-problem.data.scales, kind="stable")[:count])
-    suspects = next(examine(problem, columns, np.zeros(n_columns), problem.weights, False)).suspects
-    free = kernels.ElasticNet(penalty.size, 0.0, 0.0)
     # The map's dual is solved only roughly, which would leave coefficients outside their bounds.
-    if penalty.lower is None and (rotation := Rotation.of(problem, free, suspects(), None)):
+    if penalty.lower is None and (rotation := _rotation_of_close_columns(problem)):
         return _Rotated(problem, tol, seed, rotation)
     if LARGEST_SHARE * penalty.size < 2 * FEWEST_NEWCOMERS:
         return whole
     return Fallback(_OnWorkingSets(problem, tol, seed), lambda: whole)
+
+
+def _rotation_of_close_columns(problem: Problem) -> Rotation | None:
+    n_rows, n_columns = problem.design.n_rows, problem.design.n_columns
+    # Among as many columns as there are rows, some combination is nearly dependent by chance.
+    count = min(MOST_EXAMINED, n_columns if n_columns < n_rows else n_rows // 2 + 1)
+    columns = np.sort(np.argsort(-problem.data.scales, kind="stable")[:count])
+    look = next(examine(problem, columns, np.zeros(n_columns), problem.weights, False))
+    free = kernels.ElasticNet(n_columns * problem.width, 0.0, 0.0)
+    return Rotation.of(problem, free, look.suspects(), None)
 
 
 class _OnWorkingSets(ScreeningSolver):
@@ -117,9 +121,7 @@ class _InNewVariables(kernels.Penalty):
         curvature: float,
     ) -> tuple[float, float, float, float]:
         probe = _InNewVariables(self._original, self._rotation, self._slopes.copy())
-        metric = curvature / SHORT_STEP * column_scales**2
-        moved = probe.prox(coef, gradient, metric)
-        misses = (moved - coef) * metric * inverse(column_scales)
+        misses = violations(probe, coef, gradient, column_scales, curvature / SHORT_STEP)
         # The slopes may not have caught up with the model. What they leave out of the penalty
         # counts in full, so it is scaled by what the certificate will divide by.
         reached, columns = self._rotation.original_coef(coef), self._rotation.columns

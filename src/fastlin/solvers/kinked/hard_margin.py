@@ -18,14 +18,13 @@ from fastlin.losses import Hinge
 from fastlin.objective.iterate import Iterate
 from fastlin.objective.precise_sums import precise_point
 from fastlin.objective.problem import Problem
-from fastlin.solvers.base import Chooser
+from fastlin.solvers.base import DEFAULT_MAX_ITER, Chooser
 from fastlin.solvers.safeguard import Safeguard
 
 UNMEASURABLE = 1e-6  # an objective; below it, the check against rounding can use up the tolerance
 MAGNIFIED = 0.1  # of the lightest row's weight; at half of it, a row may enter the margin
 MARGIN_SLACK = 1e-9  # keeps the margins above 1 in the caller's own arithmetic
 MOST_MAGNIFICATIONS = 10  # each is short of the last only if the first plane was a poor one
-MOST_ITERATIONS = 1000  # of each magnified fit
 
 
 def largest_objective(problem: Problem, penalty: kernels.Penalty, tol: float) -> float:
@@ -37,7 +36,7 @@ def largest_objective(problem: Problem, penalty: kernels.Penalty, tol: float) ->
         return -1.0
     # Under a rounded kink, rows always enter the margin a little, which must gain less than `tol`.
     share = max(tol, MARGIN_SLACK) / 4 if kernel.smoothing else MAGNIFIED
-    return min(UNMEASURABLE, share * _lightest(problem))
+    return min(UNMEASURABLE, share * problem.lightest_weight())
 
 
 def solve(
@@ -46,7 +45,7 @@ def solve(
     """The better of `start` and the hard-margin model, with the gap that this method proves."""
     assert isinstance(problem.kernel, kernels.Piecewise)
     hinge = Problem(problem.data, Hinge(), problem.targets, None)
-    lightest, is_counted = _lightest(problem), problem.weights > 0
+    lightest, is_counted = problem.lightest_weight(), problem.weights > 0
     best, lower = start, max(start.objective - start.gap, 0.0)
     for _ in range(MOST_MAGNIFICATIONS):
         size = penalty.value(best.coef)
@@ -55,7 +54,7 @@ def solve(
         magnification = MAGNIFIED * lightest / size
         stronger = penalty.scaled(magnification)
         solver = Safeguard(choose(hinge, stronger, tol / 10, 0), choose)
-        found = solver.run(stronger, None, MOST_ITERATIONS)
+        found = solver.run(stronger, None, DEFAULT_MAX_ITER)
         assert found.point is not None
         dual = found.point.slopes / magnification
         # Rounding the kink charges the square of each dual value, over its row's weight.
@@ -73,7 +72,3 @@ def solve(
             break
         best = stretched
     return best._replace(gap=max(best.objective - lower, 0.0), kind="duality", suspects=None)
-
-
-def _lightest(problem: Problem) -> float:
-    return float(problem.weights[problem.weights > 0].min())
