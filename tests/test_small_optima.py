@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from catalogue import L1InPython
 from numpy.testing import assert_allclose
 
 import fastlin
@@ -82,7 +83,11 @@ def test_wide_counts_have_the_same_plane_in_any_unit(penalty):
     assert_allclose(large, small, atol=1e-3 * np.abs(small).max())  # the root of the gap
 
 
-@pytest.mark.parametrize("penalty", [None, penalties.L1(0.01), penalties.L2(0.01)], ids=repr)
+@pytest.mark.parametrize(
+    "penalty",
+    [None, penalties.L1(0.01), penalties.L2(0.01), penalties.L0(0.01), L1InPython(0.01)],
+    ids=repr,
+)
 @pytest.mark.parametrize("span", [3e9, 3e11])
 def test_a_gram_matrix_that_lost_a_duration_warns(penalty, span):
     rng = np.random.default_rng(0)

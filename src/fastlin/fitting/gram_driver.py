@@ -21,6 +21,8 @@ class GramDriver(Driver):
         if not self._lost.any():
             return found
         problem, coef = self.problem, found.coef
+        if not penalty.is_elastic_net:  # nothing says how firmly it holds them
+            penalty = kernels.ElasticNet(penalty.size, 0.0, 0.0)
         pulls = -problem.gradient(problem.evaluate(coef, found.intercept))
         pulls = np.clip(pulls, *penalty.subgradients(coef)) + self._lost
         plain, factor, shrunken, _ = penalty.gaps(coef, -pulls, problem.scales, 0.0, 0.0)
