@@ -172,3 +172,9 @@ def test_proximal_gradient_on_counts_in_the_millions(seed):
         fastlin.solve(X, y, PoissonInPython(), kind(10.0)) for kind in (Absolute, penalties.L1)
     )
     assert found.objective == pytest.approx(expected.objective, rel=2e-6)
+
+
+def test_bounds_can_make_a_feature_not_worth_its_price():
+    # Free, the coefficient would be 3 and gain 4.5. At its bound it gains 0.295, and costs 0.5.
+    fit = fastlin.solve([[-1], [1]], [-3, 3], penalty=Count(0.5), bounds=(-0.1, 0.1))
+    assert (fit.coef[0], fit.objective) == (0, 4.5)

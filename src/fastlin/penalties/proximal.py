@@ -99,15 +99,32 @@ class Proximal(kernels.Penalty):
 
     def prox(self, coef: Floats, gradient: Floats, curvatures: Floats) -> Floats:
         lengths = np.divide(1, curvatures, out=np.zeros(self.size), where=curvatures > 0)
-        new, weights = coef - lengths * gradient, self.weighted(self.strength)
+        aim, weights = coef - lengths * gradient, self.weighted(self.strength)
         steps = np.where(curvatures > 0, lengths * weights, ENDLESS_STEP * (weights > 0))
         rows = [
             checks.check_vector("The penalty's prox", self._own.prox(*row), len(row[0]), "column")
-            for row in zip(self._rows(new), self._rows(steps).clip(1e-300), strict=True)
+            for row in zip(self._rows(aim), self._rows(steps).clip(1e-300), strict=True)
         ]
+        new = aim.copy()
         own, is_penalised = new[: len(self._places)], steps[: len(self._places)] > 0
         own[is_penalised] = np.transpose(rows).ravel()[self._places[is_penalised]]
-        return self.project(new)  # for a convex r, that is the proximal map within the bounds
+        return new if self.lower is None else self._within_bounds(new, aim, steps)
+
+    def _within_bounds(self, new: Floats, aim: Floats, steps: Floats) -> Floats:
+        """For a convex r, clipping is enough. Otherwise zero may be better than the bound."""
+        clipped, zero = self.project(new), self.project(np.zeros(self.size))
+        moved = np.flatnonzero((clipped != new)[: len(self._places)])
+        if not len(moved):
+            return clipped
+        costs = []
+        for choice in clipped, zero:
+            rows = np.array([self._own.value(row) for row in self._rows(choice)], np.float64)
+            if rows.shape != self._shape[::-1]:  # a sum says nothing of single coefficients
+                return clipped
+            values = np.where(steps[moved] > 0, rows.T.ravel()[self._places[moved]], 0.0)
+            costs.append((choice - aim)[moved] ** 2 / 2 + steps[moved] * values)
+        clipped[moved] = np.where(costs[1] < costs[0], zero[moved], clipped[moved])
+        return clipped
 
     def gaps(
         self,

@@ -220,6 +220,10 @@ class SummedLbfgsModel(SummedModel):
         if factor < 1 and gap > state.target:
             at_dual = self.measure(coef, point.intercept, Dual(point.model, move, factor)).sums
             gap = min(gap, shrunken + at_dual.loss_gap)
+        if self.problem.fit_intercept and isinstance(self.problem.kernel, kernels.Piecewise):
+            # Keeping the slopes within their limits leaves their sum a little off zero. That hides
+            # this sum times the intercept's error, which is below the size of a residual.
+            gap += abs(float(at_dual.dual_gradient[-1])) * sums.dual_norm / sums.curvature
         return gap, "duality"
 
     def minimise(self, state: State) -> Step | None:
