@@ -163,3 +163,12 @@ def test_idle_options_leave_the_margin_as_wide(options):
 def test_the_hinge_is_certified_at_every_scale_of_separable_columns(scale):
     X = np.random.default_rng(0).standard_normal((2000, 10))
     assert fastlin.LinearSVC(loss="hinge").fit(scale * X, X[:, :3].sum(axis=1) > 0).gap_ <= 1e-4
+
+
+def test_few_curved_rows_do_not_make_ordinary_columns_look_close():
+    rng = np.random.default_rng(1)
+    X = sp.random_array((600, 800), density=0.05, rng=rng).tocsr()
+    y = X @ rng.standard_normal(800) + rng.standard_t(2, 600)
+    fit = fastlin.solve(X, y, losses.Huber(1.0), penalties.L1(2e-3), tol=1e-11)
+    assert fit.converged
+    assert fit.solver != "precise"

@@ -83,7 +83,23 @@ class Conditioning:
         return bool(residual <= min(ENTRY_ROUNDING * size, NULL_RESIDUAL * spread))
 
     def suspects(self) -> Indices:
-        """The columns that are dependent to many digits, but not exactly."""
+        """The columns that are dependent to many digits, but not exactly.
+
+        The rows' own weights have the last word. If few rows have curvature, any columns look close
+        in this Hessian, and huge codes make columns close in rows that have none.
+        """
+        problem, hessian, found = self._problem, self._hessian, self._nearly_dependent()
+        if hessian.curvatures is problem.weights:
+            return found
+        if not len(found):
+            spreads = np.sqrt(np.abs(hessian.matrix.diagonal()) / hessian.total)
+            found = self.columns[self._scales > DOMINATED * spreads]
+        if len(found) < 2:
+            return found[:0]
+        whole = Hessian(problem.design.take_columns(found), problem.weights, problem.fit_intercept)
+        return Conditioning(problem, found, whole, np.zeros(len(found)), None)._nearly_dependent()
+
+    def _nearly_dependent(self) -> Indices:
         factor, hessian = self._factor, self._hessian
         directions = [self._main_parts(vector) for vector in factor.weak_directions()]
         for vector in factor.null_space().T[:MOST_TRACED].copy():
@@ -92,20 +108,7 @@ class Conditioning:
             is_close = residual < WEAK_PIVOT * size * np.sqrt(hessian.total)
             if is_close and not self._is_rounding(main, residual):
                 directions.append(main)
-        found = self.columns[np.any(directions, axis=0)] if directions else self.columns[:0]
-        return found if len(found) else self._close_on_other_rows()
-
-    def _close_on_other_rows(self) -> Indices:
-        """Huge codes make columns close, even in rows that have no weight in this Hessian."""
-        problem, hessian = self._problem, self._hessian
-        spreads = np.sqrt(np.abs(hessian.matrix.diagonal()) / hessian.total)
-        columns = self.columns[self._scales > DOMINATED * spreads]
-        if len(columns) < 2 or hessian.curvatures is problem.weights:
-            return columns[:0]
-        whole = Hessian(
-            problem.design.take_columns(columns), problem.weights, problem.fit_intercept
-        )
-        return Conditioning(problem, columns, whole, np.zeros(len(columns)), None).suspects()
+        return self.columns[np.any(directions, axis=0)] if directions else self.columns[:0]
 
     def _main_parts(self, direction: Floats) -> Floats:
         parts = np.abs(direction) * self._scales
