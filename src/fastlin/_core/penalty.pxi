@@ -11,6 +11,9 @@ from libc.math cimport copysign, sqrt
 # No strength zeroes a ridge, so its path starts where this share of it as an L1 term would.
 cdef double RIDGE_L1_RATIO = 1e-3
 
+cdef enum:
+    MANY_TERMS = 200  # their costs take as long to compute as one call of NumPy
+
 cdef struct Term:  # l1 |w| + l2 w^2 / 2 on [lower, upper]
     double l1, l2, lower, upper
 
@@ -50,13 +53,22 @@ cdef inline double nudged_pull(Term term, double w, double gradient, double slac
     return clip(clip(-gradient, optimal.low, optimal.high), -gradient - slack, -gradient + slack)
 
 
+cdef inline Py_ssize_t next_in_use(Py_ssize_t n, const double* w, Py_ssize_t j) noexcept nogil:
+    """The first place from j on where w is not zero, or n. A wide model is nearly all zeros."""
+    while j + 4 <= n and (fabs(w[j]) + fabs(w[j + 1])) + (fabs(w[j + 2]) + fabs(w[j + 3])) == 0:
+        j += 4
+    while j < n and w[j] == 0:
+        j += 1
+    return j
+
+
 cdef inline double reach_of(Py_ssize_t n, const double* w, const double* scales) noexcept nogil:
     """The size of the terms that a score is the sum of."""
     cdef double reach = 0
-    cdef Py_ssize_t j
-    for j in range(n):
-        if w[j] != 0:
-            reach += fabs(w[j]) * scales[j]
+    cdef Py_ssize_t j = next_in_use(n, w, 0)
+    while j < n:
+        reach += fabs(w[j]) * scales[j]
+        j = next_in_use(n, w, j + 1)
     return reach
 
 
@@ -211,11 +223,11 @@ cdef class ElasticNet(Penalty):
         cdef const double* w = doubles(coef, self.size)
         cdef double total = 0
         cdef Term term
-        cdef Py_ssize_t j
-        for j in range(self.size):
-            if w[j] != 0:
-                term = self.term(j)
-                total += (term.l1 + 0.5 * term.l2 * fabs(w[j])) * fabs(w[j])
+        cdef Py_ssize_t j = next_in_use(self.size, w, 0)
+        while j < self.size:
+            term = self.term(j)
+            total += (term.l1 + 0.5 * term.l2 * fabs(w[j])) * fabs(w[j])
+            j = next_in_use(self.size, w, j + 1)
         return total
 
     def prox(self, coef, gradient, curvatures):
@@ -261,8 +273,11 @@ cdef class ElasticNet(Penalty):
         cdef double noise = gradient_noise(reach, dual_norm, curvature)
         cdef double greatest = 0, error, cost, by_ridge
         cdef Term term
-        cdef Py_ssize_t j
-        for j in range(self.size):
+        cdef Py_ssize_t j, first = 0, stop = self.size
+        if self.size > MANY_TERMS and not (out or self.weight_of or self.lower_of):
+            first = column_scales.argmax()  # all terms are alike, so this one costs the most
+            stop = first + 1
+        for j in range(first, stop):
             term, error = self.term(j), noise * scales[j]
             cost = self.size * error * (term.upper - term.lower) if error else 0.0
             if term.l1:  # no optimum has more penalty than this whole objective
