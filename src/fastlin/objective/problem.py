@@ -128,9 +128,10 @@ class Problem:
 
     def _resolution(self, null_loss: float) -> Resolution:
         loss, targets = self.loss, self.targets
+        is_uncentred = loss.is_of_residual and not self.fit_intercept and null_loss > 0
+        if not (loss.is_smooth or is_uncentred):
+            return Resolution.of_kinked_loss(null_loss)
         if not loss.is_of_residual:
-            if not loss.is_smooth:
-                return Resolution.of_kinked_loss(null_loss)
             if loss.is_of_labels:
                 return Resolution.of_smooth_loss(null_loss, 1.0)
             floor = ROUNDING_FLOOR * null_loss  # its formula may cancel, as a deviance does
@@ -140,7 +141,7 @@ class Problem:
             resolution, power = Resolution.of_smooth_loss(null_loss, square), 1.0
         else:
             resolution, power = Resolution.of_kinked_loss(null_loss), 0.5
-        if self.fit_intercept or not null_loss:
+        if not is_uncentred:
             return resolution
         variance_share = 1 - float(self.weights.dot(targets)) ** 2 / max(square, 1e-300)
         return resolution.for_spread(max(variance_share, 0.0) ** power)
